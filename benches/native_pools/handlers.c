@@ -1,0 +1,65 @@
+// The handlers. Each worker keeps its own tally, so that checking adds no contention.
+#include "handlers.h"
+#include "pool.h"
+
+#include <err.h>
+#include <stdatomic.h>
+#include <stddef.h>
+#include <sys/mman.h>
+
+enum { MAX_WORKERS = 64, CACHE_LINE_PAIR = 128 };
+
+struct tally {
+    _Alignas(CACHE_LINE_PAIR) _Atomic uint64_t count;
+    _Atomic uint64_t sum;
+};
+
+static struct {
+    atomic_uint claimed;
+    struct tally tallies[MAX_WORKERS];
+} * shared;
+
+static _Thread_local struct tally *own_tally;
+
+void map_tallies(void) {
+    shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
+        err(1, "mmap");
+}
+
+static struct tally *claim_tally(void) {
+    unsigned index = atomic_fetch_add(&shared->claimed, 1);
+    if (index >= MAX_WORKERS)
+        errx(1, "more than %d workers ran a handler", MAX_WORKERS);
+    return &shared->tallies[index];
+}
+
+// A tally has one writer, so it needs no locked instruction.
+static void add_unshared(_Atomic uint64_t *total, uint64_t amount) {
+    uint64_t before = atomic_load_explicit(total, memory_order_relaxed);
+    atomic_store_explicit(total, before + amount, memory_order_release);
+}
+
+void handle_post(uint64_t value) {
+    if (!own_tally)
+        own_tally = claim_tally();
+    // The count goes last: whoever sees it also sees the sum.
+    add_unshared(&own_tally->sum, value);
+    add_unshared(&own_tally->count, 1);
+}
+
+uint64_t handle_call(uint64_t value) {
+    handle_post(value);
+    return value + 1;
+}
+
+struct totals handled_totals(void) {
+    struct totals totals = {0, 0};
+    for (int index = 0; index < MAX_WORKERS; index++) {
+        totals.count += atomic_load(&shared->tallies[index].count);
+        totals.sum += atomic_load(&shared->tallies[index].sum);
+    }
+    return totals;
+}
+
+bool this_thread_ran_a_handler(void) { return own_tally != NULL; }

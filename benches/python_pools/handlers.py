@@ -1,0 +1,25 @@
+"""What the workers run. Given None, every handler tells which thread it is on."""
+
+import ctypes
+from threading import get_native_id
+
+
+def echo(value: object) -> object:
+    return get_native_id() if value is None else value
+
+
+def crash(value: object) -> int:
+    """Dies of a segmentation fault."""
+    if value is not None:
+        ctypes.string_at(0)
+    return get_native_id()
+
+
+def hang(value: object) -> int:
+    """Deadlocks in C with the GIL held, where no signal handler written in Python can run."""
+    if value is not None:
+        libc = ctypes.PyDLL(None)
+        mutex = (ctypes.c_uint64 * 8)()
+        libc.pthread_mutex_lock(mutex)
+        libc.pthread_mutex_lock(mutex)
+    return get_native_id()

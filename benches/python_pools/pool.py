@@ -1,0 +1,44 @@
+"""What the workloads ask of a contender. The defaults suit a pool that returns futures."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from operator import methodcaller
+from typing import Any, NamedTuple
+
+AwaitableSubmit = Callable[[object], Awaitable[object]]
+
+
+class Settings(NamedTuple):
+    handler: Callable[[object], object]
+    workers: int
+    run_timeout: float | None
+
+
+class Pool(ABC):
+    # Attributes rather than methods, so that no frame of ours stands between a loop and a pool.
+    submit: Callable[[object], Any]
+    result: Callable[[Any], object] = staticmethod(methodcaller("result"))
+
+    crash_error: type[Exception]
+    timeout_error: type[Exception]
+
+    def awaitable_submit(self) -> AwaitableSubmit:
+        """The form of `submit` for the running event loop; here, as in `loop.run_in_executor`."""
+        loop = asyncio.get_running_loop()
+        return lambda argument: asyncio.wrap_future(self.submit(argument), loop=loop)
+
+    def expect_error(self, error: type[Exception]) -> None:
+        """Sets off a faulty handler, and waits for the pool to report it."""
+        try:
+            self.result(self.submit(True))
+        except error:
+            return
+        raise AssertionError(f"the request did not end with {error.__name__}")
+
+    def crash_worker(self) -> None:
+        """Sets off the crashing handler, and returns once the next request may be submitted."""
+        self.expect_error(self.crash_error)
+
+    @abstractmethod
+    def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""Chooses the measurements, takes them in fresh processes, and reports them."""

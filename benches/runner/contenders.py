@@ -1,0 +1,70 @@
+"""Who is measured, and how each one's program is built and started."""
+
+import subprocess
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+BENCHES = Path(__file__).resolve().parent.parent
+# Relative to BENCHES, where everything runs: make cannot take a path with a space in it.
+PROGRAMS = "../build/bench"
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    # A program of the Makefile, or a module and class of python_pools.
+    program: str
+    native: bool
+
+    @property
+    def command(self) -> list[str]:
+        if self.native:
+            return [f"{PROGRAMS}/{self.program}"]
+        return [sys.executable, "-m", "python_pools", self.program]
+
+    @property
+    def is_tymeac(self) -> bool:
+        return self.name == "Tymeac"
+
+
+C_THREAD = Contender("Tymeac", "tymeac_thread", native=True)
+C_PROCESS = Contender("Tymeac", "tymeac_process", native=True)
+C_THREAD_PEERS = (
+    Contender("oneTBB", "tbb", native=True),
+    Contender("Boost.Asio", "asio", native=True),
+    Contender("GThreadPool", "glib", native=True),
+    Contender("rayon", "rayon", native=True),
+    Contender("tokio", "tokio", native=True),
+)
+PREFORK = Contender("pre-forked worker", "prefork", native=True)
+
+PYTHON_THREAD = Contender("Tymeac", "with_tymeac.Threads", native=False)
+PYTHON_PROCESS = Contender("Tymeac", "with_tymeac.Processes", native=False)
+PYTHON_THREAD_PEERS = (
+    Contender("ThreadPoolExecutor", "with_executors.Threads", native=False),
+    Contender("multiprocessing ThreadPool", "with_multiprocessing.Threads", native=False),
+)
+PEBBLE = Contender("pebble", "with_pebble.Processes", native=False)
+PYTHON_PROCESS_PEERS = (
+    Contender("ProcessPoolExecutor", "with_executors.Processes", native=False),
+    Contender("multiprocessing.Pool", "with_multiprocessing.Processes", native=False),
+    PEBBLE,
+    Contender("loky", "with_loky.Processes", native=False),
+)
+
+
+def build(contenders: Iterable[Contender], prefix: Path | None) -> None:
+    """Builds the programs of those that are native; Tymeac's against the installation `prefix`."""
+    native = {contender for contender in contenders if contender.native}
+    if not native:
+        return
+    make = ["make", "--silent", "--no-print-directory", f"OUT={PROGRAMS}"]
+    if any(contender.is_tymeac for contender in native):
+        if prefix is None:
+            sys.exit("Tymeac's C rows need --prefix")
+        make.append(f"PREFIX={prefix.resolve()}")
+    targets = [contender.command[0] for contender in native]
+    if subprocess.run(make + targets, cwd=BENCHES, stdout=sys.stderr, check=False).returncode:
+        sys.exit("the native programs could not be built")

@@ -1,0 +1,50 @@
+"""Turns samples into each row's result: its best peer, its ratio and its verdicts."""
+
+from dataclasses import dataclass
+
+from .contenders import Contender
+from .rounds import Samples
+from .rows import Row
+from .targets import Summary, Target, Unit, is_met, summarise
+
+
+@dataclass(frozen=True)
+class Result:
+    row: Row
+    # Of those that were run; None where the program failed.
+    summaries: dict[Contender, Summary | None]
+
+    @classmethod
+    def of(cls, row: Row, samples: Samples) -> "Result":
+        summaries = {}
+        for contender in row.contenders:
+            if (contender, row.task.work) in samples:
+                taken = samples[contender, row.task.work]
+                summaries[contender] = summarise(taken) if taken else None
+        return cls(row, summaries)
+
+    @property
+    def ours(self) -> Summary | None:
+        return self.summaries.get(self.row.field.tymeac)
+
+    @property
+    def best_peer(self) -> tuple[Contender, Summary] | tuple[None, None]:
+        """Unknown unless every peer was measured: the missing one might be the best."""
+        peers = self.row.field.peers
+        measured = [(peer, summary) for peer in peers if (summary := self.summaries.get(peer))]
+        if len(measured) < len(peers):
+            return None, None
+        return min(measured, key=lambda entry: self.row.task.unit.cost(entry[1]))
+
+    @property
+    def ratio(self) -> float | None:
+        """Above 1 where Tymeac is ahead."""
+        unit, (_, peer) = self.row.task.unit, self.best_peer
+        if self.ours is None or peer is None or unit is Unit.WAKE_UPS:
+            return None
+        return unit.times_better(self.ours, peer)
+
+    def meets(self, target: Target | None) -> bool | None:
+        if target is None or self.ours is None:
+            return None
+        return is_met(target, self.row.task.unit, self.ours, self.best_peer[1])

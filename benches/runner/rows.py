@@ -1,0 +1,98 @@
+"""The rows of the benchmark, with their peers and targets."""
+
+from typing import NamedTuple
+
+from .contenders import (
+    C_PROCESS,
+    C_THREAD,
+    C_THREAD_PEERS,
+    PEBBLE,
+    PREFORK,
+    PYTHON_PROCESS,
+    PYTHON_PROCESS_PEERS,
+    PYTHON_THREAD,
+    PYTHON_THREAD_PEERS,
+    Contender,
+)
+from .measure import Work
+from .targets import AtMost, Target, Times, Unit
+
+
+class Task(NamedTuple):
+    title: str
+    unit: Unit
+    work: Work
+
+
+class Field(NamedTuple):
+    title: str
+    tymeac: Contender
+    peers: tuple[Contender, ...]
+    # Measured and listed, but not what the targets are set against.
+    references: tuple[Contender, ...] = ()
+
+
+class Row(NamedTuple):
+    key: str
+    field: Field
+    task: Task
+    first_step: Target | None
+    goal: Target | None
+
+    @property
+    def title(self) -> str:
+        return f"{self.field.title}: {self.task.title}"
+
+    @property
+    def contenders(self) -> tuple[Contender, ...]:
+        return (self.field.tymeac, *self.field.peers, *self.field.references)
+
+
+POSTS_1 = Task("posts per second, 1 worker", Unit.PER_SECOND, Work("throughput"))
+POSTS_2 = Task("posts per second, 2 workers", Unit.PER_SECOND, Work("throughput", workers=2))
+FUTURES_1 = Task("futures per second, 1 worker", Unit.PER_SECOND, POSTS_1.work)
+FUTURES_2 = Task("futures per second, 2 workers", Unit.PER_SECOND, POSTS_2.work)
+ROUND_TRIP = Task("round trip", Unit.SECONDS, Work("round_trip", seconds=0.2))
+AWAITED = Task("awaited from asyncio", Unit.SECONDS, Work("awaited", seconds=0.2))
+MEBIBYTE = Task("1 MiB there and back", Unit.SECONDS, Work("large_payload", seconds=0.2))
+CRASH = Task("from a crash to the next result", Unit.SECONDS, Work("crash", seconds=0.5))
+HANG = Task("lateness of the error after a hang in C", Unit.SECONDS, Work("hang", seconds=0.5))
+QUIET = Task("a call after 10 ms of quiet", Unit.SECONDS, Work("after_quiet", seconds=0.35))
+IDLE = Task("idle for 1 s", Unit.WAKE_UPS, Work("round_trip", seconds=0.05, then_idle=True))
+
+C_THREADS = Field("C, thread", C_THREAD, C_THREAD_PEERS)
+C_PROCESSES = Field("C, process", C_PROCESS, (PREFORK,))
+C_ACROSS = Field("C, process against thread pools", C_PROCESS, C_THREAD_PEERS)
+C_ACROSS_AND_PREFORK = C_ACROSS._replace(references=(PREFORK,))
+PY_THREADS = Field("Python, thread", PYTHON_THREAD, PYTHON_THREAD_PEERS)
+PY_PROCESSES = Field("Python, process", PYTHON_PROCESS, PYTHON_PROCESS_PEERS)
+PY_WITH_TIMEOUTS = PY_PROCESSES._replace(peers=(PEBBLE,))
+
+NO_SLOWER = Times(1, processor=2)
+NO_WAKE_UPS = AtMost(0)
+
+# No key is part of another, so that --only with a whole key picks one row.
+ROWS = (
+    Row("c-thread-posts-1", C_THREADS, POSTS_1, Times(1), Times(2)),
+    Row("c-thread-posts-2", C_THREADS, POSTS_2, Times(1), Times(2)),
+    Row("c-thread-round-trip", C_THREADS, ROUND_TRIP, Times(3), Times(10)),
+    Row("c-process-round-trip", C_ACROSS_AND_PREFORK, ROUND_TRIP, Times(1), Times(4)),
+    Row("c-process-posts-1", C_ACROSS, POSTS_1, Times(0.25), Times(1)),
+    Row("c-process-posts-2", C_ACROSS, POSTS_2, Times(0.25), Times(1)),
+    Row("py-thread-futures", PY_THREADS, FUTURES_1, Times(4), Times(12)),
+    Row("py-thread-round-trip", PY_THREADS, ROUND_TRIP, Times(3), Times(10)),
+    Row("py-process-futures", PY_PROCESSES, FUTURES_2, Times(8), Times(20)),
+    Row("py-process-round-trip", PY_PROCESSES, ROUND_TRIP, Times(15), Times(40)),
+    Row("py-process-asyncio", PY_PROCESSES, AWAITED, None, Times(10)),
+    Row("py-process-mib", PY_PROCESSES, MEBIBYTE, Times(3), Times(8)),
+    Row("py-process-crash", PY_PROCESSES, CRASH, Times(1), Times(3)),
+    Row("py-process-hang", PY_WITH_TIMEOUTS, HANG, AtMost(0.020), AtMost(0.005)),
+    Row("c-thread-quiet", C_THREADS, QUIET, NO_SLOWER, None),
+    Row("c-process-quiet", C_PROCESSES, QUIET, NO_SLOWER, None),
+    Row("py-thread-quiet", PY_THREADS, QUIET, NO_SLOWER, None),
+    Row("py-process-quiet", PY_PROCESSES, QUIET, NO_SLOWER, Times(2, processor=2)),
+    Row("c-thread-idle", C_THREADS, IDLE, NO_WAKE_UPS, None),
+    Row("c-process-idle", C_PROCESSES, IDLE, NO_WAKE_UPS, None),
+    Row("py-thread-idle", PY_THREADS, IDLE, NO_WAKE_UPS, None),
+    Row("py-process-idle", PY_PROCESSES, IDLE, NO_WAKE_UPS, None),
+)
