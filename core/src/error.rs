@@ -1,0 +1,213 @@
+//! The error table: every way in which a request can be refused or end.
+
+use std::ffi::{CStr, CString};
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::os;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+macro_rules! statuses {
+    ($($variant:ident = $code:literal, $name:literal, $meaning:literal;)*) => {
+        /// How a request, or a call of the interface, ended. The numbers are part of the C ABI.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        pub enum Status {
+            $(#[doc = $meaning] $variant = $code,)*
+        }
+
+        impl Status {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// The C name without its prefix.
+            pub fn name(self) -> &'static CStr {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            pub fn meaning(self) -> &'static str {
+                match self { $(Self::$variant => $meaning,)* }
+            }
+        }
+    };
+}
+
+statuses! {
+    Ok = 0, c"OK", "Success.";
+    Pending = 1, c"PENDING", "Not an error: it has not ended yet.";
+    WaitListFull = 2, c"WAIT_LIST_FULL", "No wait list of this priority or a later one has room.";
+    NoWorker = 3, c"NO_WORKER", "The queue is disabled, or all of its workers are stuck.";
+    Overloaded = 4, c"OVERLOADED", "There is no memory, thread or descriptor to spare for it.";
+    Shutdown = 5, c"SHUTDOWN", "The scheduler is shutting down, or has shut down.";
+    TooLarge = 6, c"TOO_LARGE", "The input or the output is larger than max_payload.";
+    Failed = 7, c"FAILED", "The handler said that it failed.";
+    RequestTimeout = 8, c"REQUEST_TIMEOUT", "The request's timeout, or the queue's wait_timeout, passed.";
+    RunTimeout = 9, c"RUN_TIMEOUT", "The handler ran for longer than the queue's run_timeout.";
+    WorkerCrash = 10, c"WORKER_CRASH", "The worker process died during the job.";
+    MemoryLimit = 11, c"MEMORY_LIMIT", "The worker process outgrew its memory limit.";
+    Startup = 12, c"STARTUP", "No worker could be opened.";
+    Cancelled = 13, c"CANCELLED", "The request was cancelled.";
+    Skipped = 14, c"SKIPPED", "A part that this one came after failed.";
+    ConnectionLost = 15, c"CONNECTION_LOST", "A scheduler elsewhere went away; the request may have run.";
+    Deadlock = 16, c"DEADLOCK", "The wait could never end.";
+    Forked = 17, c"FORKED", "The scheduler was used in a forked copy of its host.";
+    NotFound = 18, c"NOT_FOUND", "Nothing has that name.";
+    Invalid = 19, c"INVALID", "A wrong argument, or calls in a wrong order.";
+}
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Death {
+    Signal(i32),
+    Exit(i32),
+}
+
+impl Death {
+    pub fn signal(self) -> Option<i32> {
+        if let Self::Signal(signal) = self { Some(signal) } else { None }
+    }
+
+    pub fn exit_code(self) -> Option<i32> {
+        if let Self::Exit(status) = self { Some(status) } else { None }
+    }
+}
+
+impl fmt::Display for Death {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Signal(signal) => write!(out, "was killed by {}", os::signal_name(signal)),
+            Self::Exit(status) => write!(out, "exited with status {status}"),
+        }
+    }
+}
+
+/// A named error with its message. Clones share their contents.
+#[derive(Clone, Debug)]
+pub struct Error(Arc<Contents>);
+
+#[derive(Clone, Debug)]
+struct Contents {
+    status: Status,
+    message: CString,
+    code: i32,
+    death: Option<Death>,
+    detail: Option<Arc<dyn std::any::Any + Send + Sync>>,
+    encoded_detail: Vec<u8>,
+}
+
+impl Error {
+    #[cold]
+    pub fn new(status: Status, message: impl fmt::Display) -> Self {
+        let message = CString::new(message.to_string().replace('\0', "\\0")).unwrap_or_default();
+        let (code, death, detail, encoded_detail) = Default::default();
+        Self(Arc::new(Contents { status, message, code, death, detail, encoded_detail }))
+    }
+
+    pub fn invalid(message: impl fmt::Display) -> Self {
+        Self::new(Status::Invalid, message)
+    }
+
+    pub(crate) fn forked() -> Self {
+        Self::new(
+            Status::Forked,
+            "this is a forked copy of the process that started the scheduler; \
+             start it again here to use it",
+        )
+    }
+
+    pub(crate) fn too_large(what: &str, len: usize, limit: u64) -> Self {
+        Self::new(
+            Status::TooLarge,
+            format_args!("the {what} of {len} bytes is larger than max_payload ({limit} bytes)"),
+        )
+    }
+
+    /// The operating system would not provide `what`.
+    pub(crate) fn exhausted(what: &str, cause: impl fmt::Display) -> Self {
+        Self::new(Status::Overloaded, format_args!("cannot get {what}: {cause}"))
+    }
+
+    /// Adds what a failed C handler returned.
+    pub fn with_code(mut self, code: i32) -> Self {
+        Arc::make_mut(&mut self.0).code = code;
+        self
+    }
+
+    /// Adds a binding's own account of the failure, such as an exception object.
+    pub fn with_detail(mut self, detail: impl std::any::Any + Send + Sync) -> Self {
+        Arc::make_mut(&mut self.0).detail = Some(Arc::new(detail));
+        self
+    }
+
+    /// Like [`Self::with_detail`], in a form that can leave a worker process.
+    pub fn with_encoded_detail(mut self, detail: Vec<u8>) -> Self {
+        Arc::make_mut(&mut self.0).encoded_detail = detail;
+        self
+    }
+
+    pub(crate) fn with_death(mut self, death: Option<Death>) -> Self {
+        Arc::make_mut(&mut self.0).death = death;
+        self
+    }
+
+    /// The same error under another name, with `context` before its message.
+    pub(crate) fn recast(&self, status: Status, context: impl fmt::Display) -> Self {
+        let message = CString::new(format!("{context}: {self}")).unwrap_or_default();
+        Self(Arc::new(Contents { status, message, ..Contents::clone(&self.0) }))
+    }
+
+    pub(crate) fn in_queue(&self, queue: &str) -> Self {
+        self.recast(self.status(), format_args!("queue {queue:?}"))
+    }
+
+    pub fn status(&self) -> Status {
+        self.0.status
+    }
+
+    pub fn message(&self) -> &CStr {
+        &self.0.message
+    }
+
+    /// The message on one line, with nothing in it that a terminal would obey.
+    pub fn to_printable(&self) -> String {
+        let escape =
+            |c: char| if c.is_control() { c.escape_default().collect() } else { c.to_string() };
+        self.to_string().chars().map(escape).collect()
+    }
+
+    pub fn code(&self) -> i32 {
+        self.0.code
+    }
+
+    pub fn death(&self) -> Option<Death> {
+        self.0.death
+    }
+
+    pub fn detail<T: 'static>(&self) -> Option<&T> {
+        self.0.detail.as_ref()?.downcast_ref()
+    }
+
+    pub fn encoded_detail(&self) -> &[u8] {
+        &self.0.encoded_detail
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.message().to_string_lossy())
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// The end of a message about the unknown name `given`: the nearest of `known`, if one is near.
+pub(crate) fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    known
+        .into_iter()
+        .map(|name| (strsim::jaro_winkler(&given.to_lowercase(), &name.to_lowercase()), name))
+        .filter(|(likeness, _)| *likeness > 0.7)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, name)| format!("; did you mean {name:?}?"))
+        .unwrap_or_default()
+}

@@ -1,0 +1,152 @@
+//! The options table. C's strings, Python's keywords, live changes and the reference page all
+//! come from it.
+
+mod value;
+
+use std::os::fd::RawFd;
+use std::time::Duration;
+
+use crate::error::{Error, Result, suggestion};
+use value::{count, descriptors, duration, optional, positive_duration, size, text, when_full};
+
+/// The most wait lists that a queue may have.
+pub const MAX_WAIT_LISTS: usize = 64;
+const MAX_WORKERS: usize = 10_000;
+
+/// One row of the reference page.
+pub struct Description {
+    pub name: &'static str,
+    pub default: &'static str,
+    pub meaning: &'static str,
+}
+
+macro_rules! options {
+    ($(#[$doc:meta])* $table:ident {
+        $($name:ident: $type:ty = $default:literal, $parse:expr, $meaning:literal;)*
+    }) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug)]
+        pub struct $table {
+            $(#[doc = $meaning] pub $name: $type,)*
+        }
+
+        impl Default for $table {
+            fn default() -> Self {
+                Self { $($name: $parse($default).expect("a default is valid"),)* }
+            }
+        }
+
+        impl $table {
+            pub const REFERENCE: &[Description] = &[
+                $(Description { name: stringify!($name), default: $default, meaning: $meaning },)*
+            ];
+
+            /// Returns false if the option is not in this table.
+            pub(crate) fn set(&mut self, option: &str, value: &str) -> Result<bool> {
+                let wrong = |expected| wrong(option, value, expected);
+                match option {
+                    $(stringify!($name) => self.$name = $parse(value).map_err(wrong)?,)*
+                    _ => return Ok(false),
+                }
+                Ok(true)
+            }
+        }
+    };
+}
+
+options! {
+    /// The options of a queue.
+    QueueOptions {
+        min_workers: usize = "0", count(0..=MAX_WORKERS),
+            "Workers that start with the scheduler and do not retire when idle.";
+        max_workers: usize = "1", count(1..=MAX_WORKERS),
+            "The most workers open at once. For a process queue the default is the usable CPUs.";
+        idle_timeout: Option<Duration> = "60s", optional(duration),
+            "How long a worker waits for a job before it retires.";
+        recycle_after: Option<usize> = "none", optional(count(1..=usize::MAX)),
+            "The number of jobs after which a worker retires.";
+        stack_size: u64 = "8MiB", size(64 << 10..=16 << 30),
+            "The stack of each worker that starts from now on.";
+        wait_lists: usize = "2", count(1..=MAX_WAIT_LISTS),
+            "The number of priorities. List 1 is served first.";
+        capacity: usize = "1000000", count(1..=usize::MAX),
+            "The most parts in each wait list. Memory is taken as a list fills.";
+        wait_timeout: Option<Duration> = "none", optional(positive_duration),
+            "How long a part may wait to start.";
+        run_timeout: Option<Duration> = "none", optional(positive_duration),
+            "How long a job may run. Then a process is killed, and a thread is marked stuck.";
+        open_timeout: Option<Duration> = "60s", optional(positive_duration),
+            "How long loading the handler and `open` may take, and how long `close` may.";
+        config: String = "", text,
+            "Text that a C `open` hook gets as its input.";
+        keep_fds: Vec<RawFd> = "none", descriptors,
+            "Descriptors above 2 that process workers inherit. Set it before the queue starts.";
+    }
+}
+
+options! {
+    /// The options of a function. A queue is a function too.
+    FunctionOptions {
+        priority: usize = "2", count(1..=usize::MAX),
+            "The wait list that a request tries first; the last one, if there are fewer.";
+        timeout: Option<Duration> = "none", optional(duration),
+            "The caller's patience, from the call to the outcome.";
+        when_full: WhenFull = "reject", when_full,
+            "With no room in a wait list, `reject` refuses the request and `wait` blocks its caller.";
+    }
+}
+
+options! {
+    /// The options of a scheduler.
+    SchedulerOptions {
+        max_payload: Option<u64> = "4GiB", optional(size(0..=u64::MAX)),
+            "The largest input or output.";
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WhenFull {
+    Reject,
+    Wait,
+}
+
+impl QueueOptions {
+    /// Checks the options against each other.
+    pub(crate) fn check(&self) -> Result<()> {
+        let Self { min_workers, max_workers, .. } = self;
+        if min_workers > max_workers {
+            return Err(Error::invalid(format_args!(
+                "min_workers ({min_workers}) is above max_workers ({max_workers})"
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// Every table, with what it belongs to.
+pub const TABLES: [(&str, &[Description]); 3] = [
+    ("queue", QueueOptions::REFERENCE),
+    ("function", FunctionOptions::REFERENCE),
+    ("scheduler", SchedulerOptions::REFERENCE),
+];
+
+/// Reads a limit on time that is not an option, as the options are read.
+pub fn limit(name: &str, value: &str) -> Result<Option<Duration>> {
+    optional(duration)(value).map_err(|expected| wrong(name, value, expected))
+}
+
+fn wrong(option: &str, value: &str, expected: String) -> Error {
+    Error::invalid(format_args!("{option} must be {expected}, not {value:?}"))
+}
+
+/// The error for an option that a `kind` of target does not have.
+pub(crate) fn unknown(option: &str, kind: &str) -> Error {
+    let owner = TABLES.iter().find(|(_, table)| table.iter().any(|row| row.name == option));
+    Error::invalid(match owner {
+        Some((owner, _)) => format!("{option} is an option of a {owner}, not of a {kind}"),
+        None => {
+            let names = TABLES.iter().flat_map(|(_, table)| table.iter().map(|row| row.name));
+            format!("there is no option {option:?}{}", suggestion(option, names))
+        }
+    })
+}

@@ -1,0 +1,63 @@
+//! Which descriptors a template starts with.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::fs::FileExt;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::io::{FdFlags, fcntl_setfd};
+
+use super::SharedFile;
+
+pub fn is_open(fd: RawFd) -> bool {
+    // SAFETY: `F_GETFD` only reads, and takes any number.
+    unsafe { libc::fcntl(fd, libc::F_GETFD) != -1 }
+}
+
+/// Takes over a descriptor that was inherited across `exec`.
+///
+/// # Safety
+/// Nothing else in this process may own `fd`.
+pub unsafe fn adopt(fd: RawFd) -> io::Result<OwnedFd> {
+    if !is_open(fd) {
+        return Err(io::Error::from_raw_os_error(libc::EBADF));
+    }
+    // SAFETY: it is open, and the caller vouches for the rest.
+    let fd = unsafe { OwnedFd::from_raw_fd(fd) };
+    fcntl_setfd(&fd, FdFlags::CLOEXEC)?;
+    Ok(fd)
+}
+
+/// Replaces every descriptor above 2, but for `kept`, with one that can be neither read nor
+/// written. Were they closed, a `FILE *` of the host's would write to whatever reused the number.
+pub fn keep_only(kept: &[RawFd]) -> io::Result<()> {
+    let open: Vec<RawFd> = fs::read_dir("/proc/self/fd")?
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        .collect();
+    let placeholder = rustix::fs::open(c"/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+    for fd in open {
+        if fd > 2 && !kept.contains(&fd) && fd != placeholder.as_raw_fd() && is_open(fd) {
+            // SAFETY: the number stays open, so whoever owns it may still use and close it.
+            if unsafe { libc::dup3(placeholder.as_raw_fd(), fd, libc::O_CLOEXEC) } == -1 {
+                return Err(io::Error::last_os_error());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A file in memory that holds `contents`.
+pub fn file_of(contents: &[u8]) -> io::Result<File> {
+    use std::os::fd::AsFd;
+    let file = File::from(SharedFile::new(contents.len())?.as_fd().try_clone_to_owned()?);
+    file.write_all_at(contents, 0)?;
+    Ok(file)
+}
+
+/// Reads a whole file without moving its position, which other processes share.
+pub fn read_all(file: &File) -> io::Result<Vec<u8>> {
+    let mut contents = vec![0; file.metadata()?.len() as usize];
+    file.read_exact_at(&mut contents, 0)?;
+    Ok(contents)
+}

@@ -1,0 +1,67 @@
+//! Waiting on descriptors.
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use rustix::event::{self, EventfdFlags, PollFd, PollFlags, epoll};
+
+use super::Time;
+
+/// An eventfd: readable from `ring` until `clear`.
+pub struct Doorbell(OwnedFd);
+
+impl Doorbell {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self(event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?))
+    }
+
+    /// False if the descriptor has been closed behind our back.
+    pub fn ring(&self) -> bool {
+        rustix::io::write(self, &1u64.to_ne_bytes()).is_ok()
+    }
+
+    pub fn clear(&self) {
+        // It fails only if it was clear already.
+        let _ = rustix::io::read(self, &mut [0; 8]);
+    }
+}
+
+impl From<OwnedFd> for Doorbell {
+    fn from(fd: OwnedFd) -> Self {
+        Self(fd)
+    }
+}
+
+impl AsFd for Doorbell {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// An edge-triggered epoll: each write to a watched descriptor reports its token once.
+pub struct Poller(OwnedFd);
+
+impl Poller {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self(epoll::create(epoll::CreateFlags::CLOEXEC)?))
+    }
+
+    pub fn watch(&self, fd: BorrowedFd<'_>, token: u64) -> io::Result<()> {
+        let flags = epoll::EventFlags::IN | epoll::EventFlags::ET;
+        Ok(epoll::add(&self.0, fd, epoll::EventData::new_u64(token), flags)?)
+    }
+
+    pub fn wait(&self, on_token: impl FnMut(u64)) {
+        let mut events = [MaybeUninit::uninit(); 64];
+        if let Ok((ready, _)) = epoll::wait(&self.0, &mut events, None) {
+            ready.iter().map(|event| event.data.u64()).for_each(on_token);
+        }
+    }
+}
+
+/// Sleeps until one of `fds` can be read or has ended, a signal comes, or the deadline passes.
+pub fn wait_readable<const N: usize>(fds: [BorrowedFd<'_>; N], deadline: Time) {
+    let mut fds = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+    let _ = event::poll(&mut fds, deadline.remaining().as_ref());
+}

@@ -1,0 +1,183 @@
+//! One first-in, first-out line of a queue.
+//!
+//! Entries pass through a lock-free queue. Those that come back from a process worker, and those
+//! that survive a sweep for withdrawn requests, wait in a locked *front lane* that is served first.
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
+
+use crossbeam_queue::SegQueue;
+use crossbeam_utils::CachePadded;
+
+use crate::request::{Payload, Request, Serial};
+use crate::sync::Mutex;
+use crate::worker::Part;
+
+/// Fewer withdrawn entries than this are not worth a sweep.
+const MIN_SWEEP: i64 = 1024;
+
+pub struct Entry {
+    pub serial: Serial,
+    pub contents: Contents,
+}
+
+pub enum Contents {
+    Post(Payload),
+    Request(Request),
+}
+
+/// Room in use is arrivals less departures. Submitters write one and workers the other, and a
+/// submitter reads the workers' count only when the list looks full.
+#[derive(Default)]
+pub struct WaitList {
+    entries: SegQueue<Entry>,
+    arrivals: CachePadded<Arrivals>,
+    departures: CachePadded<AtomicU64>,
+    front_is_in_use: AtomicBool,
+    front: Mutex<VecDeque<Entry>>,
+    /// Entries whose requests have been withdrawn.
+    dead: AtomicI64,
+}
+
+#[derive(Default)]
+struct Arrivals {
+    count: AtomicU64,
+    departures_seen: AtomicU64,
+}
+
+impl WaitList {
+    /// Takes up room for one part and numbers it, unless the list is full.
+    #[inline]
+    pub fn reserve(&self, capacity: u64) -> Option<u64> {
+        let Arrivals { count, departures_seen } = &*self.arrivals;
+        let fits = |arrivals: u64, departures| arrivals.saturating_sub(departures) < capacity;
+        let arrive = |arrivals| {
+            let has_room = fits(arrivals, departures_seen.load(Relaxed)) || {
+                let departures = self.departures.load(SeqCst);
+                departures_seen.store(departures, Relaxed);
+                fits(arrivals, departures)
+            };
+            has_room.then_some(arrivals + 1)
+        };
+        count.fetch_update(SeqCst, Relaxed, arrive).ok()
+    }
+
+    #[inline]
+    pub fn release_room(&self) {
+        self.departures.fetch_add(1, SeqCst);
+    }
+
+    pub fn arrivals(&self) -> u64 {
+        self.arrivals.count.load(SeqCst)
+    }
+
+    pub fn depth(&self) -> u64 {
+        let departures = self.departures.load(SeqCst);
+        self.arrivals().saturating_sub(departures)
+    }
+
+    #[inline]
+    pub fn push(&self, entry: Entry) {
+        self.entries.push(entry);
+    }
+
+    /// In this order, so that entries being swept to the front are seen in one place or the other.
+    #[inline]
+    pub fn has_entry(&self) -> bool {
+        !self.entries.is_empty() || self.front_is_in_use.load(SeqCst)
+    }
+
+    #[inline]
+    pub fn take(&self) -> Option<Part> {
+        loop {
+            let Entry { serial, contents } = self.pop()?;
+            let (taken, input) = match contents {
+                Contents::Post(input) => (None, input),
+                Contents::Request(request) => match request.take() {
+                    Some((taken, input)) => (Some(taken), input),
+                    None => {
+                        self.dead.fetch_sub(1, Relaxed);
+                        continue;
+                    }
+                },
+            };
+            return Some(Part { serial, input, taken });
+        }
+    }
+
+    #[inline]
+    fn pop(&self) -> Option<Entry> {
+        let popped = if self.front_is_in_use.load(SeqCst) { None } else { self.entries.pop() };
+        // A sweep may have begun meanwhile, and have moved older entries than this one.
+        if self.front_is_in_use.load(SeqCst) {
+            return self.pop_front(popped);
+        }
+        popped.or_else(|| self.entries.pop())
+    }
+
+    #[cold]
+    fn pop_front(&self, popped: Option<Entry>) -> Option<Entry> {
+        let mut front = self.front.lock();
+        if let Some(entry) = popped {
+            insert_in_order(&mut front, entry);
+        }
+        let oldest = front.pop_front().or_else(|| self.entries.pop());
+        if front.is_empty() {
+            front.shrink_to(MIN_SWEEP as usize);
+            self.front_is_in_use.store(false, SeqCst);
+        }
+        oldest
+    }
+
+    pub fn give_back(&self, Part { serial, input, taken }: Part, holds_room: bool) {
+        if !holds_room {
+            self.departures.fetch_sub(1, SeqCst);
+            self.arrivals.departures_seen.store(0, Relaxed);
+        }
+        let contents = match taken {
+            None => Contents::Post(input),
+            Some(taken) => match taken.give_back(input) {
+                Some(request) => Contents::Request(request),
+                None => return self.release_room(),
+            },
+        };
+        let mut front = self.front.lock();
+        insert_in_order(&mut front, Entry { serial, contents });
+        self.front_is_in_use.store(true, SeqCst);
+    }
+
+    /// One of the requests has been withdrawn. Its entry stays until a worker or a sweep meets it.
+    pub fn note_withdrawal(&self) {
+        self.release_room();
+        let dead = self.dead.fetch_add(1, Relaxed) + 1;
+        if dead >= MIN_SWEEP && dead as u64 > self.depth() {
+            self.sweep();
+        }
+    }
+
+    /// Runs only when most entries are dead, so it costs each withdrawal a constant.
+    fn sweep(&self) {
+        let mut front = self.front.lock();
+        self.front_is_in_use.store(true, SeqCst);
+        front.extend((0..self.entries.len()).map_while(|_| self.entries.pop()));
+        let before = front.len();
+        front.retain(|entry| !matches!(&entry.contents, Contents::Request(it) if !it.is_waiting()));
+        self.dead.fetch_sub((before - front.len()) as i64, Relaxed);
+    }
+}
+
+fn insert_in_order(front: &mut VecDeque<Entry>, entry: Entry) {
+    let place = front.iter().position(|other| other.serial > entry.serial);
+    front.insert(place.unwrap_or(front.len()), entry);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_and_its_slots_state_fill_one_cache_line() {
+        assert_eq!(size_of::<Entry>() + size_of::<usize>(), 64);
+    }
+}

@@ -1,0 +1,42 @@
+//! Request ids. They are derived when asked for, so an id that nobody reads costs nothing.
+
+use std::fmt;
+
+use siphasher::sip128::SipHasher13;
+
+/// A part's place in its queue: which wait list it entered, and as which arrival.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Serial(pub u64);
+
+impl Serial {
+    const LIST_SHIFT: u32 = 56;
+
+    pub fn new(list: usize, arrival: u64) -> Self {
+        Self((list as u64) << Self::LIST_SHIFT | arrival)
+    }
+
+    /// From 0.
+    pub fn list(self) -> usize {
+        (self.0 >> Self::LIST_SHIFT) as usize
+    }
+}
+
+/// A queue's secret, without which one id says nothing about another.
+#[derive(Clone, Copy)]
+pub struct IdKey(pub [u64; 2]);
+
+impl IdKey {
+    pub fn id(self, serial: Serial) -> Id {
+        Id(SipHasher13::new_with_keys(self.0[0], self.0[1]).hash(&serial.0.to_le_bytes()).into())
+    }
+}
+
+/// Shown as 32 hexadecimal digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Id(u128);
+
+impl fmt::Display for Id {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{:032x}", self.0)
+    }
+}

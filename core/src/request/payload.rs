@@ -1,0 +1,114 @@
+//! The input or output of a job.
+
+use std::any::Any;
+use std::fmt;
+
+use crate::error::{Error, Result};
+
+/// The most bytes kept without an allocation. With this, a wait list's entry is a cache line.
+const INLINE: usize = 46;
+
+/// A binding's own value: an object for a thread, or bytes in pieces for a process.
+pub trait Foreign: Any + Send + Sync {
+    /// Its size in bytes, or 0 for an object, which stays in the host.
+    fn size(&self) -> usize {
+        0
+    }
+
+    /// Hands `write` its bytes in order: `size` of them in all.
+    fn write_to(&self, _write: &mut dyn FnMut(&[u8])) {}
+}
+
+pub struct Payload(Contents);
+
+enum Contents {
+    Inline { len: u8, bytes: [u8; INLINE] },
+    Heap(Vec<u8>),
+    Foreign(Box<dyn Foreign>),
+}
+
+impl Payload {
+    #[inline]
+    pub fn copy_of(bytes: &[u8]) -> Result<Self> {
+        // SAFETY: a slice is valid for reads of its length.
+        unsafe { Self::copy_from(bytes.as_ptr(), bytes.len()) }
+    }
+
+    /// Like [`Self::copy_of`], for memory that another process may be writing to.
+    ///
+    /// # Safety
+    /// `source` must be valid for reads of `len` bytes.
+    #[inline]
+    pub(crate) unsafe fn copy_from(source: *const u8, len: usize) -> Result<Self> {
+        if len <= INLINE {
+            let mut bytes = [0; INLINE];
+            // SAFETY: the caller's promise, and `len` fits.
+            unsafe { source.copy_to_nonoverlapping(bytes.as_mut_ptr(), len) };
+            return Ok(Self(Contents::Inline { len: len as u8, bytes }));
+        }
+        let mut bytes = Vec::new();
+        bytes
+            .try_reserve_exact(len)
+            .map_err(|why| Error::exhausted("memory for a payload", why))?;
+        // SAFETY: the caller's promise; there is room for `len` bytes, and the copy fills it.
+        unsafe {
+            source.copy_to_nonoverlapping(bytes.as_mut_ptr(), len);
+            bytes.set_len(len);
+        }
+        Ok(Self(Contents::Heap(bytes)))
+    }
+
+    pub fn foreign(value: impl Foreign) -> Self {
+        Self(Contents::Foreign(Box::new(value)))
+    }
+
+    /// Empty for a foreign value.
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        match &self.0 {
+            Contents::Inline { len, bytes } => &bytes[..usize::from(*len)],
+            Contents::Heap(bytes) => bytes,
+            Contents::Foreign(_) => &[],
+        }
+    }
+
+    pub fn downcast<T: Foreign>(&self) -> Option<&T> {
+        let Contents::Foreign(value) = &self.0 else { return None };
+        (&**value as &dyn Any).downcast_ref()
+    }
+
+    #[inline]
+    pub fn size(&self) -> usize {
+        match &self.0 {
+            Contents::Foreign(value) => value.size(),
+            _ => self.bytes().len(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn write_to(&self, mut write: impl FnMut(&[u8])) {
+        match &self.0 {
+            Contents::Foreign(value) => value.write_to(&mut write),
+            _ => write(self.bytes()),
+        }
+    }
+}
+
+impl Default for Payload {
+    #[inline]
+    fn default() -> Self {
+        Self(Contents::Inline { len: 0, bytes: [0; INLINE] })
+    }
+}
+
+impl From<Vec<u8>> for Payload {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(Contents::Heap(bytes))
+    }
+}
+
+impl fmt::Debug for Payload {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "Payload({} bytes)", self.size())
+    }
+}

@@ -1,0 +1,219 @@
+//! The record that a request's caller and its queue share.
+//!
+//! Who may touch what:
+//!
+//! 1. The record lives while the state word counts a reference. Each [`Request`] is one.
+//! 2. `input` belongs to the thread that moves the phase out of `Waiting`. It moves the input out
+//!    at once, and a [`Taken`] token is what lets it move the input back in.
+//! 3. `outcome` is written once, by the holder of the [`Ending`], before the phase is `Ended`.
+//!    From then on anyone may read it, and nobody writes it.
+
+use std::any::Any;
+use std::mem::{self, ManuallyDrop};
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use once_cell::race::OnceBox;
+
+use super::state::{Phase, State};
+use super::{Home, Outcome, Payload, Serial, Sink, pool};
+use crate::sync::{Cell, Mutex};
+
+/// The state word and a small outcome share a cache line: a waiting caller needs only that one.
+#[repr(C, align(64))]
+pub(super) struct Record {
+    pub state: State,
+    outcome: Cell<Option<Outcome>>,
+    input: Cell<Payload>,
+    pub serial: Serial,
+    pub home: Arc<dyn Home>,
+    /// Nobody will read the outcome.
+    pub is_post: bool,
+    sinks: Mutex<Vec<Sink>>,
+    pub attachment: OnceBox<Box<dyn Any + Send + Sync>>,
+}
+
+/// A reference to a request. It may outlive the scheduler.
+#[repr(transparent)]
+pub struct Request(NonNull<Record>);
+
+// SAFETY: the cells follow rules 2 and 3, and the other fields are `Send` and `Sync` themselves.
+unsafe impl Send for Request {}
+// SAFETY: as above.
+unsafe impl Sync for Request {}
+
+/// The reference of the one who took the request from its wait list.
+pub struct Taken(Request);
+
+/// The right, and the duty, to give a request its outcome.
+#[must_use]
+pub struct Ending(Request);
+
+impl Request {
+    /// A waiting request: the caller's reference and the wait list's.
+    #[inline]
+    pub(crate) fn new(
+        home: Arc<dyn Home>,
+        serial: Serial,
+        input: Payload,
+        is_post: bool,
+    ) -> [Self; 2] {
+        let record = Record {
+            state: State::new(),
+            outcome: Cell::new(None),
+            input: Cell::new(input),
+            serial,
+            home,
+            is_post,
+            sinks: Mutex::default(),
+            attachment: OnceBox::new(),
+        };
+        let record = NonNull::from(Box::leak(Box::write(pool::take(), record)));
+        [Self(record), Self(record)]
+    }
+
+    #[inline]
+    pub(super) fn record(&self) -> &Record {
+        // SAFETY: rule 1.
+        unsafe { self.0.as_ref() }
+    }
+
+    /// The outcome, if it is here. [`Self::poll`] also looks for a reply that is on its way.
+    #[inline]
+    pub fn outcome(&self) -> Option<&Outcome> {
+        let record = self.record();
+        if record.state.phase() != Phase::Ended {
+            return None;
+        }
+        // SAFETY: rule 3.
+        record.outcome.read(|cell| unsafe { (*cell).as_ref() })
+    }
+
+    /// Takes the request and its input, unless it has been withdrawn.
+    #[inline]
+    pub(crate) fn take(self) -> Option<(Taken, Payload)> {
+        // SAFETY: rule 2: this thread has just moved the phase out of `Waiting`.
+        let input =
+            self.record().state.take().then(|| unsafe { self.swap_input(Payload::default()) })?;
+        Some((Taken(self), input))
+    }
+
+    /// Begins to end a request that is still waiting, and frees its input.
+    pub(crate) fn withdraw(&self) -> Option<Ending> {
+        self.record().state.begin_end(Phase::Waiting).then(|| {
+            // SAFETY: rule 2, as in `take`.
+            drop(unsafe { self.swap_input(Payload::default()) });
+            Ending(self.clone())
+        })
+    }
+
+    /// Begins to end a request that has been taken, ahead of its taker.
+    pub(crate) fn interrupt(&self) -> Option<Ending> {
+        self.record().state.begin_end(Phase::Taken).then(|| Ending(self.clone()))
+    }
+
+    /// # Safety
+    /// The input must belong to this thread (rule 2).
+    #[inline]
+    unsafe fn swap_input(&self, input: Payload) -> Payload {
+        // SAFETY: the caller's promise.
+        self.record().input.write(|cell| unsafe { cell.replace(input) })
+    }
+
+    /// Runs `sink` when the request ends, or now if it has.
+    pub(crate) fn add_sink(&self, sink: Sink) {
+        // The publisher takes this lock after it sees the flag, so it finds the sink in place.
+        let mut sinks = self.record().sinks.lock();
+        if self.record().state.announce_sink() {
+            sinks.push(sink);
+        } else {
+            drop(sinks);
+            sink(self);
+        }
+    }
+
+    /// The reference as a pointer, for C.
+    pub fn into_raw(self) -> *mut () {
+        ManuallyDrop::new(self).as_raw()
+    }
+
+    pub fn as_raw(&self) -> *mut () {
+        self.0.as_ptr().cast()
+    }
+
+    /// # Safety
+    /// `raw` must stand for a reference from [`Self::into_raw`], which this takes back.
+    pub unsafe fn from_raw(raw: NonNull<()>) -> Self {
+        Self(raw.cast())
+    }
+}
+
+impl Taken {
+    pub fn request(&self) -> &Request {
+        &self.0
+    }
+
+    /// Makes the request a waiting one again, unless it has ended meanwhile.
+    pub fn give_back(self, input: Payload) -> Option<Request> {
+        // SAFETY: rule 2: since this token was made, the phase has not been `Waiting`.
+        unsafe { self.0.swap_input(input) };
+        self.0.record().state.give_back().then_some(self.0)
+    }
+
+    /// `None` if the request was interrupted first.
+    #[inline]
+    pub fn end(self) -> Option<Ending> {
+        self.0.record().state.begin_end(Phase::Taken).then_some(Ending(self.0))
+    }
+}
+
+impl Ending {
+    #[inline]
+    pub fn is_post(&self) -> bool {
+        self.0.record().is_post
+    }
+
+    #[inline]
+    pub fn publish(self, outcome: Outcome) {
+        let request = self.0;
+        let record = request.record();
+        // SAFETY: rule 3.
+        record.outcome.write(|cell| unsafe { cell.write(Some(outcome)) });
+        if record.state.publish_and_release() {
+            mem::forget(request);
+        } else if record.state.publish() {
+            let sinks = mem::take(&mut *record.sinks.lock());
+            sinks.into_iter().for_each(|sink| sink(&request));
+        }
+    }
+}
+
+impl Clone for Request {
+    #[inline]
+    fn clone(&self) -> Self {
+        self.record().state.retain();
+        Self(self.0)
+    }
+}
+
+impl PartialEq for Request {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
+
+impl Drop for Request {
+    #[inline]
+    fn drop(&mut self) {
+        if self.record().state.release() {
+            // SAFETY: rule 1: that was the last reference. The memory came from a `Box` in `new`.
+            pool::give(unsafe {
+                self.0.drop_in_place();
+                Box::from_raw(self.0.as_ptr().cast())
+            });
+        }
+    }
+}
+
+#[cfg(all(test, loom))]
+mod model;

@@ -1,0 +1,123 @@
+//! A scheduler: the queues and functions that its host declares, and starting them.
+
+mod declarations;
+mod shutdown;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::error::{Error, Result, Status};
+use crate::function::Function;
+use crate::services::Services;
+use crate::stats::Stats;
+use crate::sync::{Patience, Uninterrupted};
+use crate::worker::Isolation;
+use declarations::{Declarations, Phase};
+pub use shutdown::Shutdown;
+
+pub struct Scheduler {
+    name: Option<String>,
+    declarations: Mutex<Declarations>,
+    reporter: Arc<dyn Fn(&Error) + Send + Sync>,
+}
+
+impl Scheduler {
+    /// `reporter` is told, on the callback pool, of each failure that has no caller to go to.
+    pub fn new(
+        name: Option<&str>,
+        reporter: impl Fn(&Error) + Send + Sync + 'static,
+    ) -> Result<Self> {
+        name.map(|name| declarations::check_name("scheduler", name)).transpose()?;
+        let name = name.map(str::to_owned);
+        Ok(Self { name, declarations: Mutex::default(), reporter: Arc::new(reporter) })
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    fn declarations(&self) -> MutexGuard<'_, Declarations> {
+        let mut declarations = self.declarations.lock();
+        declarations.notice_fork();
+        declarations
+    }
+
+    /// Adds a queue and the function of the same name, with options of either kind.
+    pub fn add_queue(
+        &self,
+        name: &str,
+        isolation: Isolation,
+        options: &[(&str, &str)],
+    ) -> Result<Arc<Function>> {
+        self.declarations().add_queue(name, isolation, options)
+    }
+
+    pub fn add_function(
+        &self,
+        name: &str,
+        queues: &[&str],
+        options: &[(&str, &str)],
+    ) -> Result<Arc<Function>> {
+        self.declarations().add_function(name, queues, options)
+    }
+
+    /// Replaces a queue's code, from the next time that the scheduler starts.
+    pub fn set_isolation(&self, queue: &str, isolation: Isolation) -> Result<()> {
+        self.declarations().queue(queue).map(|declared| declared.isolation = isolation)
+    }
+
+    pub fn lookup(&self, name: &str) -> Result<Arc<Function>> {
+        self.declarations().lookup(name)
+    }
+
+    /// Changes options of a queue, a function or, with no target, the scheduler: all or none.
+    pub fn set(&self, target: Option<&str>, options: &[(&str, &str)]) -> Result<()> {
+        self.declarations().set(target, options)
+    }
+
+    /// Starts the scheduler if it is not running: for the first time, after a shutdown, or in a
+    /// forked copy of its host.
+    pub fn start(&self) -> Result<()> {
+        let mut declarations = self.declarations();
+        match declarations.phase {
+            Phase::Running(_) => Ok(()),
+            Phase::Stopping(_) => Err(Error::new(Status::Shutdown, "a shutdown is under way")),
+            _ => declarations.start(Services::new(self.reporter.clone())),
+        }
+    }
+
+    pub fn is_running(&self) -> bool {
+        matches!(self.declarations().phase, Phase::Running(_))
+    }
+
+    pub fn stats(&self) -> Result<Stats> {
+        let declarations = self.declarations();
+        if matches!(declarations.phase, Phase::Forked) {
+            return Err(Error::forked());
+        }
+        let queues = declarations.queue_stats();
+        let in_flight = queues.values().map(|it| it.accepted - it.completed - it.failed).sum();
+        Ok(Stats { in_flight, queues })
+    }
+
+    /// Stops admitting, finishes what was accepted, and ends the workers. If `patience` is
+    /// interrupted, the shutdown stays under way until this is called again.
+    pub fn shutdown(&self, grace: Option<Duration>, patience: &dyn Patience) -> Result<Shutdown> {
+        let Some(run) = self.declarations().begin_shutdown()? else {
+            return Ok(Shutdown::Complete);
+        };
+        let extent = shutdown::stop(&run, grace, patience)?;
+        self.declarations().end_shutdown(&run.services);
+        Ok(extent)
+    }
+}
+
+impl Drop for Scheduler {
+    fn drop(&mut self) {
+        if matches!(self.declarations().phase, Phase::Running(_) | Phase::Stopping(_)) {
+            let _ = self.shutdown(None, &Uninterrupted);
+        }
+    }
+}

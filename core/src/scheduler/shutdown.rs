@@ -1,0 +1,96 @@
+//! The steps of a shutdown. Each may be repeated, so any number of threads may take them.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use crate::error::Result;
+use crate::os::Time;
+use crate::queue::{Closure, Queue};
+use crate::services::Services;
+use crate::sync::Patience;
+
+/// Past the grace period, how long workers get to notice and close.
+const COURTESY: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shutdown {
+    Complete,
+    /// A handler or a callback is still running on a thread, which cannot be killed.
+    ThreadsLeft,
+}
+
+/// What one start of a scheduler made.
+pub struct Run {
+    pub services: Arc<Services>,
+    pub queues: Vec<Arc<Queue>>,
+}
+
+pub fn stop(
+    Run { services, queues }: &Run,
+    grace: Option<Duration>,
+    patience: &dyn Patience,
+) -> Result<Shutdown> {
+    let deadline = Time::after(grace);
+    let close = |closure| queues.iter().for_each(|queue| queue.close(closure));
+    // Read in this order, the sums are equal only if at some moment nothing was unfinished.
+    let is_drained = || {
+        let ended: u64 = queues.iter().map(|queue| queue.ended()).sum();
+        ended == queues.iter().map(|queue| queue.accepted()).sum::<u64>()
+    };
+    let have_left = || queues.iter().all(|queue| queue.remaining_workers().0 == 0);
+
+    let mut is_in_time = true;
+    for closure in [Closure::ToOutsiders, Closure::ToAll] {
+        close(closure);
+        is_in_time = is_in_time && poll(patience, deadline, is_drained)?;
+    }
+    if !is_in_time {
+        close(Closure::Abandoned);
+    }
+    queues.iter().for_each(|queue| queue.dismiss());
+    if !(is_in_time && poll(patience, deadline, have_left)?) {
+        // Again and again, for a thread that had taken a part and not yet begun it.
+        poll(patience, Time::now() + COURTESY, || {
+            close(Closure::Abandoned);
+            have_left()
+        })?;
+    }
+    poll(patience, Time::PAST, || {
+        queues.iter().for_each(|queue| queue.disband());
+        services.reactor.stop();
+        true
+    })?;
+    let for_callbacks = deadline.max(Time::now() + COURTESY);
+    let callbacks_are_over = poll(patience, for_callbacks, || services.callbacks.wind_down())?;
+    poll(patience, Time::PAST, || {
+        services.timers.stop();
+        true
+    })?;
+
+    let workers_are_gone = queues.iter().all(|queue| queue.remaining_workers() == (0, 0));
+    Ok(if workers_are_gone && callbacks_are_over {
+        Shutdown::Complete
+    } else {
+        Shutdown::ThreadsLeft
+    })
+}
+
+/// Polling keeps shutdown off the request path: no worker checks whether someone waits for it.
+fn poll(
+    patience: &dyn Patience,
+    deadline: Time,
+    is_done: impl Fn() -> bool + Sync,
+) -> Result<bool> {
+    let mut pause = Duration::from_micros(20);
+    patience.wait(deadline, &mut |until| {
+        while !is_done() {
+            if until.has_passed() {
+                return false;
+            }
+            thread::sleep(pause.min(until.since(Time::now())));
+            pause = (pause + pause / 4).min(Duration::from_millis(5));
+        }
+        true
+    })
+}

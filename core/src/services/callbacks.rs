@@ -1,0 +1,138 @@
+//! The pool that runs completion callbacks: one thread, and more while callbacks block.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::ptr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Timers;
+use crate::os::{self, Thread, Time};
+use crate::sync::{Event, Mutex};
+
+/// When no callback has begun for this long, the running ones are taken to be blocked.
+const BLOCKED: Duration = Duration::from_millis(10);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+const STACK: usize = 8 << 20;
+
+pub type Callback = Box<dyn FnOnce() + Send>;
+
+pub struct Callbacks {
+    pool: Mutex<Pool>,
+    work: Event,
+    timers: Arc<Timers>,
+}
+
+#[derive(Default)]
+struct Pool {
+    waiting: VecDeque<Callback>,
+    begun: u64,
+    threads: Vec<Thread>,
+    alive: usize,
+    busy: usize,
+    is_watched: bool,
+    stopping: bool,
+}
+
+thread_local! {
+    static MEMBER_OF: Cell<*const Callbacks> = const { Cell::new(ptr::null()) };
+}
+
+impl Callbacks {
+    pub fn new(timers: Arc<Timers>) -> Arc<Self> {
+        Arc::new(Self { pool: Mutex::default(), work: Event::default(), timers })
+    }
+
+    pub fn run(self: &Arc<Self>, callback: Callback) {
+        let mut pool = self.pool.lock();
+        pool.waiting.push_back(callback);
+        if pool.alive == 0 {
+            self.add_thread(&mut pool);
+        }
+        self.watch(&mut pool);
+        // A thread that is running callbacks will come to this one, which keeps them in order.
+        let must_wake = pool.busy == 0 && pool.waiting.len() == 1;
+        drop(pool);
+        if must_wake {
+            self.work.notify();
+        }
+    }
+
+    pub fn include_this_thread(&self) -> bool {
+        ptr::eq(MEMBER_OF.get(), self)
+    }
+
+    /// Lets the threads end once nothing is waiting. Returns true when all have, this one aside.
+    pub fn wind_down(&self) -> bool {
+        let mut pool = self.pool.lock();
+        pool.stopping = true;
+        self.work.notify();
+        let own = usize::from(self.include_this_thread());
+        if pool.alive > own || !pool.waiting.is_empty() {
+            return false;
+        }
+        let threads = std::mem::take(&mut pool.threads);
+        drop(pool);
+        let this_thread = std::thread::current().id();
+        for thread in threads.into_iter().filter(|thread| thread.thread().id() != this_thread) {
+            let _ = thread.join();
+        }
+        true
+    }
+
+    /// If the system has no thread to give, the watch tries again.
+    fn add_thread(self: &Arc<Self>, pool: &mut Pool) {
+        pool.threads.retain(|thread| !thread.is_finished());
+        let callbacks = self.clone();
+        if let Ok(thread) = os::spawn_thread("tymeac-callback", STACK, move || callbacks.serve()) {
+            pool.threads.push(thread);
+            pool.alive += 1;
+        }
+    }
+
+    /// While callbacks wait behind others, checks that they get their turn.
+    fn watch(self: &Arc<Self>, pool: &mut Pool) {
+        let unserved = pool.waiting.len() + pool.busy > pool.alive.min(1);
+        if pool.is_watched || pool.waiting.is_empty() || !unserved {
+            return;
+        }
+        pool.is_watched = true;
+        let (callbacks, begun) = (self.clone(), pool.begun);
+        self.timers.at(Time::now() + BLOCKED, move || {
+            let mut pool = callbacks.pool.lock();
+            pool.is_watched = false;
+            if pool.begun == begun && pool.busy == pool.alive && !pool.waiting.is_empty() {
+                callbacks.add_thread(&mut pool);
+            }
+            callbacks.work.notify();
+            callbacks.watch(&mut pool);
+        });
+    }
+
+    fn serve(&self) {
+        MEMBER_OF.set(self);
+        let mut pool = self.pool.lock();
+        let mut timed_out = false;
+        loop {
+            if let Some(callback) = pool.waiting.pop_front() {
+                pool.begun += 1;
+                pool.busy += 1;
+                drop(pool);
+                callback();
+                pool = self.pool.lock();
+                pool.busy -= 1;
+                timed_out = false;
+            } else if pool.stopping || timed_out {
+                pool.alive -= 1;
+                return;
+            } else {
+                drop(pool);
+                timed_out = !self.work.wait_until(Time::now() + IDLE_TIMEOUT, || {
+                    let pool = self.pool.lock();
+                    pool.stopping || !pool.waiting.is_empty()
+                });
+                pool = self.pool.lock();
+            }
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! The threads that a running scheduler keeps for itself. Each starts when first needed.
+
+mod alarm;
+mod callbacks;
+mod reactor;
+mod timers;
+
+use std::cell::Cell;
+use std::ptr;
+use std::sync::Arc;
+
+pub use alarm::Alarm;
+pub use callbacks::Callbacks;
+pub use reactor::{Reactor, Token};
+pub use timers::Timers;
+
+use crate::error::Error;
+use crate::os;
+
+/// The stack of a thread that runs no user code.
+const SMALL_STACK: usize = 256 << 10;
+
+/// Is told of each failure that has no caller to go to.
+pub type Reporter = Arc<dyn Fn(&Error) + Send + Sync>;
+
+/// What the queues of one run of a scheduler share.
+pub struct Services {
+    pub timers: Arc<Timers>,
+    pub reactor: Reactor,
+    pub callbacks: Arc<Callbacks>,
+    reporter: Reporter,
+    epoch: u32,
+}
+
+thread_local! {
+    /// The services of the scheduler whose handler this thread runs.
+    static EMPLOYER: Cell<*const Services> = const { Cell::new(ptr::null()) };
+}
+
+impl Services {
+    pub fn new(reporter: Reporter) -> Arc<Self> {
+        os::process::count_forks();
+        let timers = Arc::<Timers>::default();
+        Arc::new(Self {
+            callbacks: Callbacks::new(timers.clone()),
+            timers,
+            reactor: Reactor::default(),
+            reporter,
+            epoch: os::fork_epoch(),
+        })
+    }
+
+    /// In a forked copy of the host the threads are gone, and locks may be held for ever.
+    #[inline]
+    pub fn are_forked(&self) -> bool {
+        self.epoch != os::fork_epoch()
+    }
+
+    pub fn report(&self, error: Error) {
+        let reporter = self.reporter.clone();
+        self.callbacks.run(Box::new(move || reporter(&error)));
+    }
+
+    pub fn employ_this_thread(&self) {
+        EMPLOYER.set(self);
+    }
+
+    pub fn employs_this_thread(&self) -> bool {
+        ptr::eq(EMPLOYER.get(), self)
+    }
+
+    /// Whether this thread runs handlers or callbacks, which others are waiting for.
+    pub fn must_not_block_this_thread(&self) -> bool {
+        self.employs_this_thread() || self.callbacks.include_this_thread()
+    }
+}

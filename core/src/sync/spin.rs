@@ -1,0 +1,98 @@
+//! Deciding whether to spin before sleeping.
+//!
+//! Waking a sleeper on another core takes tens of microseconds; a peer that is still spinning
+//! answers in a tenth of one. So a thread spins while its waits are short and frequent, and goes
+//! straight to sleep once they are not.
+
+use std::cell::Cell;
+use std::hint::spin_loop;
+use std::thread::yield_now;
+use std::time::Duration;
+
+use crate::os::Time;
+
+/// Polls before the first yield: a couple of microseconds.
+const POLLS: u32 = 80;
+/// The longest spin. It outlasts a wake-up, so that two sleepy peers get back into step.
+const SPIN: Duration = Duration::from_micros(60);
+/// A wait that was shorter than this, sleep included, says that spinning would have paid.
+const SHORT_WAIT: Duration = Duration::from_micros(120);
+/// After a pause this long, the peer is taken to be asleep.
+const QUIET: Duration = Duration::from_millis(1);
+/// A yield this long gave the core to a stranger. On a busy machine sleepers are served sooner.
+const LOST_CORE: Duration = Duration::from_millis(1);
+
+/// One thread's memory of how its recent waits went.
+#[derive(Default)]
+pub struct Spinner {
+    /// Waits in a row in which polling alone failed, as it always does on a single core.
+    fruitless: Cell<u32>,
+    /// When the last short wait ended: `NEVER` if it was too short to time, `PAST` if it was long.
+    last_short_wait: Cell<Time>,
+    /// Yielding is off until then, and is off for this long after its next failure.
+    shy_until: Cell<Time>,
+    shyness: Cell<Duration>,
+}
+
+impl Spinner {
+    pub const fn new() -> Self {
+        Self {
+            fruitless: Cell::new(0),
+            last_short_wait: Cell::new(Time::PAST),
+            shy_until: Cell::new(Time::PAST),
+            shyness: Cell::new(Duration::ZERO),
+        }
+    }
+
+    /// Spins until `ready` and returns `None`, or gives up and returns what `sleep` does.
+    #[inline]
+    pub fn wait<R>(&self, mut ready: impl FnMut() -> bool, sleep: impl FnOnce() -> R) -> Option<R> {
+        if cfg!(loom) {
+            return (!ready()).then(sleep);
+        }
+        let fruitless = self.fruitless.get();
+        let polls = if fruitless < 4 || fruitless.is_multiple_of(16) { POLLS } else { 1 };
+        for _ in 0..polls {
+            if ready() {
+                self.fruitless.set(0);
+                self.last_short_wait.set(Time::NEVER);
+                return None;
+            }
+            spin_loop();
+        }
+        self.fruitless.set(fruitless.wrapping_add(1));
+
+        let began = Time::now();
+        let promising = began.since(self.last_short_wait.get()) < QUIET;
+        let found = promising && began >= self.shy_until.get() && self.yield_until(ready, began);
+        let slept = (!found).then(sleep);
+        let ended = Time::now();
+        self.last_short_wait.set(if ended.since(began) < SHORT_WAIT { ended } else { Time::PAST });
+        slept
+    }
+
+    fn yield_until(&self, mut ready: impl FnMut() -> bool, began: Time) -> bool {
+        let mut before = began;
+        loop {
+            yield_now();
+            let found = ready();
+            let now = Time::now();
+            if now.since(before) > LOST_CORE {
+                self.turn_shy(now);
+            }
+            if found || now.since(began) > SPIN {
+                return found;
+            }
+            before = now;
+        }
+    }
+
+    /// One lost core is chance; each that follows closely doubles the time without yields.
+    #[cold]
+    fn turn_shy(&self, now: Time) {
+        let again = now.since(self.shy_until.get()) < 10 * LOST_CORE;
+        let doubled = (2 * self.shyness.get()).clamp(2 * LOST_CORE, Duration::from_millis(500));
+        self.shyness.set(if again { doubled } else { Duration::ZERO });
+        self.shy_until.set(now + self.shyness.get());
+    }
+}

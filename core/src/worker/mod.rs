@@ -1,0 +1,69 @@
+//! Workers: the threads and processes that run a queue's handler.
+
+mod handler;
+mod process;
+mod source;
+mod thread;
+mod work;
+
+use std::sync::Arc;
+
+pub use handler::{Handler, Job, Session};
+pub use process::{Launcher, run_template};
+pub use source::{Part, Settings, Source, Worker};
+
+use crate::error::{Error, Result};
+use crate::os::Time;
+use crate::request::{Force, Request};
+
+/// Where a queue's handler runs.
+#[derive(Clone)]
+pub enum Isolation {
+    Thread(Arc<dyn Handler>),
+    Process(Launcher),
+}
+
+impl Isolation {
+    /// Whether its template is a copy of the host, which must then have no other thread.
+    pub(crate) fn forks_the_host(&self) -> bool {
+        matches!(self, Self::Process(Launcher::Fork(_)))
+    }
+
+    /// Starts no thread: that waits for the first [`Crew::review`] or [`Crew::notify`].
+    pub(crate) fn crew(&self, source: Arc<dyn Source>) -> Result<Arc<dyn Crew>> {
+        Ok(match self {
+            Self::Thread(handler) => thread::Threads::new(source, handler.clone()),
+            Self::Process(launcher) => process::Processes::new(source, launcher.clone())?,
+        })
+    }
+}
+
+/// The workers of one queue, as the queue sees them.
+pub trait Crew: Send + Sync {
+    /// A part has entered a wait list.
+    fn notify(&self);
+
+    /// The settings or the need for workers may have changed.
+    fn review(&self);
+
+    /// [`Home::stop`](crate::request::Home::stop) for a request that has been taken.
+    fn stop(&self, request: &Request, reason: &Error, force: Force) -> bool;
+
+    /// Ends every part that has been taken.
+    fn abandon(&self, reason: &Error);
+
+    /// Waits for the workers that have left, and kills the processes that have not.
+    fn disband(&self);
+
+    // The rest are as in `Home`. A thread starts what it takes and ends what it ran, unasked.
+
+    fn has_started(&self, _request: &Request) -> bool {
+        true
+    }
+
+    fn collect(&self) {}
+
+    fn sleep_nearby(&self, _request: &Request, _deadline: Time) {}
+
+    fn listen(&self, _request: &Request) {}
+}

@@ -1,0 +1,252 @@
+//! The host's side of a channel.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, fence};
+use std::time::Duration;
+
+use super::*;
+use crate::os::{self, Time, futex};
+use crate::request::{IdKey, Outcome, Request, Serial};
+use crate::worker::work::Limits;
+
+/// How long large payloads' memory is kept for reuse.
+const KEEP_MEMORY: Duration = Duration::from_secs(1);
+
+pub struct HostEnd {
+    control: Arc<Control>,
+    bulk: Bulk,
+    secret: u64,
+    /// The oldest message whose reply has not been collected.
+    head: u64,
+    /// The next message.
+    tail: u64,
+    ring_at: u64,
+    /// The worker may be waiting for something that the host has done since it last woke it.
+    owes_wake: bool,
+    /// When the spill and bulk areas may be given back; `NEVER` if they hold nothing.
+    pub release_at: Time,
+}
+
+pub struct Reply {
+    pub outcome: Outcome,
+    pub took: Option<Duration>,
+    pub is_last: bool,
+}
+
+/// The worker has overwritten its reply.
+pub struct Garbled;
+
+impl HostEnd {
+    pub fn new(id_key: IdKey, limits: Limits) -> io::Result<Self> {
+        let file = SharedFile::new(BULK_AT)?;
+        let control = Arc::new(Control::map(&file)?);
+        let [secret, _] = os::random_key();
+        let orders = &control.header().orders;
+        orders.secret.store(secret, Relaxed);
+        orders.id_key.iter().zip(id_key.0).for_each(|(word, key)| word.store(key, Relaxed));
+        orders.ring_at.store(NONE, Relaxed);
+        orders.wake_at.store(NONE, Relaxed);
+        let bulk = Bulk { file, mapping: None };
+        let (head, tail, ring_at, release_at) = (0, 0, NONE, Time::NEVER);
+        let end = Self { control, bulk, secret, head, tail, ring_at, owes_wake: false, release_at };
+        end.set_limits(limits);
+        Ok(end)
+    }
+
+    pub fn file(&self) -> BorrowedFd<'_> {
+        self.bulk.file.as_fd()
+    }
+
+    pub fn set_limits(&self, limits: Limits) {
+        let orders = &self.control.header().orders;
+        orders.recycle_after.store(limits.recycle_after, Relaxed);
+        orders.max_payload.store(limits.max_payload, Relaxed);
+    }
+
+    /// Whether a payload needs the bulk area, which is free only when the channel is empty.
+    pub fn is_bulky(payload: &Payload) -> bool {
+        payload.size() > SPILL
+    }
+
+    /// The caller keeps fewer than [`SLOTS`] messages out, and calls [`Self::wake`] afterwards.
+    #[inline]
+    pub fn offer(&mut self, serial: Serial, input: &Payload, is_timed: bool) -> io::Result<()> {
+        self.note_use(input.size());
+        self.bulk.write(&self.control, self.tail, input)?;
+        let slot = self.control.slot(self.tail);
+        slot.serial.store(serial.0, Relaxed);
+        slot.began.store(0, Relaxed);
+        slot.flags.store(if is_timed { TIMED } else { 0 }, Relaxed);
+        slot.is_cancelled.store(0, Relaxed);
+        slot.tag.store(tag(self.secret, self.tail, State::Offered), Release);
+        self.tail += 1;
+        self.owes_wake = true;
+        Ok(())
+    }
+
+    /// Tells the worker to close after the job that it is running, if any.
+    pub fn dismiss(&mut self) {
+        self.control.header().orders.dismissed.store(1, Release);
+        self.owes_wake = true;
+    }
+
+    #[inline]
+    pub fn wake(&mut self) {
+        if std::mem::take(&mut self.owes_wake) {
+            fence(SeqCst);
+            let asleep = &self.control.header().asleep;
+            if asleep.load(Relaxed) != 0 {
+                asleep.store(0, SeqCst);
+                futex::wake(asleep, futex::SHARED);
+            }
+        }
+    }
+
+    /// Takes back the newest message, unless the worker has claimed it.
+    pub fn revoke_newest(&mut self) -> bool {
+        let is_revoked = self.change(self.tail - 1, State::Offered, State::Revoked);
+        self.tail -= u64::from(is_revoked);
+        is_revoked
+    }
+
+    /// Makes the oldest job the worker's last, and unanswerable. False if it has been answered.
+    pub fn doom_oldest(&self) -> bool {
+        self.change(self.head, State::Claimed, State::Doomed) || !self.is_answered(self.head)
+    }
+
+    /// `place` counts from the oldest message, here and below.
+    pub fn is_claimed(&self, place: usize) -> bool {
+        !self.is(self.head + place as u64, State::Offered)
+    }
+
+    pub fn tell_cancelled(&self, place: usize) {
+        self.control.slot(self.head + place as u64).is_cancelled.store(1, Relaxed);
+    }
+
+    /// When the worker says that its oldest job began, if it says.
+    pub fn began(&self) -> Option<Time> {
+        Some(Time(self.control.slot(self.head).began.load(Relaxed))).filter(|at| *at != Time::PAST)
+    }
+
+    /// When the worker says that it fell asleep after its last job, if it says.
+    pub fn idle_since(&self) -> Option<Time> {
+        let header = self.control.header();
+        (header.asleep.load(Acquire) != 0).then(|| Time(header.idle_since.load(Relaxed)))
+    }
+
+    #[inline]
+    pub fn has_reply(&self) -> bool {
+        self.head < self.tail && self.is_answered(self.head)
+    }
+
+    /// Call it only if [`Self::has_reply`], and [`Self::wake`] afterwards.
+    #[inline]
+    pub fn collect(&mut self) -> Result<Reply, Garbled> {
+        let slot = self.control.slot(self.head);
+        let (len, flags) = (slot.len.load(Relaxed) as usize, slot.flags.load(Relaxed));
+        let took = Some(slot.took.load(Relaxed)).filter(|nanos| *nanos > 0);
+        let payload = match self.bulk.locate(&self.control, self.head, len) {
+            // SAFETY: `locate` vouches for `len` bytes.
+            Ok(start) => unsafe { Payload::copy_from(start, len) },
+            Err(cause) if cause.kind() == io::ErrorKind::Other => return Err(Garbled),
+            Err(cause) => Err(Error::exhausted("memory for the output", cause)),
+        };
+        let outcome = match payload {
+            Ok(failure) if flags & FAILED != 0 => {
+                Err(postcard::from_bytes::<Failure>(failure.bytes()).map_err(|_| Garbled)?.into())
+            }
+            other => other,
+        };
+        self.note_use(len);
+        self.head += 1;
+        self.control.header().collected.store(self.head, Release);
+        self.owes_wake |= len > SPILL;
+        let took = took.map(|nanos| Duration::from_nanos(nanos.into()));
+        Ok(Reply { outcome, took, is_last: flags & LAST != 0 })
+    }
+
+    /// Asks the worker to ring on one of the replies in `places`, or on none. Returns true if that
+    /// reply is here already, so that it may not ring.
+    #[inline]
+    pub fn ring_within(&mut self, places: Option<(usize, usize)>) -> bool {
+        let numbers =
+            places.map(|(first, last)| self.head + first as u64..=self.head + last as u64);
+        let numbers = numbers.unwrap_or(NONE..=NONE);
+        if numbers.contains(&self.ring_at) {
+            return false;
+        }
+        self.ring_at = *numbers.end();
+        self.control.header().orders.ring_at.store(self.ring_at, SeqCst);
+        self.ring_at != NONE && self.is_answered(self.ring_at)
+    }
+
+    /// Call it only while no message is out.
+    pub fn release_memory(&mut self) {
+        self.bulk.mapping = None;
+        self.bulk.file.release_from(SPILLS_AT);
+        self.release_at = Time::NEVER;
+    }
+
+    /// Asks the worker to wake a caller on its oldest message's reply.
+    pub fn perch(&self) -> Perch {
+        self.control.header().orders.wake_at.store(self.head, SeqCst);
+        let answered = tag(self.secret, self.head, State::Answered);
+        Perch { control: self.control.clone(), number: self.head, answered }
+    }
+
+    #[inline]
+    fn note_use(&mut self, len: usize) {
+        if len > INLINE {
+            self.release_at = Time::now() + KEEP_MEMORY;
+        }
+    }
+
+    #[inline]
+    fn is_answered(&self, number: u64) -> bool {
+        self.is(number, State::Answered)
+    }
+
+    #[inline]
+    fn is(&self, number: u64, state: State) -> bool {
+        self.control.slot(number).tag.load(SeqCst) == tag(self.secret, number, state)
+    }
+
+    fn change(&self, number: u64, from: State, to: State) -> bool {
+        let (from, to) = (tag(self.secret, number, from), tag(self.secret, number, to));
+        self.control.slot(number).tag.compare_exchange(from, to, SeqCst, SeqCst).is_ok()
+    }
+}
+
+/// Where a caller sleeps to be woken by the worker itself, which saves a relay through the
+/// reactor's thread.
+pub struct Perch {
+    control: Arc<Control>,
+    number: u64,
+    answered: u64,
+}
+
+impl Perch {
+    /// The word is the worker's to spoil, so the caller soon moves to a safer place.
+    const LONGEST: Duration = Duration::from_millis(100);
+
+    /// The caller must turn the pump afterwards: a worker that has woken it does not ring.
+    pub fn sleep(self, request: &Request, deadline: Time) {
+        let wakes = &self.control.header().wakes;
+        let before = wakes.load(SeqCst);
+        let is_perched = Arc::new(AtomicBool::new(true));
+        let (control, still_perched) = (Arc::downgrade(&self.control), is_perched.clone());
+        request.add_sink(Box::new(move |_| {
+            if let Some(control) = control.upgrade().filter(|_| still_perched.load(SeqCst)) {
+                control.header().wakes.fetch_add(1, SeqCst);
+                futex::wake(&control.header().wakes, futex::SHARED);
+            }
+        }));
+        if self.control.slot(self.number).tag.load(SeqCst) != self.answered {
+            futex::wait(wakes, before, deadline.min(Time::now() + Self::LONGEST), futex::SHARED);
+        }
+        is_perched.store(false, SeqCst);
+    }
+}

@@ -1,0 +1,166 @@
+//! The worker's side of a channel.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::fence;
+use std::time::Duration;
+use std::{io, slice};
+
+use super::*;
+use crate::os::{Doorbell, Time, futex};
+use crate::request::{IdKey, Outcome, Serial};
+use crate::worker::Job;
+use crate::worker::work::Limits;
+
+pub struct WorkerEnd {
+    control: Control,
+    bulk: Bulk,
+    doorbell: Doorbell,
+    secret: u64,
+    id_key: IdKey,
+    /// The message that is awaited, or being worked on.
+    number: u64,
+    /// The last reply is in the bulk area, which the next one might need.
+    holds_bulk: bool,
+    /// The host has been told of the last reply.
+    has_told: bool,
+    /// When it first slept since its last job.
+    idle_since: Option<Time>,
+}
+
+/// Why a worker cannot go on.
+pub enum Fault {
+    /// The host has ended the job, and is about to kill the worker.
+    Doomed,
+    Broken(io::Error),
+}
+
+impl WorkerEnd {
+    pub fn new(file: SharedFile, doorbell: Doorbell) -> io::Result<Self> {
+        let control = Control::map(&file)?;
+        let orders = &control.header().orders;
+        Ok(Self {
+            secret: orders.secret.load(Relaxed),
+            id_key: IdKey(orders.id_key.each_ref().map(|word| word.load(Relaxed))),
+            control,
+            bulk: Bulk { file, mapping: None },
+            doorbell,
+            number: 0,
+            holds_bulk: false,
+            has_told: true,
+            idle_since: None,
+        })
+    }
+
+    #[inline]
+    pub fn limits(&self) -> Limits {
+        let orders = &self.control.header().orders;
+        let recycle_after = orders.recycle_after.load(Relaxed);
+        Limits { recycle_after, max_payload: orders.max_payload.load(Relaxed) }
+    }
+
+    #[inline]
+    pub fn is_dismissed(&self) -> bool {
+        self.control.header().orders.dismissed.load(Acquire) != 0
+    }
+
+    #[inline]
+    pub fn has_offer(&self) -> bool {
+        let offered = tag(self.secret, self.number, State::Offered);
+        self.control.slot(self.number).tag.load(Relaxed) == offered
+            && (!self.holds_bulk || self.is_all_collected())
+    }
+
+    /// Claims the next message, if there is one. It must then be read and answered.
+    #[inline]
+    pub fn claim(&mut self) -> bool {
+        let is_claimed = self.has_offer() && self.change(State::Offered, State::Claimed).is_ok();
+        let slot = self.control.slot(self.number);
+        if is_claimed && slot.flags.load(Relaxed) & TIMED != 0 {
+            slot.began.store(Time::now().0, Relaxed);
+        }
+        is_claimed
+    }
+
+    /// Shows the claimed message as a job.
+    #[inline]
+    pub fn read<R>(&mut self, run: impl FnOnce(&Job<'_>) -> R) -> Result<R, Error> {
+        let slot = self.control.slot(self.number);
+        let len = slot.len.load(Relaxed) as usize;
+        let start = self.bulk.locate(&self.control, self.number, len);
+        let start = start.map_err(|cause| Error::exhausted("memory for the input", cause))?;
+        // SAFETY: `locate` vouches for `len` bytes, and the host leaves a claimed message alone.
+        let input = unsafe { slice::from_raw_parts(start, len) };
+        let is_cancelled = || slot.is_cancelled.load(Relaxed) != 0;
+        let id = (self.id_key, Serial(slot.serial.load(Relaxed)));
+        Ok(run(&Job::new(input, None, id, &is_cancelled)))
+    }
+
+    #[inline]
+    pub fn answer(&mut self, outcome: Outcome, took: Duration, is_last: bool) -> Result<(), Fault> {
+        let failure = outcome.and_then(|output| self.write(&output)).err();
+        if let Some(error) = &failure {
+            let failure = postcard::to_stdvec(&Failure::from(error)).unwrap_or_default();
+            self.write(&failure.into()).map_err(|error| Fault::Broken(io::Error::other(error)))?;
+        }
+        let slot = self.control.slot(self.number);
+        let flags = if failure.is_some() { FAILED } else { 0 } | if is_last { LAST } else { 0 };
+        slot.flags.store(flags, Relaxed);
+        slot.took.store(took.as_nanos().try_into().unwrap_or(u32::MAX), Relaxed);
+        self.change(State::Claimed, State::Answered).map_err(|found| {
+            if found == tag(self.secret, self.number, State::Doomed) {
+                return Fault::Doomed;
+            }
+            Fault::Broken(io::Error::other("the job overwrote the worker's channel"))
+        })?;
+
+        let header = self.control.header();
+        self.has_told = header.orders.wake_at.load(SeqCst) == self.number && {
+            header.wakes.fetch_add(1, SeqCst);
+            futex::wake(&header.wakes, futex::SHARED)
+        };
+        let must_ring = header.orders.ring_at.load(SeqCst) == self.number || is_last;
+        self.number += 1;
+        self.idle_since = None;
+        if must_ring { self.ring() } else { Ok(()) }
+    }
+
+    /// Sleeps until the host has something to say.
+    pub fn sleep(&mut self) -> Result<(), Fault> {
+        if !self.is_all_collected() {
+            self.ring()?;
+        }
+        let header = self.control.header();
+        header.idle_since.store(self.idle_since.get_or_insert_with(Time::now).0, Relaxed);
+        header.asleep.store(1, Release);
+        fence(SeqCst);
+        if !self.has_offer() && !self.is_dismissed() {
+            futex::wait(&header.asleep, 1, Time::NEVER, futex::SHARED);
+        }
+        header.asleep.store(0, Relaxed);
+        Ok(())
+    }
+
+    fn ring(&mut self) -> Result<(), Fault> {
+        if std::mem::replace(&mut self.has_told, true) || self.doorbell.ring() {
+            return Ok(());
+        }
+        Err(Fault::Broken(io::Error::other("the job closed a descriptor of the worker's")))
+    }
+
+    #[inline]
+    fn write(&mut self, payload: &Payload) -> Result<(), Error> {
+        self.holds_bulk = payload.size() > SPILL;
+        let written = self.bulk.write(&self.control, self.number, payload);
+        written.map_err(|cause| Error::exhausted("memory for the output", cause))
+    }
+
+    fn is_all_collected(&self) -> bool {
+        self.control.header().collected.load(Acquire) == self.number
+    }
+
+    #[inline]
+    fn change(&self, from: State, to: State) -> Result<u64, u64> {
+        let (from, to) = (tag(self.secret, self.number, from), tag(self.secret, self.number, to));
+        self.control.slot(self.number).tag.compare_exchange(from, to, SeqCst, Relaxed)
+    }
+}

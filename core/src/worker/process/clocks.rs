@@ -1,0 +1,129 @@
+//! The pump's clocks. One alarm serves them all, and none is read per job.
+
+use std::time::Duration;
+
+use super::pump::Pump;
+use super::seat::Stage;
+use crate::os::Time;
+
+/// While parts are sent ahead, the pump is turned at least this often, and those that wait behind
+/// a job that has outlasted a whole patrol are recalled.
+const PATROL: Duration = Duration::from_millis(2);
+/// Under a `run_timeout`, a worker that does not even claim its job gets at least this long.
+const MIN_TIME_TO_CLAIM: Duration = Duration::from_secs(1);
+/// How soon to look again at a worker that is between two states.
+const SOON: Duration = Duration::from_millis(100);
+
+impl Pump {
+    /// Call it after sending parts.
+    #[inline]
+    pub fn start_clocks(&mut self, any_ahead: bool) {
+        if any_ahead && self.patrol_at == Time::NEVER {
+            self.patrol_at = Time::now() + PATROL;
+            self.alarm.ring_by(self.patrol_at);
+        }
+        if self.settings.options.run_timeout.is_some() && !self.watches_run_time {
+            self.watches_run_time = true;
+            self.alarm.ring_by(Time::after(self.settings.options.run_timeout));
+        }
+    }
+
+    /// Acts on changed settings and on every deadline that has passed, and sets the alarm.
+    pub fn review(&mut self) {
+        self.settings = self.source.settings();
+        self.collect();
+        let now = Time::now();
+        if self.patrol_at <= now {
+            self.patrol(now);
+        }
+        self.watches_run_time = false;
+        let mut due = self.patrol_at;
+        for place in (0..self.seats.len()).rev() {
+            self.seats[place].channel.set_limits((&*self.settings).into());
+            due = due.min(self.check_stage(place, now));
+            due = due.min(self.check_run_time(place, now));
+            due = due.min(self.check_memory(place, now));
+        }
+        self.alarm.ring_by(due);
+        self.recruit();
+    }
+
+    fn patrol(&mut self, now: Time) {
+        self.patrol_at = Time::NEVER;
+        for seat in &mut self.seats {
+            if !std::mem::take(&mut seat.is_lively) && !seat.flights.is_empty() {
+                seat.relieve(&*self.source);
+            }
+            if seat.list_ahead().is_some() {
+                self.patrol_at = now + PATROL;
+            }
+        }
+    }
+
+    /// Opening, idling and closing. Like the other checks, it returns when to check again.
+    fn check_stage(&mut self, place: usize, now: Time) -> Time {
+        let seat = &self.seats[place];
+        if seat.deadline <= now {
+            self.kill(place, &self.settings.open_timeout_error());
+            return Time::NEVER;
+        }
+        if seat.stage != Stage::Open {
+            return seat.deadline;
+        }
+        let idle_since = seat.channel.idle_since().filter(|_| seat.is_free());
+        let expiry = idle_since.unwrap_or(now).min(now) + self.settings.options.idle_timeout;
+        let has_idled = idle_since.is_some() && expiry <= now;
+        if self.source.must_retire(&seat.worker, has_idled) {
+            self.dismiss(place);
+            return Time::NEVER;
+        }
+        // One that is needed for `min_workers` is looked at again when another has opened.
+        if has_idled {
+            Time::NEVER
+        } else if idle_since.is_some() {
+            expiry
+        } else {
+            expiry.max(now + SOON)
+        }
+    }
+
+    fn check_run_time(&mut self, place: usize, now: Time) -> Time {
+        let seat = &mut self.seats[place];
+        let Some(limit) = self.settings.options.run_timeout.filter(|_| !seat.flights.is_empty())
+        else {
+            return Time::NEVER;
+        };
+        // The worker's word is taken once, so it cannot put its deadline off.
+        let is_claimed = seat.channel.is_claimed(0);
+        let began = seat.channel.began().filter(|_| is_claimed).map_or(now, |at| at.min(now));
+        let seen = seat.seen.filter(|(was_claimed, _)| *was_claimed == is_claimed);
+        let (_, since) = *seat.seen.insert(seen.unwrap_or((is_claimed, began)));
+        let expiry = since + if is_claimed { limit } else { limit.max(MIN_TIME_TO_CLAIM) };
+        if expiry <= now {
+            let error = self.settings.run_timeout_error();
+            if is_claimed {
+                self.kill_job(place, &error);
+            } else {
+                seat.recall(&*self.source, 0);
+                if seat.flights.is_empty() {
+                    self.kill(place, &error);
+                }
+            }
+        }
+        self.watches_run_time = true;
+        // The next job may begin at any moment.
+        if self.seats[place].flights.is_empty() { now + limit } else { expiry.min(now + limit) }
+    }
+
+    fn check_memory(&mut self, place: usize, now: Time) -> Time {
+        let seat = &mut self.seats[place];
+        if seat.channel.release_at <= now {
+            if seat.is_free() {
+                seat.channel.release_memory();
+            } else {
+                seat.channel.release_at = now + SOON;
+            }
+        }
+        seat.channel.release_at
+    }
+}

@@ -1,0 +1,113 @@
+//! The host's hold on a template.
+
+use std::ffi::CString;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::nursery::Report;
+use super::template::{self, Briefing};
+use crate::error::Death;
+use crate::os::process::{self, Pid};
+use crate::os::{self, Doorbell, Received, Socket, Time};
+use crate::worker::{Handler, Settings};
+
+/// How long a template gets to kill its workers and exit.
+const LAST_RITES: Duration = Duration::from_secs(2);
+
+/// How to get a queue's template.
+#[derive(Clone)]
+pub enum Launcher {
+    /// Fork the host, once, when the scheduler starts.
+    Fork(Arc<dyn Handler>),
+    /// Run a program that calls [`run_template`](super::run_template), when a worker is needed.
+    Command { command: Vec<CString>, recipe: Arc<[u8]> },
+}
+
+impl Launcher {
+    /// The template of a `Fork`. The caller has checked that the host has no other thread.
+    pub(super) fn fork_now(
+        &self,
+        doorbell: &Doorbell,
+        settings: &Settings,
+    ) -> io::Result<Option<Link>> {
+        let Self::Fork(handler) = self else { return Ok(None) };
+        let (socket, theirs) = Socket::pair()?;
+        let doorbell = doorbell.as_fd().try_clone_to_owned()?.into();
+        process::flush_streams();
+        // SAFETY: there is no other thread.
+        match unsafe { process::fork() }? {
+            Some(pid) => Ok(Some(Link::new(socket, pid))),
+            None => template::run_in_copy_of_host(
+                theirs,
+                doorbell,
+                &settings.options.keep_fds,
+                &**handler,
+            ),
+        }
+    }
+
+    pub(super) fn launch(&self, doorbell: &Doorbell, settings: &Settings) -> io::Result<Link> {
+        let Self::Command { command, recipe } = self else {
+            return Err(io::Error::other(
+                "it has died, and a copy of the host can only be made by starting the scheduler",
+            ));
+        };
+        let (socket, theirs) = Socket::pair()?;
+        let briefing = Briefing {
+            command: command.clone(),
+            recipe: recipe.to_vec(),
+            socket: theirs.as_fd().as_raw_fd(),
+            doorbell: doorbell.as_fd().as_raw_fd(),
+            keep_fds: settings.options.keep_fds.clone(),
+        };
+        let file = os::file_of(&postcard::to_stdvec(&briefing).map_err(io::Error::other)?)?;
+        let (command, passed) = briefing.invocation(&file, None);
+        Ok(Link::new(socket, process::spawn(&command, &passed)?))
+    }
+}
+
+pub struct Link {
+    pub socket: Socket,
+    pid: Pid,
+    pub is_watched: bool,
+    /// It has forked a worker, so it is past loading and will notice a hang-up.
+    pub is_serving: bool,
+    /// Why it is about to end, if that is known.
+    pub cause_of_end: Option<String>,
+}
+
+impl Link {
+    fn new(socket: Socket, pid: Pid) -> Self {
+        Self { socket, pid, is_watched: false, is_serving: false, cause_of_end: None }
+    }
+
+    /// Call it only before the socket has ended: after that, the host may have reaped the pid.
+    pub fn kill(&self) {
+        process::kill(self.pid);
+    }
+
+    /// Reaps a template whose socket has ended.
+    pub fn reap(self) -> Option<Death> {
+        process::end(self.pid)
+    }
+
+    /// Ends the template, which first kills what is left of its workers.
+    pub fn close(mut self) {
+        self.socket.hang_up();
+        let deadline = Time::now() + LAST_RITES;
+        loop {
+            match self.socket.receive() {
+                Received::Message(report, _) => {
+                    self.is_serving |= matches!(report, Report::Forked { .. });
+                }
+                Received::Nothing if self.is_serving && !deadline.has_passed() => {
+                    os::wait_readable([self.socket.as_fd()], deadline);
+                }
+                Received::Nothing | Received::End => break,
+            }
+        }
+        self.reap();
+    }
+}

@@ -1,0 +1,144 @@
+//! Process workers. A template forks them, and each has a channel to the host, whose pump carries
+//! parts to them and replies back.
+
+mod channel;
+mod child;
+mod clocks;
+mod link;
+mod nursery;
+mod pump;
+mod seat;
+mod staffing;
+mod template;
+
+use std::io;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
+
+use arc_swap::ArcSwapOption;
+pub use link::Launcher;
+pub use template::run_template;
+
+use super::{Crew, Source};
+use crate::error::{Error, Result};
+use crate::os::{Doorbell, Time};
+use crate::request::{Force, Request};
+use crate::sync::Baton;
+use pump::Pump;
+
+pub struct Processes {
+    /// Whoever needs the pump turned does it, or has it done by the thread that is at it.
+    pump: Baton<Pump>,
+    calls: Arc<Calls>,
+}
+
+/// What calls for a turn of the pump, and can be reached without holding it.
+pub struct Calls {
+    /// Has the reactor's thread turn the pump. Workers ring it too. It closes with the crew, which
+    /// requests may keep alive for much longer.
+    doorbell: ArcSwapOption<Doorbell>,
+    /// Unfinished requests for which somebody waits without turning the pump.
+    listeners: AtomicUsize,
+}
+
+impl Calls {
+    fn doorbell(&self) -> io::Result<Arc<Doorbell>> {
+        self.doorbell.load_full().ok_or_else(|| io::Error::other("the scheduler has shut down"))
+    }
+
+    #[cold]
+    fn ring(&self) {
+        self.doorbell.load().as_ref().inspect(|doorbell| _ = doorbell.ring());
+    }
+}
+
+impl Processes {
+    pub fn new(source: Arc<dyn Source>, launcher: Launcher) -> Result<Arc<Self>> {
+        let exhausted = |cause| Error::exhausted("a template for the workers", cause);
+        let doorbell = Arc::new(Doorbell::new().map_err(exhausted)?);
+        let link = launcher.fork_now(&doorbell, &source.settings()).map_err(exhausted)?;
+        let calls = Arc::new(Calls { doorbell: Some(doorbell).into(), listeners: 0.into() });
+        Ok(Arc::new_cyclic(|this: &Weak<Self>| {
+            let pump = Pump::new(source, launcher, link, this.clone(), calls.clone());
+            Self { pump: Baton::new(pump), calls }
+        }))
+    }
+
+    /// Has the pump turned. Never blocks.
+    #[inline]
+    fn turn(&self) {
+        if !self.pump.ask(Pump::turn) {
+            self.calls.ring();
+        }
+    }
+
+    /// Waits for the pump, does something with it, and turns it.
+    fn with_pump<R>(&self, action: impl FnOnce(&mut Pump) -> R) -> R {
+        let (result, is_settled) = self.pump.take(action, Pump::turn);
+        if !is_settled {
+            self.calls.ring();
+        }
+        result
+    }
+
+    /// An action for a timer or the reactor, which must not keep the crew alive.
+    fn action(this: &Weak<Self>, action: fn(&Self)) -> impl Fn() + Send + Sync + use<> {
+        let this = this.clone();
+        move || this.upgrade().map_or((), |crew| action(&crew))
+    }
+}
+
+impl Crew for Processes {
+    #[inline]
+    fn notify(&self) {
+        self.turn();
+    }
+
+    fn review(&self) {
+        self.with_pump(Pump::review);
+    }
+
+    fn stop(&self, request: &Request, reason: &Error, force: Force) -> bool {
+        self.with_pump(|pump| pump.stop(request, reason, force))
+    }
+
+    fn abandon(&self, reason: &Error) {
+        self.with_pump(|pump| pump.abandon(reason));
+    }
+
+    fn disband(&self) {
+        if let Some(template) = self.with_pump(Pump::disband) {
+            template.close();
+        }
+        self.calls.doorbell.store(None);
+    }
+
+    fn has_started(&self, request: &Request) -> bool {
+        self.with_pump(|pump| {
+            let place = pump.find(request);
+            place.is_some_and(|(seat, flight)| pump.seats[seat].channel.is_claimed(flight))
+        })
+    }
+
+    fn collect(&self) {
+        self.turn();
+    }
+
+    fn sleep_nearby(&self, request: &Request, deadline: Time) {
+        let perch = self.with_pump(|pump| match pump.find(request)? {
+            (seat, 0) => Some(pump.seats[seat].channel.perch()),
+            _ => None,
+        });
+        if let Some(perch) = perch {
+            perch.sleep(request, deadline);
+            self.turn();
+        }
+    }
+
+    fn listen(&self, request: &Request) {
+        self.calls.listeners.fetch_add(1, SeqCst);
+        let calls = self.calls.clone();
+        request.add_sink(Box::new(move |_| _ = calls.listeners.fetch_sub(1, SeqCst)));
+        self.turn();
+    }
+}

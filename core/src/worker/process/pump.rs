@@ -1,0 +1,252 @@
+//! The pump: collects a queue's replies and sends its workers their next parts. It never blocks.
+//!
+//! While jobs are short, a worker is sent parts *ahead* of the one that it is running. They are
+//! recalled whenever that would otherwise show: when a part of a higher priority arrives, when one
+//! is cancelled, when another worker is free, and when too many later parts have passed them.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Weak};
+
+use super::channel::{Garbled, HostEnd, SLOTS};
+use super::link::Link;
+use super::seat::{Seat, Stage};
+use super::{Calls, Launcher, Processes};
+use crate::error::{Error, Status};
+use crate::os::Time;
+use crate::request::{Force, Request};
+use crate::services::{Alarm, Token};
+use crate::worker::{Crew, Settings, Source, Worker};
+
+/// Each worker may let this many later parts pass one that waits behind a job of its own.
+const MAX_PASSING: u64 = 2 * SLOTS as u64;
+
+pub struct Pump {
+    pub source: Arc<dyn Source>,
+    pub settings: Arc<Settings>,
+    pub seats: Vec<Seat>,
+    /// How many parts have been sent. It stands in for a clock.
+    sent: u64,
+    pub calls: Arc<Calls>,
+
+    // For `staffing`.
+    pub crew: Weak<Processes>,
+    pub launcher: Launcher,
+    pub link: Option<Link>,
+    pub token: Option<Token>,
+    /// Places for which the reactor's thread is yet to order a fork.
+    pub recruits: Vec<Arc<Worker>>,
+
+    // For `clocks`.
+    pub alarm: Alarm,
+    pub patrol_at: Time,
+    pub watches_run_time: bool,
+}
+
+impl Pump {
+    pub fn new(
+        source: Arc<dyn Source>,
+        launcher: Launcher,
+        link: Option<Link>,
+        crew: Weak<Processes>,
+        calls: Arc<Calls>,
+    ) -> Self {
+        Self {
+            settings: source.settings(),
+            alarm: Alarm::new(&source.services().timers, Processes::action(&crew, Crew::review)),
+            source,
+            seats: Vec::new(),
+            sent: 0,
+            calls,
+            crew,
+            launcher,
+            link,
+            token: None,
+            recruits: Vec::new(),
+            patrol_at: Time::NEVER,
+            watches_run_time: false,
+        }
+    }
+
+    pub fn turn(&mut self) {
+        for _ in 0..4 {
+            self.collect();
+            let has_backlog = self.refill();
+            if !self.arrange_next_turn(has_backlog) {
+                return;
+            }
+        }
+        self.calls.ring();
+    }
+
+    #[inline]
+    pub fn collect(&mut self) {
+        for seat in 0..self.seats.len() {
+            if self.seats[seat].channel.has_reply() {
+                self.collect_from(seat);
+            }
+        }
+    }
+
+    pub fn collect_from(&mut self, place: usize) {
+        while self.seats[place].stage != Stage::Killed && self.seats[place].channel.has_reply() {
+            let seat = &mut self.seats[place];
+            let reply = match seat.channel.collect() {
+                Ok(reply) => reply,
+                Err(Garbled) => {
+                    let error = Error::new(Status::WorkerCrash, "the worker overwrote its channel");
+                    return self.kill(place, &error);
+                }
+            };
+            (seat.replied_at, seat.is_lively) = (self.sent, true);
+            reply.took.inspect(|took| seat.adapt(*took));
+            if seat.stage == Stage::Opening {
+                self.opened(place, reply.outcome.err());
+                continue;
+            }
+            seat.land(&*self.source, reply.outcome);
+            if reply.is_last || seat.stage == Stage::Leaving {
+                self.dismiss(place);
+            }
+        }
+        self.alarm.ring_by(self.seats[place].channel.release_at);
+    }
+
+    /// Returns whether parts remain in the wait lists.
+    #[inline]
+    fn refill(&mut self) -> bool {
+        let mut next = self.source.first_waiting();
+        let mut ahead = self.seats.iter().filter_map(Seat::list_ahead).min();
+        if (next.is_some() || ahead.is_some()) && self.recall_misplaced(next) {
+            next = self.source.first_waiting();
+            ahead = self.seats.iter().filter_map(Seat::list_ahead).min();
+        }
+        let is_timed = self.settings.options.run_timeout.is_some();
+        let sent_before = self.sent;
+        while let Some(list) = next {
+            // While a part waits ahead, none of a lower priority may, or it could start first.
+            let may_go_ahead = ahead.is_none_or(|ahead| list <= ahead);
+            let with_room = self.seats.iter_mut().filter(|seat| seat.has_room());
+            let Some(seat) = with_room.min_by_key(|seat| seat.flights.len()) else { break };
+            if !seat.is_free() && !may_go_ahead {
+                break;
+            }
+            let Some(part) = self.source.take() else {
+                next = self.source.first_waiting();
+                break;
+            };
+            if !seat.is_free() && HostEnd::is_bulky(&part.input) {
+                self.source.give_back(part, true);
+                break;
+            }
+            if seat.is_free() {
+                seat.replied_at = self.sent;
+            }
+            seat.send(&*self.source, part, is_timed);
+            self.sent += 1;
+            seat.fed_at = self.sent;
+            self.alarm.ring_by(seat.channel.release_at);
+            ahead = ahead.into_iter().chain(seat.list_ahead()).min();
+            next = self.source.first_waiting();
+        }
+        self.seats.iter_mut().for_each(|seat| seat.channel.wake());
+        if self.sent != sent_before {
+            self.start_clocks(ahead.is_some());
+        }
+        if (next.is_some() || ahead.is_some()) && self.source.has_vacancy() {
+            self.recruit();
+        }
+        next.is_some()
+    }
+
+    /// Recalls the parts that should no longer be where they are, and says whether there were any.
+    /// `next` is the first wait list with an entry.
+    #[inline]
+    fn recall_misplaced(&mut self, next: Option<usize>) -> bool {
+        let free = self.seats.iter().filter(|seat| seat.is_free()).map(|seat| seat.fed_at).max();
+        let max_passing = MAX_PASSING * self.seats.len() as u64;
+        let mut any = false;
+        for seat in &mut self.seats {
+            let Some(newest) = seat.flights.back() else { continue };
+            let (list, flights) = (newest.serial.list(), seat.flights.len());
+            // A free worker takes over at once if it would otherwise run something less urgent.
+            // Else it lets a lively one be, until that one has lagged behind a whole batch.
+            let is_wanted = free.is_some_and(|fed_at| match next {
+                Some(next) => next > list,
+                None => seat.replied_at < fed_at,
+            });
+            if next.is_some_and(|next| next < list) {
+                let next = next.unwrap_or_default();
+                let keep = seat.flights.partition_point(|part| part.serial.list() <= next);
+                seat.recall(&*self.source, keep);
+            } else if flights > 1 && (is_wanted || self.sent - seat.replied_at > max_passing) {
+                seat.relieve(&*self.source);
+            }
+            any |= seat.flights.len() < flights;
+        }
+        any
+    }
+
+    /// Tells each worker when to ring. Returns true if the next turn is due already.
+    #[inline]
+    fn arrange_next_turn(&mut self, has_backlog: bool) -> bool {
+        let is_awaited = self.calls.listeners.load(SeqCst) > 0 || self.source.is_room_awaited();
+        let mut is_due = false;
+        for seat in self.seats.iter_mut().filter(|seat| seat.stage != Stage::Killed) {
+            let flights = seat.flights.len();
+            let places = match seat.stage {
+                Stage::Opening => Some((0, 0)),
+                _ if flights == 0 => None,
+                _ if is_awaited => Some((0, 0)),
+                _ => has_backlog.then_some((flights / 4, flights / 2)),
+            };
+            is_due |= seat.channel.ring_within(places);
+        }
+        is_due
+    }
+
+    /// The seat that has the request, and its place among that seat's flights.
+    pub fn find(&self, request: &Request) -> Option<(usize, usize)> {
+        self.seats.iter().enumerate().find_map(|(place, seat)| {
+            Some((place, seat.flights.iter().position(|part| part.request() == Some(request))?))
+        })
+    }
+
+    pub fn stop(&mut self, request: &Request, reason: &Error, force: Force) -> bool {
+        if let Some((seat, flight)) = self.find(request) {
+            self.seats[seat].recall(&*self.source, flight);
+        }
+        if self.source.withdraw(request, reason) {
+            return true;
+        }
+        // It has been claimed, so every flight before it has been answered.
+        self.collect();
+        let Some((seat, flight)) = self.find(request) else { return false };
+        match force {
+            Force::None => false,
+            Force::Tell => {
+                self.seats[seat].channel.tell_cancelled(flight);
+                request.interrupt().map(|ending| self.source.fail(Some(ending), reason)).is_some()
+            }
+            Force::Kill => self.kill_job(seat, reason),
+        }
+    }
+
+    /// Kills a worker for its oldest job, unless that job has just been answered.
+    pub fn kill_job(&mut self, seat: usize, reason: &Error) -> bool {
+        let is_doomed = self.seats[seat].channel.doom_oldest();
+        if is_doomed {
+            self.kill(seat, reason);
+        }
+        is_doomed
+    }
+
+    pub fn abandon(&mut self, reason: &Error) {
+        for seat in 0..self.seats.len() {
+            self.seats[seat].recall(&*self.source, 0);
+            self.collect_from(seat);
+            if !self.seats[seat].flights.is_empty() {
+                self.kill_job(seat, reason);
+            }
+        }
+    }
+}

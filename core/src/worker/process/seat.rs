@@ -1,0 +1,138 @@
+//! One worker process as the host sees it: its channel, and the parts that it has been sent.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::channel::{HostEnd, SLOTS};
+use crate::error::Error;
+use crate::os::Time;
+use crate::request::Outcome;
+use crate::worker::{Part, Source, Worker};
+
+/// A worker is sent about this much work at a time: enough to outlast a wake-up of the host.
+const WORK_AHEAD: Duration = Duration::from_micros(400);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    Opening,
+    Open,
+    /// Finishing its last job, then closing.
+    Leaving,
+    Killed,
+}
+
+pub struct Seat {
+    pub worker: Arc<Worker>,
+    pub channel: HostEnd,
+    pub stage: Stage,
+    /// Oldest first, as in the channel. The first is running or about to, and has given up its
+    /// room in the wait list. The others are *ahead*, and still count as waiting.
+    pub flights: VecDeque<Part>,
+    /// The most flights that it should have.
+    window: usize,
+    job_time: Duration,
+    /// The pump's count of parts sent, when this worker last replied and was last sent a part.
+    pub replied_at: u64,
+    pub fed_at: u64,
+    /// It has replied since the last patrol.
+    pub is_lively: bool,
+    /// When the host first saw the oldest flight unclaimed, or claimed.
+    pub seen: Option<(bool, Time)>,
+    /// For opening, or for closing.
+    pub deadline: Time,
+    /// Why it could not open.
+    pub failure: Option<Error>,
+}
+
+impl Seat {
+    pub fn new(worker: Arc<Worker>, channel: HostEnd, deadline: Time) -> Self {
+        Self {
+            worker,
+            channel,
+            stage: Stage::Opening,
+            flights: VecDeque::new(),
+            window: 1,
+            job_time: Duration::ZERO,
+            replied_at: 0,
+            fed_at: u64::MAX,
+            is_lively: false,
+            seen: None,
+            deadline,
+            failure: None,
+        }
+    }
+
+    #[inline]
+    pub fn is_free(&self) -> bool {
+        self.stage == Stage::Open && self.flights.is_empty()
+    }
+
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        self.stage == Stage::Open && self.flights.len() < self.window
+    }
+
+    /// The wait list of its newest flight, if that one is ahead.
+    #[inline]
+    pub fn list_ahead(&self) -> Option<usize> {
+        self.flights.back().filter(|_| self.flights.len() > 1).map(|part| part.serial.list())
+    }
+
+    #[inline]
+    pub fn send(&mut self, source: &dyn Source, part: Part, is_timed: bool) {
+        if let Err(cause) = self.channel.offer(part.serial, &part.input, is_timed) {
+            source.release_room(part.serial);
+            let error = Error::exhausted("memory for the input", cause);
+            return source.finish(&self.worker, part, Err(error));
+        }
+        self.flights.push_back(part);
+        if self.flights.len() == 1 {
+            self.promote(source);
+        }
+    }
+
+    /// Ends the oldest flight.
+    #[inline]
+    pub fn land(&mut self, source: &dyn Source, outcome: Outcome) {
+        if let Some(part) = self.flights.pop_front() {
+            self.promote(source);
+            source.finish(&self.worker, part, outcome);
+        }
+    }
+
+    #[inline]
+    fn promote(&mut self, source: &dyn Source) {
+        self.seen = None;
+        self.worker.is_busy.store(!self.flights.is_empty(), Relaxed);
+        if let Some(oldest) = self.flights.front() {
+            source.release_room(oldest.serial);
+        }
+    }
+
+    /// Gives back the flights from place `keep` on, as far as the worker has not claimed them.
+    pub fn recall(&mut self, source: &dyn Source, keep: usize) {
+        while self.flights.len() > keep && self.channel.revoke_newest() {
+            let part = self.flights.pop_back().expect("it has more than `keep`");
+            source.give_back(part, !self.flights.is_empty());
+        }
+        if self.flights.is_empty() {
+            self.promote(source);
+        }
+    }
+
+    /// The job is taking longer than its predecessors: nothing should wait behind it.
+    pub fn relieve(&mut self, source: &dyn Source) {
+        self.window = 1;
+        self.recall(source, 1);
+    }
+
+    /// The window shrinks at once and grows by doubling.
+    #[inline]
+    pub fn adapt(&mut self, took: Duration) {
+        self.job_time = (3 * self.job_time + took) / 4;
+        let fitting = WORK_AHEAD.as_nanos() as usize / (self.job_time.as_nanos() as usize).max(1);
+        self.window = fitting.min(2 * self.window).clamp(1, SLOTS);
+    }
+}

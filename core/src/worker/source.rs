@@ -1,0 +1,130 @@
+//! A worker's way up to its queue.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+use crossbeam_utils::CachePadded;
+
+use crate::error::{Error, Status};
+use crate::options::QueueOptions;
+use crate::request::{Ending, IdKey, Outcome, Payload, Request, Serial, Taken};
+use crate::services::Services;
+
+/// The options in force for a queue.
+pub struct Settings {
+    pub options: QueueOptions,
+    pub max_payload: u64,
+}
+
+impl Settings {
+    pub(super) fn run_timeout_error(&self) -> Error {
+        let limit = humantime::format_duration(self.options.run_timeout.unwrap_or_default());
+        Error::new(
+            Status::RunTimeout,
+            format_args!("the job ran for longer than run_timeout ({limit})"),
+        )
+    }
+
+    pub(super) fn open_timeout_error(&self) -> Error {
+        let limit = humantime::format_duration(self.options.open_timeout.unwrap_or_default());
+        Error::new(Status::Startup, format_args!("opening took longer than open_timeout ({limit})"))
+    }
+}
+
+/// A part that has been taken from its wait list.
+pub struct Part {
+    pub serial: Serial,
+    pub input: Payload,
+    /// `None` for a post that travels by value, with no record.
+    pub taken: Option<Taken>,
+}
+
+impl Part {
+    pub fn request(&self) -> Option<&Request> {
+        self.taken.as_ref().map(Taken::request)
+    }
+}
+
+/// How many parts have ended. It has one writer at a time.
+#[derive(Default)]
+pub struct Tally {
+    completed: AtomicU64,
+    failed: AtomicU64,
+}
+
+impl Tally {
+    #[inline]
+    pub fn count(&self, succeeded: bool) {
+        let counter = if succeeded { &self.completed } else { &self.failed };
+        counter.store(counter.load(Relaxed) + 1, Release);
+    }
+
+    /// Completed and failed.
+    pub fn read(&self) -> (u64, u64) {
+        (self.completed.load(Acquire), self.failed.load(Acquire))
+    }
+}
+
+/// What a worker shows of itself. Each has cache lines of its own, since it writes them per job.
+pub struct Worker {
+    pub id: u64,
+    /// 0 until it is known.
+    pub pid: AtomicU32,
+    pub is_busy: AtomicBool,
+    pub tally: CachePadded<Tally>,
+}
+
+/// Where workers take parts, end them, and report on themselves. The queue implements it once,
+/// for both isolations. It never calls back into the crew.
+pub trait Source: Send + Sync {
+    fn services(&self) -> &Arc<Services>;
+
+    fn id_key(&self) -> IdKey;
+
+    fn settings(&self) -> Arc<Settings>;
+
+    /// Changes with the settings, and when workers are to leave.
+    fn revision(&self) -> u64;
+
+    /// The first wait list that has an entry.
+    fn first_waiting(&self) -> Option<usize>;
+
+    /// The oldest part of the first wait list. It takes up room until [`Self::release_room`].
+    fn take(&self) -> Option<Part>;
+
+    fn release_room(&self, serial: Serial);
+
+    /// Whether a caller is waiting for room.
+    fn is_room_awaited(&self) -> bool;
+
+    /// Returns a part that has not started to its old place.
+    fn give_back(&self, part: Part, holds_room: bool);
+
+    /// Ends a request with `reason` if it is in a wait list, and says whether it was.
+    fn withdraw(&self, request: &Request, reason: &Error) -> bool;
+
+    /// Ends a part with what became of its job, unless it has ended already.
+    fn finish(&self, worker: &Worker, part: Part, outcome: Outcome);
+
+    /// Ends a part from outside its worker. `ending` is `None` for a post with no record.
+    fn fail(&self, ending: Option<Ending>, reason: &Error);
+
+    /// A cheap test of whether [`Self::recruit`] is worth calling.
+    fn has_vacancy(&self) -> bool;
+
+    /// A place for a new worker, if one is needed beside the `idle` ones. The crew owes a
+    /// [`Self::left`] for it.
+    fn recruit(&self, idle: usize) -> Option<Arc<Worker>>;
+
+    fn opened(&self, worker: &Worker);
+
+    /// Whether the worker is to retire: there are too many, or it `has_idled` and is not needed.
+    fn must_retire(&self, worker: &Worker, has_idled: bool) -> bool;
+
+    /// A thread has outstayed a limit and this is why, or it has come back.
+    fn set_stuck(&self, worker: &Worker, cause: Option<Error>);
+
+    /// Frees the worker's place. `failure` is why it could not open.
+    fn left(&self, worker: &Worker, failure: Option<Error>);
+}

@@ -1,0 +1,104 @@
+//! Thread workers. They take parts straight from the wait lists.
+
+mod desk;
+mod feed;
+mod idle;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
+
+use crossbeam_utils::CachePadded;
+
+use super::work::work;
+use super::{Crew, Handler, Source, Worker};
+use crate::error::Error;
+use crate::os::{self, Thread};
+use crate::request::{Force, Request};
+use crate::sync::Mutex;
+use desk::Desk;
+use feed::ThreadFeed;
+use idle::Idle;
+
+pub struct Threads {
+    this: Weak<Self>,
+    source: Arc<dyn Source>,
+    handler: Arc<dyn Handler>,
+    idle: CachePadded<Idle>,
+    /// A desk is gone once its worker has left; the thread then ends within moments.
+    threads: Mutex<Vec<(Thread, Weak<Desk>)>>,
+}
+
+impl Threads {
+    pub fn new(source: Arc<dyn Source>, handler: Arc<dyn Handler>) -> Arc<Self> {
+        let (idle, threads) = Default::default();
+        Arc::new_cyclic(|this| Self { this: this.clone(), source, handler, idle, threads })
+    }
+
+    #[cold]
+    fn hire(&self) {
+        while let Some(worker) = self.source.recruit(self.idle.count()) {
+            worker.pid.store(std::process::id(), Relaxed);
+            if let Err(cause) = self.spawn(worker.clone()) {
+                self.source.left(&worker, Some(Error::exhausted("a thread", cause)));
+            }
+        }
+    }
+
+    fn spawn(&self, worker: Arc<Worker>) -> std::io::Result<()> {
+        let crew = self.this.upgrade().expect("it is in use");
+        let desk = Desk::new(self.source.clone(), worker.clone());
+        let watched = Arc::downgrade(&desk);
+        let stack_size = self.source.settings().options.stack_size as usize;
+        // Held across the spawn, so that `disband` finds the thread however soon it leaves.
+        let mut threads = self.threads.lock();
+        threads.retain(|(thread, _)| !thread.is_finished());
+        let thread = os::spawn_thread("tymeac-worker", stack_size, move || {
+            crew.source.services().employ_this_thread();
+            let mut feed = ThreadFeed::new(&crew, desk);
+            work(&*crew.handler, &mut feed);
+            crew.source.left(&worker, feed.into_failure());
+            crew.notify_if_waiting();
+            crew.hire();
+        })?;
+        threads.push((thread, watched));
+        Ok(())
+    }
+
+    fn notify_if_waiting(&self) {
+        if self.source.first_waiting().is_some() {
+            self.notify();
+        }
+    }
+}
+
+impl Crew for Threads {
+    #[inline]
+    fn notify(&self) {
+        if !self.idle.ensure_searcher() && self.source.has_vacancy() {
+            self.hire();
+        }
+    }
+
+    fn review(&self) {
+        self.idle.wake_all();
+        self.hire();
+    }
+
+    fn stop(&self, request: &Request, reason: &Error, force: Force) -> bool {
+        let ending = if force == Force::None { None } else { request.interrupt() };
+        ending.map(|ending| self.source.fail(Some(ending), reason)).is_some()
+    }
+
+    fn abandon(&self, reason: &Error) {
+        let desks: Vec<_> = self.threads.lock().iter().flat_map(|(_, it)| it.upgrade()).collect();
+        desks.iter().for_each(|desk| desk.abandon(reason));
+    }
+
+    fn disband(&self) {
+        let has_left = |(_, desk): &mut (Thread, Weak<Desk>)| desk.strong_count() == 0;
+        let left: Vec<_> = self.threads.lock().extract_if(.., has_left).collect();
+        for (thread, _) in left {
+            let _ = thread.join();
+        }
+    }
+}
