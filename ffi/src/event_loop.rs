@@ -1,0 +1,107 @@
+//! Delivering tagged requests to an event loop.
+
+use std::ffi::{c_int, c_void};
+use std::ptr;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use tymeac_core::{Mailbox, Request, Result, fork_epoch};
+
+use crate::arguments::{UserData, reference};
+use crate::request::{borrow, tymeac_request};
+use crate::scheduler::tymeac_scheduler;
+use crate::status::value_of;
+
+/// A scheduler's mailbox. It is made when first needed, and anew in a forked copy of the host,
+/// which must not ring the original's descriptor.
+#[derive(Default)]
+pub(crate) struct Inbox(Mutex<Option<(u32, Arc<Mailbox<Request>>)>>);
+
+/// Attached to a tagged request.
+struct Tagged {
+    tag: UserData,
+    mailbox: Weak<Mailbox<Request>>,
+    epoch: u32,
+    delivery: Mutex<Delivery>,
+}
+
+enum Delivery {
+    Expected,
+    Made { receipt: u64 },
+    Unwanted,
+}
+
+impl Inbox {
+    pub fn mailbox(&self) -> Result<Arc<Mailbox<Request>>> {
+        let mut current = self.0.lock();
+        match &*current {
+            Some((epoch, mailbox)) if *epoch == fork_epoch() => Ok(mailbox.clone()),
+            _ => Ok(current.insert((fork_epoch(), Arc::new(Mailbox::new()?))).1.clone()),
+        }
+    }
+
+    pub fn close(&self) {
+        self.0.lock().take();
+    }
+
+    pub fn expect(mailbox: &Arc<Mailbox<Request>>, request: &Request, tag: UserData) -> Result<()> {
+        let (mailbox, delivery) = (Arc::downgrade(mailbox), Mutex::new(Delivery::Expected));
+        request.attach(Tagged { tag, mailbox, epoch: fork_epoch(), delivery });
+        request.when_ended(|request| {
+            let Some(tagged) = request.attachment::<Tagged>() else { return };
+            let mut delivery = tagged.delivery.lock();
+            if let (Delivery::Expected, Some(mailbox)) = (&*delivery, tagged.mailbox.upgrade()) {
+                *delivery = Delivery::Made { receipt: mailbox.deliver(request.clone()) };
+            }
+        })
+    }
+
+    /// Keeps a request that is being freed from coming out of `tymeac_next`.
+    #[inline]
+    pub fn forget(request: &Request) {
+        let Some(tagged) = request.attachment::<Tagged>() else { return };
+        if tagged.epoch == fork_epoch() {
+            let before = std::mem::replace(&mut *tagged.delivery.lock(), Delivery::Unwanted);
+            if let (Delivery::Made { receipt }, Some(mailbox)) = (before, tagged.mailbox.upgrade())
+            {
+                mailbox.retract(receipt);
+            }
+        }
+    }
+}
+
+/// A descriptor for poll or epoll, readable while tymeac_next has a request. Returns -1 on failure.
+///
+/// Ownership: the scheduler's; valid until tymeac_free. Do not read or close it.
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_fd(scheduler: *mut tymeac_scheduler) -> c_int {
+    // SAFETY: the header's rule for pointers.
+    value_of(-1, || Ok(unsafe { reference(scheduler, "scheduler") }?.inbox.mailbox()?.fd()))
+}
+
+/// The next request that was submitted with a tag and has ended, or NULL. Each comes out once, in
+/// the order of their ends, unless it has been freed first. Never blocks.
+///
+/// Ownership: it is the handle that tymeac_submit gave, and is to be freed once.
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_next(scheduler: *mut tymeac_scheduler) -> *mut tymeac_request {
+    value_of(ptr::null_mut(), || {
+        // SAFETY: the header's rule for pointers.
+        let next = unsafe { reference(scheduler, "scheduler") }?.inbox.mailbox()?.next();
+        Ok(next.map_or(ptr::null_mut(), |request| request.as_raw().cast()))
+    })
+}
+
+/// The tag with which a request was submitted, or NULL.
+///
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_tag(request: *const tymeac_request) -> *mut c_void {
+    value_of(ptr::null_mut(), || {
+        // SAFETY: the header's rule for pointers.
+        let request = unsafe { borrow(request) }?;
+        Ok(request.attachment::<Tagged>().map_or(ptr::null_mut(), |tagged| tagged.tag.get()))
+    })
+}

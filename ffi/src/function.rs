@@ -1,0 +1,176 @@
+//! Making requests.
+
+use std::ffi::{c_int, c_void};
+use std::ptr;
+use std::sync::Arc;
+
+use tymeac_core::{
+    CallOptions, Error, Function, Payload, Request, Result, Status, Time, Uninterrupted,
+};
+
+use crate::arguments::{self, UserData, limit, reference};
+use crate::event_loop::Inbox;
+use crate::request::{tymeac_request, wait};
+use crate::status::{status_of, tymeac_status};
+
+/// What callers name: a queue, or a function that stands for one.
+pub struct tymeac_function {
+    pub(crate) core: Arc<Function>,
+    pub(crate) inbox: Arc<Inbox>,
+}
+
+/// What one request does differently from its function. Start from TYMEAC_CALL_OPTIONS_INIT.
+#[repr(C)]
+pub struct tymeac_call_options {
+    /// Set by TYMEAC_CALL_OPTIONS_INIT, so that the struct can grow.
+    pub size: usize,
+    /// The wait list to try first, from 1, which is served first. 0: the function's.
+    pub priority: c_int,
+    /// The caller's patience, from the call to the outcome. 0: the function's. -1: no limit.
+    pub timeout_ms: i64,
+    /// For tymeac_submit: if not NULL, the request is delivered to tymeac_next when it ends.
+    pub tag: *mut c_void,
+}
+
+/// The arguments that all three verbs share.
+struct Call<'a> {
+    function: &'a tymeac_function,
+    input: Payload,
+    options: CallOptions,
+    tag: *mut c_void,
+}
+
+impl Call<'_> {
+    /// Inputs up to this size are copied before their size is checked.
+    const SMALL: usize = 4096;
+
+    /// # Safety
+    /// The header's rule for pointers.
+    #[inline(always)]
+    unsafe fn read(
+        function: *const tymeac_function,
+        input: *const c_void,
+        len: usize,
+        options: *const tymeac_call_options,
+    ) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        let (function, input, (options, tag)) = unsafe {
+            let input = arguments::slice(input.cast::<u8>(), len, "input")?;
+            (reference(function, "function")?, input, Self::read_options(options)?)
+        };
+        if len > Self::SMALL {
+            function.core.check_size(len)?;
+        }
+        Ok(Self { function, input: Payload::copy_of(input)?, options, tag })
+    }
+
+    /// # Safety
+    /// `given` must be null, or valid for as many bytes as its first field says.
+    #[inline(always)]
+    unsafe fn read_options(
+        given: *const tymeac_call_options,
+    ) -> Result<(CallOptions, *mut c_void)> {
+        if given.is_null() {
+            return Ok((CallOptions::default(), ptr::null_mut()));
+        }
+        // SAFETY: every version of the struct starts with its size.
+        if unsafe { (*given).size } != size_of::<tymeac_call_options>() {
+            return Err(Error::invalid(
+                "the options did not start from this version's TYMEAC_CALL_OPTIONS_INIT",
+            ));
+        }
+        // SAFETY: the caller's promise, and the size is ours.
+        let &tymeac_call_options { priority, timeout_ms, tag, .. } = unsafe { &*given };
+        let negative = |_| Error::invalid(format_args!("priority is {priority}; 1 is the highest"));
+        let priority = Some(usize::try_from(priority).map_err(negative)?).filter(|it| *it > 0);
+        let timeout = (timeout_ms != 0).then(|| limit(timeout_ms, "timeout_ms")).transpose()?;
+        Ok((CallOptions { priority, timeout }, tag))
+    }
+
+    #[inline(always)]
+    fn submit(self) -> Result<Request> {
+        self.function.core.submit(self.input, self.options, &Uninterrupted)
+    }
+}
+
+/// Makes a request and waits for it. Returns the outcome, or the reason why it was refused.
+///
+/// `options` may be NULL, and so may `out` if only the status matters.
+///
+/// Ownership: the input is copied. `*out` is NULL after a refusal; otherwise the caller frees it
+/// with tymeac_request_free, whatever the outcome.
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_call(
+    function: *const tymeac_function,
+    input: *const c_void,
+    len: usize,
+    options: *const tymeac_call_options,
+    out: *mut *mut tymeac_request,
+) -> tymeac_status {
+    // SAFETY: the header's rule for pointers.
+    status_of(|| unsafe {
+        if !out.is_null() {
+            *out = ptr::null_mut();
+        }
+        let request = Call::read(function, input, len, options)?.submit()?;
+        let status = wait(&request, Time::NEVER);
+        if !out.is_null() {
+            *out = request.into_raw().cast();
+        }
+        status
+    })
+}
+
+/// Makes a request and returns without waiting for it: TYMEAC_OK, or the reason why it was
+/// refused. It blocks only for room, and only if when_full is "wait". `options` may be NULL.
+///
+/// Ownership: the input is copied. `*out` is NULL after a refusal; otherwise the caller frees it
+/// with tymeac_request_free.
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_submit(
+    function: *const tymeac_function,
+    input: *const c_void,
+    len: usize,
+    options: *const tymeac_call_options,
+    out: *mut *mut tymeac_request,
+) -> tymeac_status {
+    // SAFETY: the header's rule for pointers.
+    status_of(|| unsafe {
+        if out.is_null() {
+            return Err(Error::invalid("out is NULL; tymeac_post needs no request"));
+        }
+        *out = ptr::null_mut();
+        let call = Call::read(function, input, len, options)?;
+        let tag = UserData::new(call.tag);
+        let mailbox = (!call.tag.is_null()).then(|| call.function.inbox.mailbox()).transpose()?;
+        let request = call.submit()?;
+        // An event loop on another thread may free the request as soon as it is delivered.
+        let tagged = mailbox.map(|mailbox| (mailbox, request.clone()));
+        *out = request.into_raw().cast();
+        if let Some((mailbox, request)) = tagged {
+            Inbox::expect(&mailbox, &request, tag)?;
+        }
+        Ok(Status::Ok)
+    })
+}
+
+/// Like tymeac_submit, for work whose outcome nobody reads. A failure is counted, and written to
+/// standard error.
+///
+/// Ownership: the input is copied.
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_post(
+    function: *const tymeac_function,
+    input: *const c_void,
+    len: usize,
+    options: *const tymeac_call_options,
+) -> tymeac_status {
+    status_of(|| {
+        // SAFETY: the header's rule for pointers.
+        let call = unsafe { Call::read(function, input, len, options) }?;
+        call.function.core.post(call.input, call.options, &Uninterrupted).map(|()| Status::Ok)
+    })
+}

@@ -1,0 +1,22 @@
+//! Tymeac's C interface: argument checks and one panic guard over the core.
+//!
+//! `include/tymeac.h` is generated from this crate by `make generate`, so the documentation of
+//! each exported item is written for C programmers. That includes what they must uphold, which is
+//! why there are no Rust `# Safety` sections.
+
+#![allow(non_camel_case_types, clippy::missing_safety_doc)]
+
+// In the order of the header.
+mod scheduler;
+
+mod function;
+
+mod request;
+
+mod event_loop;
+
+mod handler;
+
+mod status;
+
+mod arguments;

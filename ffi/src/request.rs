@@ -1,0 +1,220 @@
+//! Waiting for a request, reading it, and letting it go.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::mem::ManuallyDrop;
+use std::ptr::{self, NonNull};
+
+use tymeac_core::{Death, Error, Id, Request, Result, Status, Time};
+
+use crate::arguments::{UserData, limit, null};
+use crate::event_loop::Inbox;
+use crate::status::{status_of, tymeac_status, value_of};
+
+/// One use of a function. It may outlive its scheduler.
+pub struct tymeac_request {
+    _record: (),
+}
+
+/// Bytes that belong to a request or a job. `data` is never NULL, has no particular alignment and
+/// no terminator.
+#[repr(C)]
+pub struct tymeac_bytes {
+    pub data: *const u8,
+    pub len: usize,
+}
+
+impl From<&[u8]> for tymeac_bytes {
+    fn from(bytes: &[u8]) -> Self {
+        let data = if bytes.is_empty() { c"".as_ptr().cast() } else { bytes.as_ptr() };
+        Self { data, len: bytes.len() }
+    }
+}
+
+/// An id: 32 hexadecimal digits that nobody can guess, as a string. Empty after a failure.
+#[repr(C)]
+pub struct tymeac_id {
+    pub text: [c_char; 33],
+}
+
+impl tymeac_id {
+    pub(crate) const EMPTY: Self = Self { text: [0; 33] };
+}
+
+impl From<Id> for tymeac_id {
+    fn from(id: Id) -> Self {
+        let mut text = Self::EMPTY.text;
+        text.iter_mut().zip(id.to_string().bytes()).for_each(|(to, digit)| *to = digit as c_char);
+        Self { text }
+    }
+}
+
+/// Is told that a request has ended. It may block, make requests and free this one.
+pub type tymeac_callback =
+    Option<unsafe extern "C" fn(request: *mut tymeac_request, user_data: *mut c_void)>;
+
+/// # Safety
+/// `request` must be null, or a request that is not freed while the result is in use.
+#[inline]
+pub(crate) unsafe fn borrow(request: *const tymeac_request) -> Result<ManuallyDrop<Request>> {
+    let raw = NonNull::new(request.cast_mut().cast()).ok_or_else(|| null("request"))?;
+    // SAFETY: the caller's promise; the reference is not dropped.
+    Ok(ManuallyDrop::new(unsafe { Request::from_raw(raw) }))
+}
+
+#[inline]
+pub(crate) fn wait(request: &Request, deadline: Time) -> Result<Status> {
+    match request.wait(deadline)? {
+        None => Ok(Status::Pending),
+        Some(Ok(_)) => Ok(Status::Ok),
+        Some(Err(error)) => Err(error.clone()),
+    }
+}
+
+/// Reads something from a request's error, or returns `otherwise` if it has none.
+///
+/// # Safety
+/// As for [`borrow`].
+unsafe fn read_error<T: Copy>(
+    request: *const tymeac_request,
+    otherwise: T,
+    read: impl FnOnce(&Error) -> Option<T>,
+) -> T {
+    value_of(otherwise, || {
+        // SAFETY: the caller's promise.
+        let request = unsafe { borrow(request) }?;
+        Ok(request.poll()?.and_then(|outcome| read(outcome.as_ref().err()?)).unwrap_or(otherwise))
+    })
+}
+
+/// Waits until the request has ended and returns its outcome, or TYMEAC_PENDING after `timeout_ms`
+/// (0: do not wait; -1: no limit). Giving up here does nothing to the request.
+///
+/// Threads: any, and several at once.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_wait(
+    request: *mut tymeac_request,
+    timeout_ms: i64,
+) -> tymeac_status {
+    // SAFETY: the header's rule for pointers.
+    status_of(|| wait(&*unsafe { borrow(request) }?, Time::after(limit(timeout_ms, "timeout_ms")?)))
+}
+
+/// Has `callback` called once when the request ends: on a thread of the scheduler's callback pool,
+/// or on this one, before returning, if it has ended already. A request may have several.
+///
+/// Ownership: the request is valid during the callback even if it has been freed by then. The
+/// callback may free it if it has not.
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_on_done(
+    request: *mut tymeac_request,
+    callback: tymeac_callback,
+    user_data: *mut c_void,
+) -> tymeac_status {
+    status_of(|| {
+        // SAFETY: the header's rule for pointers. The clone lets the callback free the caller's.
+        let request = Request::clone(&*unsafe { borrow(request) }?);
+        let (callback, user_data) =
+            (callback.ok_or_else(|| null("callback"))?, UserData::new(user_data));
+        request.on_done(move |ended| {
+            // SAFETY: the host gave the callback for this use.
+            unsafe { callback(ended.as_raw().cast(), user_data.get()) };
+        })?;
+        Ok(Status::Ok)
+    })
+}
+
+/// Withdraws a request that is waiting, so that it never runs. With `force` it also ends one that
+/// is running: a worker process is killed, and a thread sees tymeac_job_cancelled.
+///
+/// Returns TYMEAC_OK if the request has ended with TYMEAC_CANCELLED, TYMEAC_PENDING if it is
+/// running and goes on, and TYMEAC_INVALID if it had ended in another way.
+///
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_cancel(request: *mut tymeac_request, force: bool) -> tymeac_status {
+    status_of(|| {
+        // SAFETY: the header's rule for pointers. The clone is for a callback that frees it.
+        let request = Request::clone(&*unsafe { borrow(request) }?);
+        match (request.cancel(force)?, request.outcome()) {
+            (true, _) => Ok(Status::Ok),
+            (false, None) => Ok(Status::Pending),
+            (false, Some(_)) => Err(Error::invalid("the request has ended already")),
+        }
+    })
+}
+
+/// What the handler replied. Empty unless the request has succeeded.
+///
+/// Ownership: the request's; valid until it is freed.
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_output(request: *const tymeac_request) -> tymeac_bytes {
+    value_of([][..].into(), || {
+        // SAFETY: the header's rule for pointers.
+        Ok(match unsafe { borrow(request) }?.poll()? {
+            Some(Ok(output)) => output.bytes().into(),
+            _ => [][..].into(),
+        })
+    })
+}
+
+/// Why the request failed, in words. NULL unless it has.
+///
+/// Ownership: the request's; valid until it is freed.
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_error(request: *const tymeac_request) -> *const c_char {
+    // SAFETY: the header's rule for pointers.
+    unsafe { read_error(request, ptr::null(), |error| Some(error.message().as_ptr())) }
+}
+
+/// What the handler or the open hook returned, if that is why the request failed. Otherwise 0.
+///
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_error_code(request: *const tymeac_request) -> c_int {
+    // SAFETY: the header's rule for pointers.
+    unsafe { read_error(request, 0, |error| Some(error.code())) }
+}
+
+/// The signal that killed the request's worker, if one did. Otherwise 0.
+///
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_error_signal(request: *const tymeac_request) -> c_int {
+    // SAFETY: the header's rule for pointers.
+    unsafe { read_error(request, 0, |error| error.death().and_then(Death::signal)) }
+}
+
+/// The status with which the request's worker exited, if it did. Otherwise -1.
+///
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_error_exit_code(request: *const tymeac_request) -> c_int {
+    // SAFETY: the header's rule for pointers.
+    unsafe { read_error(request, -1, |error| error.death().and_then(Death::exit_code)) }
+}
+
+/// The request's id, which its handler sees as tymeac_job_id.
+///
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_request_id(request: *const tymeac_request) -> tymeac_id {
+    // SAFETY: the header's rule for pointers.
+    value_of(tymeac_id::EMPTY, || Ok(unsafe { borrow(request) }?.id().into()))
+}
+
+/// Lets go of a request. It does not cancel it, and its callbacks are still called. Takes NULL.
+///
+/// Threads: any, once no other call on the request is under way.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_request_free(request: *mut tymeac_request) {
+    if !request.is_null() {
+        value_of((), || {
+            // SAFETY: the header's rule for pointers; the caller gives its reference up.
+            Inbox::forget(&ManuallyDrop::into_inner(unsafe { borrow(request) }?));
+            Ok(())
+        });
+    }
+}

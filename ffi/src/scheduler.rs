@@ -1,0 +1,243 @@
+//! Making, configuring, starting and stopping a scheduler.
+
+use std::collections::HashMap;
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::io::Write;
+use std::ptr;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tymeac_core::{Error, Isolation, Launcher, Scheduler, Shutdown, Status, Uninterrupted};
+
+use crate::arguments::{self, UserData, limit, optional_text, reference, text};
+use crate::event_loop::Inbox;
+use crate::function::tymeac_function;
+use crate::handler::{CHandler, tymeac_close_hook, tymeac_handler, tymeac_open_hook};
+use crate::status::{status_of, tymeac_status, value_of};
+
+/// Owns queues and functions.
+pub struct tymeac_scheduler {
+    core: Scheduler,
+    pub(crate) inbox: Arc<Inbox>,
+    handlers: Mutex<HashMap<String, Arc<CHandler>>>,
+    functions: Mutex<HashMap<String, Arc<tymeac_function>>>,
+}
+
+/// A plain integer on this side, since C may pass any value.
+pub type tymeac_isolation = c_int;
+pub(crate) const THREAD: tymeac_isolation = 1;
+pub(crate) const PROCESS: tymeac_isolation = 2;
+
+/// Makes a scheduler with no queues. It starts nothing before tymeac_start. `name` may be NULL.
+/// Returns NULL on failure.
+///
+/// Ownership: the name is copied. End the scheduler with tymeac_free.
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_new(name: *const c_char) -> *mut tymeac_scheduler {
+    value_of(ptr::null_mut(), || {
+        // SAFETY: the header's rule for pointers.
+        let name = unsafe { optional_text(name, "name") }?;
+        let report = |error: &Error| {
+            let line = format!("tymeac: a post failed: {}\n", error.to_printable());
+            let _ = std::io::stderr().write_all(line.as_bytes());
+        };
+        let (inbox, handlers, functions) = Default::default();
+        let core = Scheduler::new(name, report)?;
+        Ok(Box::into_raw(Box::new(tymeac_scheduler { core, inbox, handlers, functions })))
+    })
+}
+
+/// Adds a queue, and a function of the same name.
+///
+/// A TYMEAC_THREAD queue can be added at any time. The workers of a TYMEAC_PROCESS queue are
+/// copies of the program as it was in tymeac_start, so such a queue must be added before that.
+///
+/// Ownership: the name is copied. `user_data` must stay valid until a shutdown returns TYMEAC_OK.
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_add_queue(
+    scheduler: *mut tymeac_scheduler,
+    name: *const c_char,
+    isolation: tymeac_isolation,
+    handler: tymeac_handler,
+    user_data: *mut c_void,
+) -> tymeac_status {
+    status_of(|| {
+        // SAFETY: the header's rule for pointers.
+        let (scheduler, name) =
+            unsafe { (reference(scheduler, "scheduler")?, text(name, "name")?) };
+        let handler = Arc::new(CHandler::new(handler, UserData::new(user_data), isolation)?);
+        let isolation = match isolation {
+            THREAD => Isolation::Thread(handler.clone()),
+            PROCESS => Isolation::Process(Launcher::Fork(handler.clone())),
+            other => {
+                let expected = "TYMEAC_THREAD or TYMEAC_PROCESS";
+                return Err(Error::invalid(format_args!("isolation is {other}, not {expected}")));
+            }
+        };
+        scheduler.core.add_queue(name, isolation, &[])?;
+        scheduler.handlers.lock().insert(name.to_owned(), handler);
+        Ok(Status::Ok)
+    })
+}
+
+/// Gives a queue hooks that each of its workers runs before its first job and after its last.
+/// Either may be NULL. Call it before the queue has had a worker, and for a TYMEAC_PROCESS queue
+/// before tymeac_start.
+///
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_set_hooks(
+    scheduler: *mut tymeac_scheduler,
+    queue: *const c_char,
+    open: tymeac_open_hook,
+    close: tymeac_close_hook,
+) -> tymeac_status {
+    status_of(|| {
+        // SAFETY: the header's rule for pointers.
+        let (scheduler, queue) =
+            unsafe { (reference(scheduler, "scheduler")?, text(queue, "queue")?) };
+        scheduler.core.lookup(queue)?;
+        let handler = scheduler.handlers.lock().get(queue).cloned();
+        let not_a_queue = || Error::invalid(format_args!("{queue:?} is a function, not a queue"));
+        handler.ok_or_else(not_a_queue)?.set_hooks(open, close, scheduler.core.is_running())?;
+        Ok(Status::Ok)
+    })
+}
+
+/// Adds a function: another name for a queue, with its own priority, timeout and when_full.
+/// `count` must be 1.
+///
+/// Ownership: the names are copied.
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_add_function(
+    scheduler: *mut tymeac_scheduler,
+    name: *const c_char,
+    queues: *const *const c_char,
+    count: usize,
+) -> tymeac_status {
+    // SAFETY: the header's rule for pointers.
+    status_of(|| unsafe {
+        let queues = arguments::slice(queues, count, "queues")?.iter();
+        let queues: Vec<_> =
+            queues.map(|queue| text(*queue, "a queue")).collect::<Result<_, _>>()?;
+        reference(scheduler, "scheduler")?.core.add_function(text(name, "name")?, &queues, &[])?;
+        Ok(Status::Ok)
+    })
+}
+
+/// Sets an option of a queue or a function, or of the scheduler if `target` is NULL. The options
+/// are listed at the top of this file. Those set before tymeac_start are checked against each
+/// other there; later changes are checked and take effect at once.
+///
+/// Ownership: the strings are copied.
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_set(
+    scheduler: *mut tymeac_scheduler,
+    target: *const c_char,
+    option: *const c_char,
+    value: *const c_char,
+) -> tymeac_status {
+    // SAFETY: the header's rule for pointers.
+    status_of(|| unsafe {
+        let change = (text(option, "option")?, text(value, "value")?);
+        reference(scheduler, "scheduler")?.core.set(optional_text(target, "target")?, &[change])?;
+        Ok(Status::Ok)
+    })
+}
+
+/// Starts the scheduler: for the first time, after a shutdown, or in a forked copy of the program.
+/// It does nothing to one that is running.
+///
+/// With a TYMEAC_PROCESS queue it flushes every stdio stream and forks. The program must then have
+/// no other thread, those of another running scheduler included, or the call is TYMEAC_INVALID.
+///
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_start(scheduler: *mut tymeac_scheduler) -> tymeac_status {
+    // SAFETY: the header's rule for pointers.
+    status_of(|| unsafe { reference(scheduler, "scheduler") }?.core.start().map(|()| Status::Ok))
+}
+
+/// Finds a queue or a function by name, to make requests with. Returns NULL if there is none.
+///
+/// Ownership: the scheduler's; valid until tymeac_free.
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_lookup(
+    scheduler: *mut tymeac_scheduler,
+    name: *const c_char,
+) -> *const tymeac_function {
+    value_of(ptr::null(), || {
+        // SAFETY: the header's rule for pointers.
+        let (scheduler, name) =
+            unsafe { (reference(scheduler, "scheduler")?, text(name, "name")?) };
+        let (core, inbox) = (scheduler.core.lookup(name)?, scheduler.inbox.clone());
+        let mut functions = scheduler.functions.lock();
+        let function = functions.entry(name.to_owned());
+        Ok(Arc::as_ptr(function.or_insert_with(|| Arc::new(tymeac_function { core, inbox }))))
+    })
+}
+
+/// Describes the queues and their workers, as JSON. Returns NULL on failure.
+///
+/// Ownership: the caller's; release it with free().
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_stats(scheduler: *mut tymeac_scheduler) -> *mut c_char {
+    value_of(ptr::null_mut(), || {
+        // SAFETY: the header's rule for pointers.
+        let stats = unsafe { reference(scheduler, "scheduler") }?.core.stats()?;
+        let json = CString::new(stats.to_json()).map_err(Error::invalid)?;
+        // SAFETY: `json` is a string.
+        Ok(unsafe { libc::strdup(json.as_ptr()) })
+    })
+}
+
+/// Refuses new requests, other than its handlers' own; finishes those that it has accepted; runs
+/// the close hooks and the callbacks; and ends its threads and processes.
+///
+/// After `grace_ms` (-1: no limit) the remaining requests end with TYMEAC_SHUTDOWN and busy worker
+/// processes are killed. It never waits for a thread that is stuck past its run_timeout. If a
+/// thread is left in a handler or a callback it returns TYMEAC_PENDING: keep `user_data` valid, and
+/// call it again to learn whether the thread has ended.
+///
+/// Threads: any but those of the scheduler's own handlers, which get TYMEAC_DEADLOCK.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_shutdown(
+    scheduler: *mut tymeac_scheduler,
+    grace_ms: i64,
+) -> tymeac_status {
+    status_of(|| {
+        // SAFETY: the header's rule for pointers.
+        let scheduler = unsafe { reference(scheduler, "scheduler") }?;
+        Ok(match scheduler.core.shutdown(limit(grace_ms, "grace_ms")?, &Uninterrupted)? {
+            Shutdown::Complete => Status::Ok,
+            Shutdown::ThreadsLeft => Status::Pending,
+        })
+    })
+}
+
+/// Shuts the scheduler down with no limit, if it is running, and frees it with its functions and
+/// its descriptor. Its requests stay valid. Takes NULL.
+///
+/// Threads: no other call on the scheduler or its functions may be under way or follow, but for
+/// those that its handlers and callbacks make during the shutdown.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_free(scheduler: *mut tymeac_scheduler) {
+    value_of((), || {
+        // SAFETY: the header's rule for pointers.
+        let Some(running) = (unsafe { scheduler.as_ref() }) else { return Ok(()) };
+        match running.core.shutdown(None, &Uninterrupted) {
+            Err(error) if error.status() == Status::Deadlock => return Err(error),
+            // A stuck handler may come back and use its function handles.
+            Ok(Shutdown::ThreadsLeft) => running.inbox.close(),
+            // SAFETY: it came from `tymeac_new`, and nothing uses it any more.
+            _ => drop(unsafe { Box::from_raw(scheduler) }),
+        }
+        Ok(())
+    });
+}
