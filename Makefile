@@ -1,0 +1,92 @@
+# Needs Linux, Rust and Python 3.10 or later. Each target installs what else it needs.
+
+PREFIX ?= /usr/local
+PYTHON ?= python3
+CARGO_TARGET_DIR ?= target
+
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+RELEASE := $(CARGO_TARGET_DIR)/release
+# The demo, the tests and the benchmark use the product as installed here.
+STAGE := $(CURDIR)/build/prefix
+VENV := $(CURDIR)/build/venv
+GENERATE := cargo run --quiet --locked -p tymeac-ffi --example generate --
+C_SOURCES = $(shell find benches demo examples tests -name '*.[ch]' -o -name '*.[ch]pp')
+PEER_PACKAGES := g++ libtbb-dev libboost-dev libglib2.0-dev
+RUST_PEERS := --manifest-path benches/native_pools/rust/Cargo.toml
+
+.PHONY: library install stage demo bench test lint test-rust test-installed generate format clean
+.NOTPARALLEL:
+
+library:
+	cargo build --release --locked -p tymeac-ffi
+
+install: LIB = $(DESTDIR)$(abspath $(PREFIX))/lib
+install: FILL = sed -e 's|@PREFIX@|$(abspath $(PREFIX))|' -e 's|@VERSION@|$(VERSION)|'
+install: library
+	install -Dm644 -t "$(DESTDIR)$(abspath $(PREFIX))/include" include/*.h
+	install -Dm644 -t "$(LIB)" $(RELEASE)/libtymeac.a
+	install -m755 $(RELEASE)/libtymeac.so "$(LIB)/libtymeac.so.1"
+	ln -sf libtymeac.so.1 "$(LIB)/libtymeac.so"
+	install -Dm644 -t "$(LIB)/cmake/tymeac" packaging/tymeac-config.cmake
+	$(FILL) packaging/tymeac-config-version.cmake.in > "$(LIB)/cmake/tymeac/tymeac-config-version.cmake"
+	install -d "$(LIB)/pkgconfig"
+	$(FILL) packaging/tymeac.pc.in > "$(LIB)/pkgconfig/tymeac.pc"
+
+$(VENV)/ready: requirements-dev.txt
+	$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/need-packages python3-venv
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet -r $<
+	touch $@
+
+stage: $(VENV)/ready
+	scripts/need-packages gcc libc6-dev pkg-config
+	$(MAKE) --silent install PREFIX=$(STAGE)
+	PATH="$(VENV)/bin:$$PATH" pip install --quiet --no-build-isolation --no-deps --force-reinstall .
+
+# make demo JPEGS=FOLDER decodes your own files.
+demo: stage
+	scripts/need-packages libjpeg-dev
+	$(MAKE) --silent -C demo PREFIX=$(STAGE) PYTHON=$(VENV)/bin/python JPEGS="$(abspath $(JPEGS))"
+
+# make bench ARGS=--help lists the ways to pick rows.
+bench: stage
+	scripts/need-packages $(PEER_PACKAGES)
+	$(VENV)/bin/python benches/run.py --prefix $(STAGE) $(ARGS)
+
+test: lint test-rust test-installed
+
+lint: stage
+	scripts/need-packages clang-format
+	cargo fmt --all --check
+	cargo fmt $(RUST_PEERS) --check
+	PYO3_PYTHON=$(VENV)/bin/python cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo clippy --locked $(RUST_PEERS) --target-dir $(CARGO_TARGET_DIR)/peers -- -D warnings
+	clang-format --dry-run --Werror $(C_SOURCES)
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy bindings-python/python benches demo examples
+	$(GENERATE) header | diff -u include/tymeac.h -
+	$(GENERATE) reference | diff -u docs/reference.md -
+
+test-rust:
+	cargo test --locked -p tymeac-core
+	RUSTFLAGS="--cfg loom -D warnings" cargo test --locked -p tymeac-core --lib \
+		--target-dir $(CARGO_TARGET_DIR)/loom model
+
+test-installed: stage
+	scripts/need-packages cmake libjpeg-dev $(PEER_PACKAGES)
+	$(VENV)/bin/pytest
+	$(VENV)/bin/python benches/run.py --prefix $(STAGE) --quick
+
+generate:
+	$(GENERATE) header > include/tymeac.h
+	$(GENERATE) reference > docs/reference.md
+
+format: $(VENV)/ready
+	cargo fmt --all
+	cargo fmt $(RUST_PEERS)
+	clang-format -i $(C_SOURCES)
+	$(VENV)/bin/ruff format
+
+clean:
+	rm -rf build $(CARGO_TARGET_DIR)

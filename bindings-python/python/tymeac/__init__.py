@@ -1,0 +1,53 @@
+"""Hand work to code that may crash, hang or crawl, and stay up."""
+
+from concurrent.futures import CancelledError
+
+from ._errors import (
+    ConnectionLostError,
+    DeadlockError,
+    Error,
+    ForkedError,
+    HandlerError,
+    MemoryLimitError,
+    NotFoundError,
+    NoWorkerError,
+    OverloadedError,
+    RequestTimeoutError,
+    RunTimeoutError,
+    ShutdownError,
+    SkippedError,
+    StartupError,
+    TooLargeError,
+    WaitListFullError,
+    WorkerCrashError,
+)
+from ._function import Function
+from ._native import Job, job
+from ._request import Request
+from ._scheduler import Scheduler
+
+__all__ = [
+    "CancelledError",
+    "ConnectionLostError",
+    "DeadlockError",
+    "Error",
+    "ForkedError",
+    "Function",
+    "HandlerError",
+    "Job",
+    "MemoryLimitError",
+    "NoWorkerError",
+    "NotFoundError",
+    "OverloadedError",
+    "Request",
+    "RequestTimeoutError",
+    "RunTimeoutError",
+    "Scheduler",
+    "ShutdownError",
+    "SkippedError",
+    "StartupError",
+    "TooLargeError",
+    "WaitListFullError",
+    "WorkerCrashError",
+    "job",
+]

@@ -1,0 +1,88 @@
+"""`Function`: what callers make requests with. Its verbs are native."""
+
+from __future__ import annotations
+
+import functools
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, ParamSpec, TypedDict, TypeVar
+
+from ._native import FunctionBase
+from ._options import Duration, as_pairs
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from ._request import Request
+    from ._scheduler import Scheduler
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class RequestOptions(TypedDict, total=False):
+    priority: int
+    timeout: Duration | None
+
+
+class Function(FunctionBase[P, R]):
+    """A queue, or a function that stands for one. It takes its handler's own arguments."""
+
+    __module__ = "tymeac"
+
+    name: str
+    handler: Callable[P, R]
+    """The plain callable, which runs in the caller's own thread."""
+    _scheduler: Scheduler
+
+    def options(self, **options: Unpack[RequestOptions]) -> Function[P, R]:
+        """This function with another `priority` or `timeout` for the requests made through it."""
+        changed = Function(self, as_pairs(options))  # type: ignore[arg-type]
+        changed.__dict__ = self.__dict__
+        return changed
+
+    def map(self, *iterables: Iterable[Any]) -> Iterator[R]:
+        """Submits a request for each set of arguments now, and yields the results in order.
+
+        Those that have not started are cancelled if one raises or the iterator is closed.
+        """
+        submit: Callable[..., Request[R]] = self.submit
+        requests: deque[Request[R]] = deque()
+        try:
+            requests.extend(map(submit, *iterables))
+        except BaseException:
+            _cancel(requests)
+            raise
+        return _results(requests)
+
+    def __repr__(self) -> str:
+        return f"<tymeac.Function {self.name!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The handler is state, since it may well refer to this function.
+        return self._scheduler._stand_in_function, (self.name,), self.handler
+
+    def __setstate__(self, handler: Callable[P, R]) -> None:
+        self._stand_for(handler)
+
+    def _stand_for(self, handler: Callable[P, R]) -> None:
+        self.handler = handler
+        functools.update_wrapper(self, handler, updated=())
+
+    def _start(self) -> None:
+        self._scheduler._start_for_request()
+
+
+def _results(requests: deque[Request[R]]) -> Iterator[R]:
+    try:
+        while requests:
+            requests[0].wait()
+            yield requests.popleft().result()
+    finally:
+        _cancel(requests)
+
+
+def _cancel(requests: deque[Request[R]]) -> None:
+    # From the back, or the workers would take each next one as it reaches the front.
+    for request in reversed(requests):
+        request.cancel()

@@ -1,0 +1,94 @@
+"""`Request`: a `Future` whose state lives in the core."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Generator
+from concurrent.futures import Future, InvalidStateError, _base
+from typing import Any, NoReturn, TypeVar
+
+from ._errors import logger
+from ._native import RequestBase
+
+T = TypeVar("T")
+
+
+class _Mirror:
+    """The fields by which `concurrent.futures.wait` and `as_completed` follow a future."""
+
+    __slots__ = ("condition", "state", "waiters")
+
+    def __init__(self) -> None:
+        self.condition = threading.Condition()
+        self.state = _base.PENDING
+        self.waiters: list[_base._Waiter] = []
+
+
+class Request(RequestBase[T], Future[T]):
+    """One use of a function: a `concurrent.futures.Future` that can also be awaited."""
+
+    __module__ = "tymeac"
+
+    # `Future.__init__` would cost more than the rest of a request. Its fields are made on first use.
+    __init__ = object.__init__
+
+    def __await__(self) -> Generator[Any, None, T]:
+        from ._awaiting import until_ended  # asyncio is slow to import.
+
+        yield from until_ended(self)
+        return self.result()
+
+    def __repr__(self) -> str:
+        state = "finished" if self.done() else "running" if self.running() else "waiting"
+        return f"<tymeac.Request {self.id} {'cancelled' if self.cancelled() else state}>"
+
+    def set_result(self, *_: object, **__: object) -> NoReturn:
+        raise InvalidStateError("only its scheduler can move a request on")
+
+    set_exception = set_running_or_notify_cancel = set_result
+
+    def _invoke(self, callback: Callable[[Request[T]], object]) -> None:
+        try:
+            callback(self)
+        except Exception:
+            logger.exception("a done-callback of %r raised", self)
+
+    @property
+    def _condition(self) -> threading.Condition:  # type: ignore[override]
+        # Whoever reads the state takes this first, and must not find it behind `done()`.
+        self._update_mirror()
+        return self._mirror.condition
+
+    @property
+    def _state(self) -> str:  # type: ignore[override]
+        return self._mirror.state
+
+    @property
+    def _waiters(self) -> list[_base._Waiter]:  # type: ignore[override]
+        return self._mirror.waiters
+
+    @property
+    def _mirror(self) -> _Mirror:
+        mirror: _Mirror | None = self.__dict__.get("mirror")
+        if mirror is None:
+            new = _Mirror()
+            mirror = self.__dict__.setdefault("mirror", new)
+            if mirror is new:
+                self.add_done_callback(Request._update_mirror)
+        return mirror
+
+    def _update_mirror(self) -> None:
+        mirror = self._mirror
+        if mirror.state != _base.PENDING or not self.done():
+            return
+        with mirror.condition:
+            if mirror.state != _base.PENDING:
+                return
+            mirror.state = _base.CANCELLED_AND_NOTIFIED if self.cancelled() else _base.FINISHED
+            for waiter in mirror.waiters:
+                if self.cancelled():
+                    waiter.add_cancelled(self)
+                elif self.exception() is None:
+                    waiter.add_result(self)
+                else:
+                    waiter.add_exception(self)

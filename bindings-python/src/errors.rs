@@ -1,0 +1,69 @@
+//! Exceptions on their way into the core's errors, and out again.
+
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+use tymeac_core::{Death, Error, Status};
+
+use crate::codec::Parcel;
+use crate::imported;
+
+/// An exception that stays in this process.
+pub fn from_python(py: Python<'_>, raised: PyErr) -> Error {
+    let error = Error::new(Status::Failed, &raised);
+    error.with_detail(Parcel::new(raised.into_value(py).into_any()))
+}
+
+/// An exception that leaves a worker process.
+pub fn for_the_host(py: Python<'_>, raised: PyErr) -> Error {
+    let error = Error::new(Status::Failed, &raised);
+    let dump = imported!(py, "tymeac._shipping", "dump_exception");
+    let detail = dump.and_then(|dump| {
+        dump.call1((raised.into_value(py),))?.extract::<Bound<PyBytes>>().map_err(PyErr::from)
+    });
+    error.with_encoded_detail(detail.map(|bytes| bytes.as_bytes().to_vec()).unwrap_or_default())
+}
+
+/// Says which value could not cross to or from a worker, and why.
+pub fn cannot(py: Python<'_>, what: &str, cause: PyErr) -> PyErr {
+    if !cause.is_instance_of::<pyo3::exceptions::PyException>(py) {
+        return cause;
+    }
+    let error = PyTypeError::new_err(format!("cannot {what}: {cause}"));
+    error.set_cause(py, Some(cause));
+    error
+}
+
+/// The exception for an error. A handler's own is moved out of it, so ask once.
+pub fn to_exception<'py>(py: Python<'py>, error: &Error) -> PyResult<Bound<'py, PyAny>> {
+    let is_the_handlers = error.status() == Status::Failed;
+    let raised = match (error.detail::<Parcel>(), error.encoded_detail()) {
+        (Some(parcel), _) if is_the_handlers => parcel.take().map(|it| it.into_bound(py)),
+        (Some(parcel), _) => parcel.peek(py),
+        (None, []) => None,
+        (None, encoded) => {
+            Some(imported!(py, "tymeac._shipping", "load_exception")?.call1((encoded,))?)
+        }
+    };
+    match raised {
+        Some(raised) if is_the_handlers => Ok(raised),
+        cause => {
+            let (name, death) = (error.status().name().to_string_lossy(), error.death());
+            let death = (death.and_then(Death::signal), death.and_then(Death::exit_code));
+            imported!(py, "tymeac._errors", "make")?.call1((name, error.to_string(), cause, death))
+        }
+    }
+}
+
+pub trait OrRaise<T> {
+    fn or_raise(self, py: Python<'_>) -> PyResult<T>;
+}
+
+impl<T> OrRaise<T> for Result<T, Error> {
+    #[inline]
+    fn or_raise(self, py: Python<'_>) -> PyResult<T> {
+        self.map_err(|error| {
+            to_exception(py, &error).map_or_else(|failure| failure, PyErr::from_value)
+        })
+    }
+}

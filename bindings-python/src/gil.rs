@@ -1,0 +1,110 @@
+//! Letting go of the interpreter, and getting it back.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+use std::{hint, mem, ptr, thread};
+
+use pyo3::ffi::PyObject;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+use tymeac_core::{Patience, Result, Time};
+
+use crate::errors;
+
+/// How often the main thread looks for a Ctrl-C while it waits.
+const SIGNAL_CHECK: Duration = Duration::from_millis(50);
+/// How long to wait for a hand-over. The holder may have let go by other means.
+const HAND_OVER: Duration = Duration::from_micros(10);
+
+/// A hint that a thread which came out of [`released`] has the GIL. Asking CPython for it while it
+/// is held means a sleep and a wake-up, though a caller and its worker are about to let go.
+#[repr(align(128))]
+struct Held(AtomicBool);
+
+static HELD: Held = Held(AtomicBool::new(false));
+
+/// Runs `wait` without the GIL.
+#[inline]
+pub fn released<R: Send>(py: Python<'_>, wait: impl FnOnce() -> R + Send) -> R {
+    let result = py.detach(|| {
+        HELD.0.store(false, Relaxed);
+        let result = wait();
+        if HELD.0.load(Relaxed) {
+            await_hand_over();
+        }
+        result
+    });
+    HELD.0.store(true, Relaxed);
+    result
+}
+
+fn await_hand_over() {
+    let deadline = Time::now() + HAND_OVER;
+    while !deadline.has_passed() {
+        for _ in 0..32 {
+            if !HELD.0.load(Relaxed) {
+                return;
+            }
+            hint::spin_loop();
+        }
+        thread::yield_now();
+    }
+}
+
+/// Waits without the GIL, and gives up if a signal handler raises.
+pub struct Interruptible<'py>(pub Python<'py>);
+
+impl Patience for Interruptible<'_> {
+    #[inline]
+    fn wait(&self, deadline: Time, nap: &mut (dyn FnMut(Time) -> bool + Send)) -> Result<bool> {
+        let mut slice = Some(SIGNAL_CHECK);
+        loop {
+            if released(self.0, || nap(deadline.min(Time::after(slice)))) {
+                return Ok(true);
+            }
+            self.0.check_signals().map_err(|raised| errors::from_python(self.0, raised))?;
+            if deadline.has_passed() {
+                return Ok(false);
+            }
+            // SAFETY: neither call has a precondition. Only the main thread runs signal handlers.
+            slice = slice.filter(|_| unsafe { libc::gettid() == libc::getpid() });
+        }
+    }
+}
+
+unsafe extern "C-unwind" {
+    fn PyObject_Call(
+        callable: *mut PyObject,
+        args: *mut PyObject,
+        kwargs: *mut PyObject,
+    ) -> *mut PyObject;
+}
+
+/// Calls the user's code on one of our threads.
+///
+/// A thread that is still in there when the interpreter exits is ended by CPython with
+/// `pthread_exit`. Unwinding through Rust would abort the process, so the thread is parked instead.
+#[inline]
+pub fn call_user<'py>(
+    callable: &Bound<'py, PyAny>,
+    args: &Bound<'py, PyTuple>,
+    kwargs: Option<&Bound<'py, PyDict>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    struct ParkForEver;
+    impl Drop for ParkForEver {
+        fn drop(&mut self) {
+            loop {
+                thread::park();
+            }
+        }
+    }
+    let kwargs = kwargs.map_or(ptr::null_mut(), |kwargs| kwargs.as_ptr());
+    let on_unwind = ParkForEver;
+    // SAFETY: the thread is attached, the objects are alive and have the types that the call
+    // wants, and it returns a new reference or null.
+    unsafe {
+        let result = PyObject_Call(callable.as_ptr(), args.as_ptr(), kwargs);
+        mem::forget(on_unwind);
+        Bound::from_owned_ptr_or_err(callable.py(), result)
+    }
+}

@@ -1,0 +1,34 @@
+//! `tymeac._native`: all of the Python package that is on the request path.
+
+mod codec;
+mod engine;
+mod errors;
+mod function;
+mod gil;
+mod handler;
+mod job;
+mod request;
+mod template;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::engine::Engine;
+    #[pymodule_export]
+    use crate::function::FunctionBase;
+    #[pymodule_export]
+    use crate::job::{Job, job};
+    #[pymodule_export]
+    use crate::request::{Mailbox, RequestBase};
+    #[pymodule_export]
+    use crate::template::run_template;
+}
+
+/// An attribute of a Python module, looked up once.
+macro_rules! imported {
+    ($py:expr, $module:literal, $name:literal) => {{
+        static OBJECT: pyo3::sync::PyOnceLock<Py<PyAny>> = pyo3::sync::PyOnceLock::new();
+        OBJECT.import($py, $module, $name)
+    }};
+}
+use imported;
