@@ -1,0 +1,156 @@
+"""Handlers and ways to wait. Workers import this module, so it does without pytest."""
+
+import contextlib
+import ctypes
+import os
+import resource
+import signal
+import threading
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import tymeac
+
+PATIENCE = 30
+"""Seconds to wait for something that must happen. Only a failing test uses them up."""
+
+
+def until(condition, patience=PATIENCE):
+    """Waits for a state that no event announces, and returns the condition's value."""
+    deadline = time.monotonic() + patience
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.002)
+    return value
+
+
+class Gate:
+    """Holds handlers until the test opens it, and keeps their notes, across processes."""
+
+    def __init__(self, directory):
+        self.directory = Path(directory).absolute()
+        self.directory.mkdir(exist_ok=True)
+        (self.directory / "notes").touch()
+
+    def note(self, text):
+        with open(self.directory / "notes", "a") as notes:
+            notes.write(f"{text}\n")
+
+    def notes(self):
+        return (self.directory / "notes").read_text().splitlines()
+
+    def hold(self, value="held"):
+        self.note(value)
+        while not self.is_open():
+            time.sleep(0.002)
+        return value
+
+    def hold_until_cancelled(self):
+        self.note("held")
+        until(lambda: tymeac.job().cancelled)
+        self.note("told")
+
+    def await_notes(self, count=1):
+        until(lambda: len(self.notes()) >= count)
+
+    def occupy(self, function):
+        """Keeps a worker of a queue of `apply` busy, and returns its request."""
+        count = len(self.notes())
+        request = function.submit(self.hold)
+        self.await_notes(count + 1)
+        return request
+
+    def open(self):
+        (self.directory / "open").touch()
+
+    def is_open(self):
+        return (self.directory / "open").exists()
+
+
+class Process(NamedTuple):
+    pid: int
+    is_alive: bool
+    parent: int
+    session: int
+
+
+def processes():
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError), open(f"/proc/{name}/stat", "rb") as stat:
+            state, parent, _, session = stat.read().rpartition(b")")[2].split()[:4]
+            yield Process(int(name), state not in b"ZX", int(parent), int(session))
+
+
+def is_alive(pid):
+    return any(it.pid == pid and it.is_alive for it in processes())
+
+
+def queue_stats(scheduler, queue="work"):
+    return scheduler.stats()["queues"][queue]
+
+
+def worker_states(scheduler):
+    return [worker["state"] for worker in queue_stats(scheduler)["workers"]]
+
+
+# Handlers
+
+
+def apply(function, /, *args, **kwargs):
+    return function(*args, **kwargs)
+
+
+def echo(value):
+    return value
+
+
+def arguments(*args, **kwargs):
+    return args, kwargs
+
+
+def throw(error):
+    raise error
+
+
+def worker():
+    """Tells one worker from another, under either isolation."""
+    return threading.get_native_id()
+
+
+def job_attribute(name):
+    return getattr(tymeac.job(), name)
+
+
+def retire():
+    tymeac.job().retire()
+    return worker()
+
+
+def hang():
+    """Sleeps for ever in C, holding the GIL and deaf to signals."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    ctypes.PyDLL(None).pause()
+
+
+def crash(how):
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    match how:
+        case "segfault":
+            ctypes.string_at(1, 1 << 10)
+        case "abort":
+            os.abort()
+        case "exit(0)":
+            ctypes.CDLL(None).exit(0)
+        case "_exit(3)":
+            os._exit(3)
+        case "kill":
+            os.kill(os.getpid(), signal.SIGKILL)
+        case "hang":
+            hang()
+
+
+def reverse(data, fault=None):
+    if fault is not None:
+        crash(fault)
+    return data[::-1]

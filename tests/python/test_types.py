@@ -1,0 +1,59 @@
+"""The installed package tells a type checker the truth."""
+
+import importlib.resources
+import subprocess
+import sys
+
+# Under --strict a needless `type: ignore` is an error, so each one asserts a rejection.
+PROGRAM = """\
+from collections.abc import Iterator
+from concurrent.futures import Future, as_completed
+from datetime import timedelta
+from typing_extensions import assert_type
+import tymeac
+
+scheduler = tymeac.Scheduler("imaging")
+
+@scheduler.queue(isolation="process", max_workers=4, run_timeout=timedelta(seconds=2))
+def thumbnail(jpeg: bytes, size: int = 128) -> bytes:
+    return jpeg[:size]
+
+async def main() -> None:
+    request = thumbnail.options(priority=1, timeout="3s").submit(b"", size=64)
+    assert_type(request, tymeac.Request[bytes])
+    assert_type(await request, bytes)
+    assert_type(request.result(), bytes)
+    assert_type(thumbnail(b""), bytes)
+    assert_type(thumbnail.call(b""), bytes)
+    assert_type(thumbnail.handler(b""), bytes)
+    assert_type(thumbnail.map([b""]), Iterator[bytes])
+    assert_type(next(as_completed([request])), Future[bytes])
+    assert_type(scheduler.add_queue("ord", ord, isolation="thread")("a"), int)
+    async with scheduler as entered:
+        assert_type(entered, tymeac.Scheduler)
+
+thumbnail("text")  # type: ignore[arg-type]
+thumbnail.submit(b"", size="large")  # type: ignore[arg-type]
+thumbnail.post()  # type: ignore[call-arg]
+thumbnail.options(priorty=1)  # type: ignore[call-arg]
+scheduler.queue(isolation="fibre")  # type: ignore[arg-type]
+"""
+
+
+def check(directory, *arguments):
+    command = [sys.executable, "-m", *arguments]
+    done = subprocess.run(command, cwd=directory, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_package_is_marked_as_typed():
+    assert (importlib.resources.files("tymeac") / "py.typed").is_file()
+
+
+def test_the_stubs_match_the_native_module(tmp_path):
+    check(tmp_path, "mypy.stubtest", "tymeac._native")
+
+
+def test_types_flow_from_a_handler_to_its_callers(tmp_path):
+    (tmp_path / "program.py").write_text(PROGRAM)
+    check(tmp_path, "mypy", "--strict", "program.py")
