@@ -64,6 +64,19 @@ def test_a_daemon_thread_that_is_calling_does_not_spoil_the_exit(host, isolation
     assert host(source, isolation).finish() == (0, "", "")
 
 
+def test_a_daemon_thread_that_is_pickling_does_not_spoil_the_exit(host):
+    source = """
+        class Slow:
+            def __reduce__(self): gate.hold()
+        class Lingering:
+            def __del__(self, sleep=time.sleep): sleep(0.1)
+        sys.lingering = Lingering()
+        threading.Thread(target=queue(id), args=[Slow()], daemon=True).start()
+        gate.await_notes()
+        """
+    assert host(source, "process").finish() == (0, "", "")
+
+
 @pytest.mark.parametrize("handler", ["threading.Event().wait", "gate.hold"])
 def test_a_stuck_thread_does_not_hold_up_the_exit(host, handler):
     source = f"print(type(queue({handler}, run_timeout=0.05).submit().exception()).__name__)"
@@ -91,7 +104,7 @@ WAITS = {
     "a call inside with": "with scheduler: work.submit(); work()",
     "leaving with": "with scheduler: work.submit(); work.submit()",
     "waiting for room": "while True: work.submit()",
-    "await": "import asyncio; asyncio.run(asyncio.wait_for(work.submit(), 100))",
+    "await": "import asyncio\nasync def main(): await work.submit()\nasyncio.run(main())",
 }
 
 
