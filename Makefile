@@ -44,9 +44,12 @@ stage: $(VENV)/ready
 	PATH="$(VENV)/bin:$$PATH" pip install --quiet --no-build-isolation --no-deps --force-reinstall .
 
 # make demo JPEGS=FOLDER decodes your own files.
+unexport JPEGS
+demo: export FOLDER := $(value JPEGS)
 demo: stage
 	scripts/need-packages libjpeg-dev
-	$(MAKE) --silent -C demo PREFIX=$(STAGE) PYTHON=$(VENV)/bin/python JPEGS="$(abspath $(JPEGS))"
+	$(MAKE) --silent -C demo PREFIX=$(STAGE) PYTHON=$(VENV)/bin/python \
+		JPEGS="$${FOLDER:+$$(realpath -m -- "$$FOLDER")}"
 
 # make bench ARGS=--help lists the ways to pick rows.
 bench: stage

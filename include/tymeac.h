@@ -17,7 +17,7 @@
  *     tymeac_free(scheduler);
  *
  * Every request is either refused at once, with nothing run, or accepted and ended exactly once with
- * an output or a named error.
+ * an output or a named error. While it waits in a queue it is a "part"; to its handler it is a "job".
  *
  * Pointers. Each pointer argument must be NULL or valid for the call. A NULL that a function has no
  * use for is TYMEAC_INVALID, as is a name or option that is not UTF-8. Handles are opaque.
@@ -26,8 +26,14 @@
  * -1, and tymeac_last_error says why.
  *
  * Signals and forks. The library installs no signal handler in the program, and its threads take none
- * of the program's signals. No function here may be called from a signal handler. In a forked copy of
- * the program, a scheduler that had started answers TYMEAC_FORKED until it is started again there.
+ * of the program's signals: they block them, so a program that a thread's handler starts should be
+ * given a mask of its own (POSIX_SPAWN_SETSIGMASK). No function here may be called from a signal
+ * handler. In a forked copy of the program, a scheduler that had started answers TYMEAC_FORKED until
+ * it is started again there.
+ *
+ * Worker processes. Each has the program's memory, environment and working directory as they were in
+ * tymeac_start, and no descriptor above 2 but those in keep_fds. One that calls exit() has crashed,
+ * and does not run the program's atexit handlers.
  *
  * Options, for tymeac_set, with their defaults. A duration is "250ms", "2s" or a number of seconds, a
  * size "512MiB" or a number of bytes, and "none" lifts a limit.
@@ -239,7 +245,8 @@ tymeac_status tymeac_set(tymeac_scheduler *scheduler,
                          const char *value);
 
 // Starts the scheduler: for the first time, after a shutdown, or in a forked copy of the program.
-// It does nothing to one that is running.
+// It does nothing to one that is running, and is TYMEAC_SHUTDOWN while a shutdown is under way or
+// still TYMEAC_PENDING.
 //
 // With a TYMEAC_PROCESS queue it flushes every stdio stream and forks. The program must then have
 // no other thread, those of another running scheduler included, or the call is TYMEAC_INVALID.
@@ -273,13 +280,18 @@ tymeac_status tymeac_shutdown(tymeac_scheduler *scheduler, int64_t grace_ms);
 // Shuts the scheduler down with no limit, if it is running, and frees it with its functions and
 // its descriptor. Its requests stay valid. Takes NULL.
 //
+// It does not wait for a stuck thread either, and then keeps the handles valid for that thread's
+// sake. To learn whether `user_data` may go, call tymeac_shutdown first.
+//
 // Threads: no other call on the scheduler or its functions may be under way or follow, but for
 // those that its handlers and callbacks make during the shutdown.
 void tymeac_free(tymeac_scheduler *scheduler);
 
 // Makes a request and waits for it. Returns the outcome, or the reason why it was refused.
 //
-// `options` may be NULL, and so may `out` if only the status matters.
+// `options` may be NULL, and so may `out` if only the status matters. A thread's handler may call
+// too, but one that calls its own queue waits for ever, or until its timeout, if that queue has no
+// other worker to spare.
 //
 // Ownership: the input is copied. `*out` is NULL after a refusal; otherwise the caller frees it
 // with tymeac_request_free, whatever the outcome.
@@ -341,7 +353,7 @@ tymeac_status tymeac_cancel(tymeac_request *request, bool force);
 // Threads: any.
 tymeac_bytes tymeac_output(const tymeac_request *request);
 
-// Why the request failed, in words. NULL unless it has.
+// Why the request failed, in words that start with the queue's name. NULL unless it has.
 //
 // Ownership: the request's; valid until it is freed.
 // Threads: any.

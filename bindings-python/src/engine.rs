@@ -12,7 +12,7 @@ use crate::errors::{self, OrRaise};
 use crate::function::FunctionBase;
 use crate::gil::{Interruptible, call_user};
 use crate::handler::PyHandler;
-use crate::imported;
+use crate::{imported, signals};
 
 /// Options and their values, as text.
 type Options = Vec<(String, String)>;
@@ -25,6 +25,12 @@ fn in_processes(command: Vec<OsString>, recipe: &[u8]) -> PyResult<Isolation> {
     let command = command.into_iter().map(|argument| CString::new(argument.into_vec()));
     let command = command.collect::<Result<_, _>>()?;
     Ok(Isolation::Process(Launcher::Command { command, recipe: recipe.into() }))
+}
+
+/// Raises if no table has the option.
+#[pyfunction]
+pub fn check_option(py: Python<'_>, option: &str) -> PyResult<()> {
+    tymeac_core::options::owner(option).map(drop).or_raise(py)
 }
 
 fn log_failed_post(error: &Error) {
@@ -112,6 +118,7 @@ impl Engine {
     }
 
     fn start(&self, py: Python<'_>) -> PyResult<()> {
+        signals::remember_mask();
         self.scheduler.start().or_raise(py)
     }
 

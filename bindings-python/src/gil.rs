@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use std::{hint, mem, ptr, thread};
 
-use pyo3::ffi::PyObject;
+use pyo3::ffi::{PyObject, PyObject_Call};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use tymeac_core::{Patience, Result, Time};
@@ -72,13 +72,8 @@ impl Patience for Interruptible<'_> {
     }
 }
 
-unsafe extern "C-unwind" {
-    fn PyObject_Call(
-        callable: *mut PyObject,
-        args: *mut PyObject,
-        kwargs: *mut PyObject,
-    ) -> *mut PyObject;
-}
+type MayUnwind =
+    unsafe extern "C-unwind" fn(*mut PyObject, *mut PyObject, *mut PyObject) -> *mut PyObject;
 
 /// Calls the user's code on one of our threads.
 ///
@@ -101,9 +96,12 @@ pub fn call_user<'py>(
     let kwargs = kwargs.map_or(ptr::null_mut(), |kwargs| kwargs.as_ptr());
     let on_unwind = ParkForEver;
     // SAFETY: the thread is attached, the objects are alive and have the types that the call
-    // wants, and it returns a new reference or null.
+    // wants, and it returns a new reference or null. The two ABIs differ only in unwinding.
     unsafe {
-        let result = PyObject_Call(callable.as_ptr(), args.as_ptr(), kwargs);
+        // Hidden from the optimiser, which has been told that the function never unwinds.
+        let call =
+            hint::black_box(mem::transmute::<*const (), MayUnwind>(PyObject_Call as *const ()));
+        let result = call(callable.as_ptr(), args.as_ptr(), kwargs);
         mem::forget(on_unwind);
         Bound::from_owned_ptr_or_err(callable.py(), result)
     }

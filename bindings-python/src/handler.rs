@@ -9,7 +9,7 @@ use tymeac_core::{Error, Handler, Job, Outcome, Payload, Result, Session, Status
 use crate::codec::{self, Call, Parcel};
 use crate::gil::{self, call_user};
 use crate::job::with_job;
-use crate::{errors, imported};
+use crate::{errors, imported, signals};
 
 /// A handler written in C never lets go of the GIL, so its worker does after this many jobs.
 const JOBS_PER_TURN: u32 = 64;
@@ -76,7 +76,10 @@ impl PyHandler {
 impl Handler for PyHandler {
     /// A worker attaches to the interpreter once, so its thread-locals last as long as it does.
     fn enter(&self, life: &mut dyn FnMut()) {
-        Python::try_attach(|_| life());
+        Python::try_attach(|_| {
+            signals::adopt_mask();
+            life();
+        });
     }
 
     fn open(&self, job: &Job<'_>) -> Result<Box<dyn Session + '_>> {
@@ -135,7 +138,7 @@ impl PySession<'_> {
 }
 
 impl Session for PySession<'_> {
-    fn run(&mut self, job: &Job<'_>) -> Outcome {
+    fn run(&mut self, job: &Job<'_>, outcome: &mut Outcome) {
         let py = self.state.py();
         self.jobs_this_turn += 1;
         if self.jobs_this_turn > JOBS_PER_TURN {
@@ -146,8 +149,8 @@ impl Session for PySession<'_> {
             Some(call) => self.run_in_host(call),
             None => self.run_in_worker(job.input()),
         };
-        let outcome = with_job(job, &self.state, &self.code.find_scheduler, run);
-        outcome.map_err(|raised| self.handler.error(py, raised))
+        let ran = with_job(job, &self.state, &self.code.find_scheduler, run);
+        *outcome = ran.map_err(|raised| self.handler.error(py, raised));
     }
 
     fn while_waiting(&mut self, wait: &mut (dyn FnMut() + Send)) {

@@ -8,12 +8,13 @@ mod gil;
 mod handler;
 mod job;
 mod request;
+mod signals;
 mod template;
 
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::engine::Engine;
+    use crate::engine::{Engine, check_option};
     #[pymodule_export]
     use crate::function::FunctionBase;
     #[pymodule_export]

@@ -1,6 +1,7 @@
 //! The native half of `tymeac.Request`.
 
 use std::sync::{Arc, OnceLock};
+use std::thread;
 use std::time::Duration;
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -12,7 +13,7 @@ use tymeac_core::{Outcome, Patience, Request, Status, Time};
 use crate::codec::{self, Parcel};
 use crate::errors::{self, OrRaise};
 use crate::gil::{Interruptible, call_user};
-use crate::imported;
+use crate::{imported, signals};
 
 /// A result or an exception.
 type Opened<T> = Result<T, T>;
@@ -42,6 +43,14 @@ pub fn open<'py>(py: Python<'py>, outcome: &Outcome) -> Opened<Bound<'py, PyAny>
         Err(error) => errors::to_exception(py, error).map(Err),
     };
     opened.unwrap_or_else(|failure| Err(failure.into_value(py).into_bound(py).into_any()))
+}
+
+/// The object that a thread's outcome holds until it is opened.
+fn parcel(outcome: &Outcome) -> Option<&Parcel> {
+    match outcome {
+        Ok(output) => output.downcast(),
+        Err(error) => error.detail().filter(|_| error.status() == Status::Failed),
+    }
 }
 
 fn deadline(timeout: Option<f64>) -> PyResult<Time> {
@@ -86,13 +95,9 @@ impl RequestBase {
             return Err(PyErr::from_value(error.call1(("the request has not ended yet",))?));
         };
         let open = || open(py, outcome).map(Bound::unbind).map_err(Bound::unbind);
-        let is_moved_out = match outcome {
-            Ok(output) => output.downcast::<Parcel>().is_some(),
-            Err(error) => error.status() == Status::Failed && error.detail::<Parcel>().is_some(),
-        };
         // Moving runs no Python code, so other readers can wait for it with the GIL held. Decoding
         // may, and can safely be done twice.
-        let decoded = (!is_moved_out).then(open);
+        let decoded = parcel(outcome).is_none().then(open);
         Ok(self.opened.get_or_init(|| decoded.unwrap_or_else(open)))
     }
 }
@@ -157,8 +162,11 @@ impl RequestBase {
     /// Has `fn(request)` called when the request ends: on the scheduler's callback pool, or at
     /// once if it has ended already.
     fn add_done_callback(slf: &Bound<'_, Self>, r#fn: Py<PyAny>) -> PyResult<()> {
-        let request = slf.clone().unbind();
+        let (request, adder) = (slf.clone().unbind(), thread::current().id());
         let call = move |py: Python<'_>| {
+            if thread::current().id() != adder {
+                signals::adopt_mask();
+            }
             let invoke = request.bind(py).getattr(intern!(py, "_invoke"))?;
             call_user(&invoke, &PyTuple::new(py, [r#fn])?, None).map(drop)
         };
@@ -178,6 +186,8 @@ impl RequestBase {
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        let unread = self.core.get().and_then(Request::outcome).and_then(parcel);
+        unread.map_or(Ok(()), |parcel| parcel.traverse(visit))?;
         visit.call(self.opened.get().map(|(Ok(object) | Err(object))| object))
     }
 }

@@ -4,6 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::{Arc, Weak};
 
+use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 use tymeac_core::{Mailbox, Request, Result, fork_epoch};
 
@@ -15,7 +16,7 @@ use crate::status::value_of;
 /// A scheduler's mailbox. It is made when first needed, and anew in a forked copy of the host,
 /// which must not ring the original's descriptor.
 #[derive(Default)]
-pub(crate) struct Inbox(Mutex<Option<(u32, Arc<Mailbox<Request>>)>>);
+pub(crate) struct Inbox(ArcSwapOption<(u32, Arc<Mailbox<Request>>)>);
 
 /// Attached to a tagged request.
 struct Tagged {
@@ -33,15 +34,20 @@ enum Delivery {
 
 impl Inbox {
     pub fn mailbox(&self) -> Result<Arc<Mailbox<Request>>> {
-        let mut current = self.0.lock();
-        match &*current {
-            Some((epoch, mailbox)) if *epoch == fork_epoch() => Ok(mailbox.clone()),
-            _ => Ok(current.insert((fork_epoch(), Arc::new(Mailbox::new()?))).1.clone()),
+        loop {
+            let current = self.0.load();
+            match current.as_deref() {
+                Some((epoch, mailbox)) if *epoch == fork_epoch() => return Ok(mailbox.clone()),
+                _ => {
+                    let new = Arc::new((fork_epoch(), Arc::new(Mailbox::new()?)));
+                    self.0.compare_and_swap(current, Some(new));
+                }
+            }
         }
     }
 
     pub fn close(&self) {
-        self.0.lock().take();
+        self.0.store(None);
     }
 
     pub fn expect(mailbox: &Arc<Mailbox<Request>>, request: &Request, tag: UserData) -> Result<()> {

@@ -35,7 +35,7 @@ pub struct tymeac_call_options {
 /// The arguments that all three verbs share.
 struct Call<'a> {
     function: &'a tymeac_function,
-    input: Payload,
+    input: &'a [u8],
     options: CallOptions,
     tag: *mut c_void,
 }
@@ -61,7 +61,7 @@ impl Call<'_> {
         if len > Self::SMALL {
             function.core.check_size(len)?;
         }
-        Ok(Self { function, input: Payload::copy_of(input)?, options, tag })
+        Ok(Self { function, input, options, tag })
     }
 
     /// # Safety
@@ -89,13 +89,15 @@ impl Call<'_> {
 
     #[inline(always)]
     fn submit(self) -> Result<Request> {
-        self.function.core.submit(self.input, self.options, &Uninterrupted)
+        self.function.core.submit(Payload::copy_of(self.input)?, self.options, &Uninterrupted)
     }
 }
 
 /// Makes a request and waits for it. Returns the outcome, or the reason why it was refused.
 ///
-/// `options` may be NULL, and so may `out` if only the status matters.
+/// `options` may be NULL, and so may `out` if only the status matters. A thread's handler may call
+/// too, but one that calls its own queue waits for ever, or until its timeout, if that queue has no
+/// other worker to spare.
 ///
 /// Ownership: the input is copied. `*out` is NULL after a refusal; otherwise the caller frees it
 /// with tymeac_request_free, whatever the outcome.
@@ -171,6 +173,7 @@ pub unsafe extern "C" fn tymeac_post(
     status_of(|| {
         // SAFETY: the header's rule for pointers.
         let call = unsafe { Call::read(function, input, len, options) }?;
-        call.function.core.post(call.input, call.options, &Uninterrupted).map(|()| Status::Ok)
+        let input = Payload::copy_of(call.input)?;
+        call.function.core.post(input, call.options, &Uninterrupted).map(|()| Status::Ok)
     })
 }

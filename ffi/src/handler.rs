@@ -17,7 +17,7 @@ use crate::status::{status_of, tymeac_status, value_of};
 pub struct tymeac_job<'a> {
     core: &'a Job<'a>,
     state: *mut c_void,
-    reply: Cell<Outcome>,
+    outcome: &'a Cell<Outcome>,
     failure: Cell<Option<String>>,
 }
 
@@ -63,17 +63,19 @@ impl CHandler {
         Ok(Self { run, user_data, is_forked_at_start, hooks, hooks_in_use })
     }
 
+    /// Returns false if it is too late.
     pub fn set_hooks(
         &self,
         open: tymeac_open_hook,
         close: tymeac_close_hook,
         is_running: bool,
-    ) -> Result<()> {
-        if self.hooks_in_use.get().is_some() || (self.is_forked_at_start && is_running) {
-            return Err(Error::invalid("it is too late for hooks: set them before tymeac_start"));
+    ) -> bool {
+        let is_too_late =
+            self.hooks_in_use.get().is_some() || (self.is_forked_at_start && is_running);
+        if !is_too_late {
+            *self.hooks.lock() = (open, close);
         }
-        *self.hooks.lock() = (open, close);
-        Ok(())
+        !is_too_late
     }
 }
 
@@ -82,22 +84,15 @@ impl CHandler {
 fn lend(
     core: &Job<'_>,
     state: *mut c_void,
-    what: &str,
+    outcome: &mut Outcome,
     run: impl FnOnce(*mut tymeac_job) -> c_int,
-) -> Outcome {
-    let mut job = tymeac_job {
-        core,
-        state,
-        reply: Cell::new(Ok(Payload::default())),
-        failure: Cell::new(None),
-    };
-    match run(&raw mut job) {
-        0 => job.reply.into_inner(),
-        code => {
-            let message =
-                job.failure.take().unwrap_or_else(|| format!("the {what} returned {code}"));
-            Err(Error::new(Status::Failed, message).with_code(code))
-        }
+) {
+    let outcome = Cell::from_mut(outcome);
+    let mut job = tymeac_job { core, state, outcome, failure: Cell::new(None) };
+    let code = run(&raw mut job);
+    if code != 0 {
+        let message = job.failure.take().unwrap_or_else(|| format!("failed with code {code}"));
+        outcome.set(Err(Error::new(Status::Failed, message).with_code(code)));
     }
 }
 
@@ -106,10 +101,12 @@ impl Handler for CHandler {
         let (open, close) = *self.hooks_in_use.get_or_init(|| *self.hooks.lock());
         let mut state = ptr::null_mut();
         if let Some(open) = open {
-            // SAFETY: the host gave the hook for this use.
-            lend(job, state, "open hook", |job| unsafe {
-                open(job, self.user_data.get(), &mut state)
-            })?;
+            let mut outcome = Ok(Payload::default());
+            lend(job, state, &mut outcome, |job| {
+                // SAFETY: the host gave the hook for this use.
+                unsafe { open(job, self.user_data.get(), &mut state) }
+            });
+            outcome?;
         }
         Ok(Box::new(CSession { handler: self, state, close }))
     }
@@ -122,10 +119,10 @@ struct CSession<'a> {
 }
 
 impl Session for CSession<'_> {
-    fn run(&mut self, job: &Job<'_>) -> Outcome {
+    fn run(&mut self, job: &Job<'_>, outcome: &mut Outcome) {
         let CHandler { run, user_data, .. } = self.handler;
         // SAFETY: the host gave the handler for this use.
-        lend(job, self.state, "handler", |job| unsafe { run(job, user_data.get()) })
+        lend(job, self.state, outcome, |job| unsafe { run(job, user_data.get()) });
     }
 
     fn close(self: Box<Self>) {
@@ -171,7 +168,7 @@ pub unsafe extern "C" fn tymeac_job_reply(
         let job = reference(job, "job")?;
         let reply = arguments::slice(output.cast::<u8>(), len, "output").and_then(Payload::copy_of);
         let status = reply.as_ref().map(|_| Status::Ok).map_err(Error::clone);
-        job.reply.set(reply);
+        job.outcome.set(reply);
         status
     })
 }

@@ -159,7 +159,7 @@ pub unsafe extern "C" fn tymeac_output(request: *const tymeac_request) -> tymeac
     })
 }
 
-/// Why the request failed, in words. NULL unless it has.
+/// Why the request failed, in words that start with the queue's name. NULL unless it has.
 ///
 /// Ownership: the request's; valid until it is freed.
 /// Threads: any.

@@ -6,6 +6,7 @@ use std::io::Write;
 use std::ptr;
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use tymeac_core::{Error, Isolation, Launcher, Scheduler, Shutdown, Status, Uninterrupted};
 
@@ -20,8 +21,13 @@ pub struct tymeac_scheduler {
     core: Scheduler,
     pub(crate) inbox: Arc<Inbox>,
     handlers: Mutex<HashMap<String, Arc<CHandler>>>,
-    functions: Mutex<HashMap<String, Arc<tymeac_function>>>,
+    /// Not locked, since a fork may come while another thread looks a name up.
+    functions: ArcSwap<HashMap<Arc<str>, Arc<tymeac_function>>>,
 }
+
+/// Schedulers that were freed under a stuck handler, which may come back and use their handles.
+/// They are kept here rather than forgotten, for the sake of the host's leak checker.
+static LEFT_BEHIND: Mutex<Vec<&tymeac_scheduler>> = Mutex::new(Vec::new());
 
 /// A plain integer on this side, since C may pass any value.
 pub type tymeac_isolation = c_int;
@@ -101,7 +107,11 @@ pub unsafe extern "C" fn tymeac_set_hooks(
         scheduler.core.lookup(queue)?;
         let handler = scheduler.handlers.lock().get(queue).cloned();
         let not_a_queue = || Error::invalid(format_args!("{queue:?} is a function, not a queue"));
-        handler.ok_or_else(not_a_queue)?.set_hooks(open, close, scheduler.core.is_running())?;
+        if !handler.ok_or_else(not_a_queue)?.set_hooks(open, close, scheduler.core.is_running()) {
+            let message = "it is too late for hooks, since it has had a worker or a template; \
+                           set them before tymeac_start";
+            return Err(Error::invalid(format_args!("queue {queue:?}: {message}")));
+        }
         Ok(Status::Ok)
     })
 }
@@ -150,7 +160,8 @@ pub unsafe extern "C" fn tymeac_set(
 }
 
 /// Starts the scheduler: for the first time, after a shutdown, or in a forked copy of the program.
-/// It does nothing to one that is running.
+/// It does nothing to one that is running, and is TYMEAC_SHUTDOWN while a shutdown is under way or
+/// still TYMEAC_PENDING.
 ///
 /// With a TYMEAC_PROCESS queue it flushes every stdio stream and forks. The program must then have
 /// no other thread, those of another running scheduler included, or the call is TYMEAC_INVALID.
@@ -175,10 +186,16 @@ pub unsafe extern "C" fn tymeac_lookup(
         // SAFETY: the header's rule for pointers.
         let (scheduler, name) =
             unsafe { (reference(scheduler, "scheduler")?, text(name, "name")?) };
-        let (core, inbox) = (scheduler.core.lookup(name)?, scheduler.inbox.clone());
-        let mut functions = scheduler.functions.lock();
-        let function = functions.entry(name.to_owned());
-        Ok(Arc::as_ptr(function.or_insert_with(|| Arc::new(tymeac_function { core, inbox }))))
+        let core = scheduler.core.lookup(name)?;
+        if !scheduler.functions.load().contains_key(name) {
+            let function = Arc::new(tymeac_function { core, inbox: scheduler.inbox.clone() });
+            scheduler.functions.rcu(|known| {
+                let mut known = HashMap::clone(known);
+                known.entry(name.into()).or_insert_with(|| function.clone());
+                known
+            });
+        }
+        Ok(Arc::as_ptr(&scheduler.functions.load()[name]))
     })
 }
 
@@ -224,6 +241,9 @@ pub unsafe extern "C" fn tymeac_shutdown(
 /// Shuts the scheduler down with no limit, if it is running, and frees it with its functions and
 /// its descriptor. Its requests stay valid. Takes NULL.
 ///
+/// It does not wait for a stuck thread either, and then keeps the handles valid for that thread's
+/// sake. To learn whether `user_data` may go, call tymeac_shutdown first.
+///
 /// Threads: no other call on the scheduler or its functions may be under way or follow, but for
 /// those that its handlers and callbacks make during the shutdown.
 #[unsafe(no_mangle)]
@@ -233,8 +253,10 @@ pub unsafe extern "C" fn tymeac_free(scheduler: *mut tymeac_scheduler) {
         let Some(running) = (unsafe { scheduler.as_ref() }) else { return Ok(()) };
         match running.core.shutdown(None, &Uninterrupted) {
             Err(error) if error.status() == Status::Deadlock => return Err(error),
-            // A stuck handler may come back and use its function handles.
-            Ok(Shutdown::ThreadsLeft) => running.inbox.close(),
+            Ok(Shutdown::ThreadsLeft) => {
+                running.inbox.close();
+                LEFT_BEHIND.lock().push(running);
+            }
             // SAFETY: it came from `tymeac_new`, and nothing uses it any more.
             _ => drop(unsafe { Box::from_raw(scheduler) }),
         }

@@ -17,5 +17,5 @@ class Code(NamedTuple):
             given = getattr(self, role)
             if not callable(given) and (given is not None or role == "handler"):
                 raise TypeError(f"{role} must be callable, not {type(given).__name__}")
-            if inspect.iscoroutinefunction(given):
+            if any(map(inspect.iscoroutinefunction, (given, type(given).__call__))):
                 raise TypeError(f"{role} cannot be an async function")

@@ -44,8 +44,10 @@ class Function(FunctionBase[P, R]):
     def map(self, *iterables: Iterable[Any]) -> Iterator[R]:
         """Submits a request for each set of arguments now, and yields the results in order.
 
-        Those that have not started are cancelled if one raises or the iterator is closed.
+        If one raises, or the iteration is left early, those that have not started are cancelled.
         """
+        if not iterables:
+            raise TypeError("map() needs at least one iterable")
         submit: Callable[..., Request[R]] = self.submit
         requests: deque[Request[R]] = deque()
         try:
@@ -60,7 +62,7 @@ class Function(FunctionBase[P, R]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The handler is state, since it may well refer to this function.
-        return self._scheduler._stand_in_function, (self.name,), self.handler
+        return self._scheduler.__getitem__, (self.name,), self.handler
 
     def __setstate__(self, handler: Callable[P, R]) -> None:
         self._stand_for(handler)

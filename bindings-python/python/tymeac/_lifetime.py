@@ -9,11 +9,12 @@ from ._errors import ForkedError
 from ._native import Engine
 
 # An engine must not be dropped while it runs, even if its `Scheduler` is.
-_running: set[Engine] = set()
+_running: dict[int, Engine] = {}
 
 
 def start(engine: Engine) -> None:
-    _running.add(engine)
+    _running[id(engine)] = engine
+    _outlast_multiprocessing()
     engine.start()
 
 
@@ -34,9 +35,10 @@ def grace_after(error: BaseException | None) -> str:
     return "0" if isinstance(error, KeyboardInterrupt) else "none"
 
 
-def orphaned(engine: Engine) -> None:
+def orphaned(engine_id: int) -> None:
     """Finishes the work of a scheduler that was dropped, without holding up whoever dropped it."""
-    if engine in _running:
+    # It goes by id, since a reference would keep alive handlers that refer to the scheduler.
+    if (engine := _running.get(engine_id)) is not None:
         # With no thread to be had, it is left for the exit.
         with contextlib.suppress(RuntimeError):
             threading.Thread(target=shut_down, args=(engine, "none"), daemon=True).start()
@@ -45,7 +47,14 @@ def orphaned(engine: Engine) -> None:
 def _forget(engine: Engine) -> None:
     # Another thread may have started it afresh.
     if not engine.is_running():
-        _running.discard(engine)
+        _running.pop(id(engine), None)
+
+
+def _outlast_multiprocessing() -> None:
+    """A child of `multiprocessing` leaves without running `atexit` hooks, but runs its own."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    if multiprocessing is not None and multiprocessing.parent_process() is not None:
+        multiprocessing.util.Finalize(None, _shut_down_all, exitpriority=100)
 
 
 @atexit.register
@@ -54,7 +63,7 @@ def _shut_down_all() -> None:
     cause = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
     try:
         while _running:
-            shut_down(next(iter(_running.copy())), grace_after(cause))
+            shut_down(_running.copy().popitem()[1], grace_after(cause))
     except KeyboardInterrupt:
-        for engine in _running.copy():
+        for engine in _running.copy().values():
             shut_down(engine, "0")

@@ -8,7 +8,16 @@ from ._code import Code
 from ._request import Request
 from ._scheduler import Scheduler
 
-__all__ = ["Engine", "FunctionBase", "Job", "Mailbox", "RequestBase", "job", "run_template"]
+__all__ = [
+    "Engine",
+    "FunctionBase",
+    "Job",
+    "Mailbox",
+    "RequestBase",
+    "check_option",
+    "job",
+    "run_template",
+]
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -42,7 +51,7 @@ class FunctionBase(Generic[_P, _R]):
 
 @disjoint_base
 class RequestBase(Generic[_R]):
-    def __class_getitem__(cls, key: Any, /) -> GenericAlias: ...
+    def __class_getitem__(cls, key: Any) -> GenericAlias: ...
     @property
     def id(self) -> str: ...
     def result(self, timeout: float | None = None) -> _R: ...
@@ -74,5 +83,6 @@ class Job:
     def scheduler(self) -> Scheduler: ...
     def retire(self) -> None: ...
 
+def check_option(option: str) -> None: ...
 def job() -> Job: ...
 def run_template(arguments: Sequence[str]) -> NoReturn: ...

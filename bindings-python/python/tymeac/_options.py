@@ -5,6 +5,8 @@ from datetime import timedelta
 from numbers import Real
 from typing import Protocol, TypeAlias, runtime_checkable
 
+from ._native import check_option
+
 Duration: TypeAlias = float | str | timedelta
 
 
@@ -27,6 +29,8 @@ def as_text(option: str, value: Value) -> str:
         return ",".join(str(it.fileno() if isinstance(it, HasFileno) else it) for it in value)
     if isinstance(value, (int, float, Real)) and not isinstance(value, bool):
         return str(int(value) if value % 1 == 0 else float(value))
+    if option != "grace":
+        check_option(option)
     raise TypeError(f"{option} cannot be a {type(value).__name__}")
 
 

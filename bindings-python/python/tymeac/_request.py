@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, InvalidStateError, _base
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from ._errors import logger
 from ._native import RequestBase
@@ -29,7 +29,7 @@ class Request(RequestBase[T], Future[T]):
 
     __module__ = "tymeac"
 
-    # `Future.__init__` would cost more than the rest of a request. Its fields are made on first use.
+    # `Future.__init__` would cost more than the rest of a request. Its fields come when used.
     __init__ = object.__init__
 
     def __await__(self) -> Generator[Any, None, T]:
@@ -53,19 +53,22 @@ class Request(RequestBase[T], Future[T]):
         except Exception:
             logger.exception("a done-callback of %r raised", self)
 
-    @property
-    def _condition(self) -> threading.Condition:  # type: ignore[override]
-        # Whoever reads the state takes this first, and must not find it behind `done()`.
-        self._update_mirror()
-        return self._mirror.condition
+    # To a type checker they are the plain attributes that `as_completed` asks for.
+    if not TYPE_CHECKING:
 
-    @property
-    def _state(self) -> str:  # type: ignore[override]
-        return self._mirror.state
+        @property
+        def _condition(self) -> threading.Condition:
+            # Whoever reads the state takes this first, and must not find it behind `done()`.
+            self._update_mirror()
+            return self._mirror.condition
 
-    @property
-    def _waiters(self) -> list[_base._Waiter]:  # type: ignore[override]
-        return self._mirror.waiters
+        @property
+        def _state(self) -> str:
+            return self._mirror.state
+
+        @property
+        def _waiters(self) -> list[_base._Waiter]:
+            return self._mirror.waiters
 
     @property
     def _mirror(self) -> _Mirror:

@@ -29,7 +29,7 @@ _is_standing_in = False
 
 
 class Scheduler:
-    """Owns queues and functions. It starts nothing before `start()`, `with` or its first request."""
+    """Owns queues and functions. It starts with `start()`, `with` or its first request."""
 
     __module__ = "tymeac"
 
@@ -42,7 +42,7 @@ class Scheduler:
         self._handlers: dict[str, Callable[..., Any]] = {}
         # By the name of a queue or function. Only queues have their code here.
         self._in_process: dict[str, Code | None] = {}
-        weakref.finalize(self, _lifetime.orphaned, self._engine).atexit = False
+        weakref.finalize(self, _lifetime.orphaned, id(self._engine)).atexit = False
 
     def add_queue(
         self,
@@ -59,6 +59,7 @@ class Scheduler:
         Each worker calls `open()` before its first job, and `close(state)` with the result after
         its last. `options` are those of a queue and of a function.
         """
+        _check_names(name)
         code = Code(handler, open, close, weakref.ref(self))
         code.check()
         with self._lock:
@@ -83,9 +84,13 @@ class Scheduler:
         **options: Value,
     ) -> Callable[[Callable[P, R]], Function[P, R]]:
         """`add_queue` as a decorator. The queue is named after the function by default."""
+        if name is not None:
+            _check_names(name)
 
         def add(handler: Callable[P, R]) -> Function[P, R]:
-            queue = handler.__name__ if name is None else name
+            queue = getattr(handler, "__name__", None) if name is None else name
+            if queue is None:
+                raise TypeError(f"{handler!r} has no name of its own: give the queue one")
             return self.add_queue(
                 queue, handler, isolation=isolation, open=open, close=close, **options
             )
@@ -98,6 +103,7 @@ class Scheduler:
         """Adds another name for a queue, with its own `priority`, `timeout` and `when_full`."""
         if isinstance(queues, str):
             raise TypeError(f"queues must be a list of names, such as [{queues!r}]")
+        _check_names(name, *queues)
         with self._lock:
             self._engine.add_function(name, queues, as_pairs(options))
             self._handlers[name] = self._handlers[queues[0]]
@@ -106,20 +112,30 @@ class Scheduler:
         return self[name]
 
     def __getitem__(self, name: str) -> Function[..., Any]:
+        _check_names(name)
         with self._lock:
+            if self._is_stand_in and name not in self._handlers:
+                self.add_queue(name, self._check_is_original, isolation="thread")
             function = Function(self._engine.lookup(name, name in self._in_process), [])
             function.name, function._scheduler = name, self
             function._stand_for(self._handlers[name])
         return function
 
+    def __iter__(self) -> Iterator[str]:
+        """The names of its queues and functions."""
+        return iter(list(self._handlers))
+
     def set(self, target: str | None = None, **options: Value) -> None:
         """Changes options of a queue, a function or, with no target, the scheduler: all or none."""
+        if target is not None:
+            _check_names(target)
         self._engine.set(target, as_pairs(options))
 
     def stats(self) -> dict[str, Any]:
         """The queues and their workers, as plain JSON data."""
         import json  # Of no use to a template.
 
+        self._check_is_original()
         stats: dict[str, Any] = json.loads(self._engine.stats())
         return stats
 
@@ -172,14 +188,14 @@ class Scheduler:
         return stand_in, (self.name,)
 
     def _start_for_request(self) -> None:
-        if self._is_stand_in:
-            raise ForkedError("a worker process cannot make requests of its host's scheduler")
+        self._check_is_original()
         self.start()
 
-    def _stand_in_function(self, name: str) -> Function[..., Any]:
-        if name not in self._handlers:
-            self.add_queue(name, self._start_for_request, isolation="thread")
-        return self[name]
+    def _check_is_original(self) -> None:
+        if self._is_stand_in:
+            raise ForkedError(
+                "this is a worker process's copy of the scheduler; only the host's own can be used"
+            )
 
 
 @contextlib.contextmanager
@@ -197,6 +213,12 @@ def stand_in(name: str | None = None) -> Scheduler:
     scheduler = Scheduler(name)
     scheduler._is_stand_in = True
     return scheduler
+
+
+def _check_names(*names: object) -> None:
+    for name in names:
+        if not isinstance(name, str):
+            raise TypeError(f"a queue or function goes by its name, a str, not by {name!r}")
 
 
 def _template_for(code: Code) -> tuple[list[str], bytes]:

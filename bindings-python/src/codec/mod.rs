@@ -4,9 +4,9 @@ mod plain;
 
 use std::sync::Mutex;
 
-use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
+use pyo3::{PyTraverseError, PyVisit, ffi};
 use tymeac_core::{Foreign, Payload};
 
 use crate::errors::{OrRaise, cannot};
@@ -29,8 +29,7 @@ pub struct Call {
 
 impl Foreign for Call {}
 
-/// A result or an exception on its way from a thread. Its reader takes it out, since the garbage
-/// collector cannot see a reference that the core holds.
+/// A result or an exception on its way from a thread. Its reader takes it out.
 pub struct Parcel(Mutex<Option<Py<PyAny>>>);
 
 impl Foreign for Parcel {}
@@ -42,6 +41,10 @@ impl Parcel {
 
     pub fn take(&self) -> Option<Py<PyAny>> {
         self.0.lock().ok()?.take()
+    }
+
+    pub fn traverse(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        self.0.try_lock().map_or(Ok(()), |value| visit.call(&*value))
     }
 
     pub fn peek<'py>(&self, py: Python<'py>) -> Option<Bound<'py, PyAny>> {

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 
-use crate::error::{Error, Result, Status, suggestion};
-use crate::options::{FunctionOptions, WhenFull};
+use crate::error::{Error, Result, Status};
+use crate::options::{self, FunctionOptions, WhenFull};
 use crate::os::Time;
 use crate::queue::Queue;
 use crate::request::{Home, Payload, Request, Serial};
@@ -32,11 +32,7 @@ impl CallOptions {
         match option {
             "priority" => self.priority = Some(parsed.priority),
             "timeout" => self.timeout = Some(parsed.timeout),
-            _ => {
-                let nearest = suggestion(option, ["priority", "timeout"]);
-                let message = format_args!("a request has no option {option:?}{nearest}");
-                return Err(Error::invalid(message));
-            }
+            _ => return Err(options::unknown(option, "request")),
         }
         Ok(())
     }

@@ -139,14 +139,18 @@ fn wrong(option: &str, value: &str, expected: String) -> Error {
     Error::invalid(format_args!("{option} must be {expected}, not {value:?}"))
 }
 
+/// What an option belongs to.
+pub fn owner(option: &str) -> Result<&'static str> {
+    let found = TABLES.iter().find(|(_, table)| table.iter().any(|row| row.name == option));
+    found.map(|(owner, _)| *owner).ok_or_else(|| {
+        let names = TABLES.iter().flat_map(|(_, table)| table.iter().map(|row| row.name));
+        Error::invalid(format_args!("there is no option {option:?}{}", suggestion(option, names)))
+    })
+}
+
 /// The error for an option that a `kind` of target does not have.
 pub(crate) fn unknown(option: &str, kind: &str) -> Error {
-    let owner = TABLES.iter().find(|(_, table)| table.iter().any(|row| row.name == option));
-    Error::invalid(match owner {
-        Some((owner, _)) => format!("{option} is an option of a {owner}, not of a {kind}"),
-        None => {
-            let names = TABLES.iter().flat_map(|(_, table)| table.iter().map(|row| row.name));
-            format!("there is no option {option:?}{}", suggestion(option, names))
-        }
-    })
+    let misplaced =
+        |owner| Error::invalid(format_args!("{option} is an option of a {owner}, not of a {kind}"));
+    owner(option).map_or_else(|unheard_of| unheard_of, misplaced)
 }

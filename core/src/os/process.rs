@@ -27,6 +27,15 @@ pub fn fork_epoch() -> u32 {
     FORK_EPOCH.load(Relaxed)
 }
 
+/// Call it after running user code. Code that forks may return twice, and its copy must not go on
+/// to run everything that was waiting a second time.
+#[inline]
+pub fn exit_if_forked_since(epoch: u32) {
+    if epoch != fork_epoch() {
+        exit_now(0);
+    }
+}
+
 pub fn count_forks() {
     extern "C" fn in_child() {
         FORK_EPOCH.fetch_add(1, Relaxed);

@@ -46,6 +46,10 @@ impl Gate {
         *unstaffed = cause;
     }
 
+    pub fn is_unstaffed(&self) -> bool {
+        self.bars.load(SeqCst) & UNSTAFFED != 0
+    }
+
     /// Why a request from this thread is refused, if it is.
     #[inline]
     pub fn refusal(&self, services: &Services) -> Option<Error> {

@@ -12,9 +12,8 @@ use crate::os::Time;
 use crate::request::{Force, Home, IdKey, Payload, Request, Serial};
 use crate::services::Services;
 use crate::stats::QueueStats;
-use crate::worker::{Crew, Isolation, Settings, Source};
+use crate::worker::{Crew, Isolation, Part, Settings, Source};
 pub use gate::Closure;
-use wait_list::{Contents, Entry};
 use workload::Workload;
 
 /// Aligned so that the reference count, which callers write, has a cache line to itself.
@@ -84,20 +83,20 @@ impl Queue {
     /// Enters a part with a record, and returns the caller's reference to it.
     #[inline]
     pub fn enter(self: &Arc<Self>, serial: Serial, input: Payload, is_post: bool) -> Request {
-        let [callers, lists] = Request::new(self.clone(), serial, input, is_post);
-        self.push(Entry { serial, contents: Contents::Request(lists) });
-        callers
+        let (request, ticket) = Request::new(self.clone(), serial, input, is_post);
+        self.push(Part { serial, input: Payload::default(), ticket: Some(ticket) });
+        request
     }
 
     /// Enters a post that nothing will refer to.
     #[inline]
     pub fn enter_by_value(&self, serial: Serial, input: Payload) {
-        self.push(Entry { serial, contents: Contents::Post(input) });
+        self.push(Part { serial, input, ticket: None });
     }
 
     #[inline]
-    fn push(&self, entry: Entry) {
-        self.workload.push(entry);
+    fn push(&self, part: Part) {
+        self.workload.push(part);
         self.crew.notify();
     }
 

@@ -12,6 +12,8 @@ use crate::stats::{WorkerState, WorkerStats};
 use crate::worker::Worker;
 
 const FAILURES_TO_DISABLE: u32 = 3;
+/// One early death may be a kill from outside, and is no reason to hold back.
+const EARLY_DEATHS_PER_FAILURE: u32 = 3;
 const FIRST_BACK_OFF: Duration = Duration::from_millis(20);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(4);
 const LEAST_PATIENCE_WITH_STUCK: Duration = Duration::from_secs(1);
@@ -24,7 +26,10 @@ pub struct Roster {
     departed: (u64, u64),
     /// Failures to open, in a row, and the last of them.
     failures: u32,
-    failure: Option<Error>,
+    pub failure: Option<Error>,
+    /// Workers in a row that opened and then died without ending a job.
+    early_deaths: u32,
+    last_early_death: Time,
     retry_at: Time,
     is_disabled: bool,
     pub is_dismissed: bool,
@@ -89,20 +94,31 @@ impl Roster {
     }
 
     pub fn left(&mut self, worker: &Worker, now: Time, failure: Option<Error>) {
-        self.members.retain(|member| member.worker.id != worker.id);
         let (completed, failed) = worker.tally.read();
         self.departed = (self.departed.0 + completed, self.departed.1 + failed);
+        let Member { is_open, is_leaving, .. } = *self.member(worker);
+        self.members.retain(|member| member.worker.id != worker.id);
         if let Some(failure) = failure {
-            let back_off = FIRST_BACK_OFF * (1 << self.failures.min(16));
-            self.retry_at = now + back_off.min(LONGEST_BACK_OFF);
-            self.failures = self.failures.saturating_add(1);
-            self.failure = Some(failure);
-            self.is_disabled |= self.failures >= FAILURES_TO_DISABLE && self.members.is_empty();
+            self.back_off(self.failures.saturating_add(1), now, failure);
+        } else if is_open && !is_leaving && completed + failed == 0 {
+            let is_in_a_row = now.since(self.last_early_death) < 2 * LONGEST_BACK_OFF;
+            self.early_deaths = if is_in_a_row { self.early_deaths.saturating_add(1) } else { 1 };
+            self.last_early_death = now;
+            if self.early_deaths >= EARLY_DEATHS_PER_FAILURE {
+                let failure =
+                    Error::new(Status::Startup, "workers keep dying before their first job");
+                self.back_off(self.early_deaths / EARLY_DEATHS_PER_FAILURE, now, failure);
+            }
+        } else {
+            self.early_deaths = 0;
         }
     }
 
-    pub fn is_disabled(&self) -> bool {
-        self.is_disabled
+    fn back_off(&mut self, failures: u32, now: Time, failure: Error) {
+        self.retry_at =
+            now + (FIRST_BACK_OFF * (1 << (failures - 1).min(16))).min(LONGEST_BACK_OFF);
+        (self.failures, self.failure) = (failures, Some(failure));
+        self.is_disabled |= failures >= FAILURES_TO_DISABLE && self.remaining().0 == 0;
     }
 
     /// How waiting parts end, if no worker can be had for them.
@@ -232,6 +248,19 @@ mod tests {
         let probe = roster.recruit(&options, now, 0).unwrap();
         roster.opened(&probe);
         assert!(roster.verdict(&options, now).is_none());
+    }
+
+    #[test]
+    fn workers_that_keep_dying_before_any_job_are_started_ever_more_slowly() {
+        let (mut roster, options, mut now) = (Roster::default(), options(1, 1), NOW);
+        for _ in 0..30 {
+            let worker = roster.recruit(&options, now, 0).unwrap();
+            roster.opened(&worker);
+            roster.left(&worker, now, None);
+            now = now.max(roster.retry_at);
+        }
+        assert!(now.since(NOW) > Duration::from_secs(10));
+        assert_eq!(roster.verdict(&options, now).unwrap().status(), Status::Startup);
     }
 
     #[test]

@@ -10,32 +10,23 @@ use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 use crossbeam_queue::SegQueue;
 use crossbeam_utils::CachePadded;
 
-use crate::request::{Payload, Request, Serial};
+use crate::request::Request;
 use crate::sync::Mutex;
 use crate::worker::Part;
 
 /// Fewer withdrawn entries than this are not worth a sweep.
 const MIN_SWEEP: i64 = 1024;
 
-pub struct Entry {
-    pub serial: Serial,
-    pub contents: Contents,
-}
-
-pub enum Contents {
-    Post(Payload),
-    Request(Request),
-}
-
 /// Room in use is arrivals less departures. Submitters write one and workers the other, and a
 /// submitter reads the workers' count only when the list looks full.
 #[derive(Default)]
 pub struct WaitList {
-    entries: SegQueue<Entry>,
+    entries: SegQueue<Part>,
     arrivals: CachePadded<Arrivals>,
     departures: CachePadded<AtomicU64>,
+    was_empty: CachePadded<AtomicBool>,
     front_is_in_use: AtomicBool,
-    front: Mutex<VecDeque<Entry>>,
+    front: Mutex<VecDeque<Part>>,
     /// Entries whose requests have been withdrawn.
     dead: AtomicI64,
 }
@@ -78,7 +69,7 @@ impl WaitList {
     }
 
     #[inline]
-    pub fn push(&self, entry: Entry) {
+    pub fn push(&self, entry: Part) {
         self.entries.push(entry);
     }
 
@@ -88,36 +79,38 @@ impl WaitList {
         !self.entries.is_empty() || self.front_is_in_use.load(SeqCst)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take(&self) -> Option<Part> {
         loop {
-            let Entry { serial, contents } = self.pop()?;
-            let (taken, input) = match contents {
-                Contents::Post(input) => (None, input),
-                Contents::Request(request) => match request.take() {
-                    Some((taken, input)) => (Some(taken), input),
-                    None => {
-                        self.dead.fetch_sub(1, Relaxed);
-                        continue;
-                    }
-                },
-            };
-            return Some(Part { serial, input, taken });
+            let mut popped = self.pop();
+            let Some(Part { input, ticket: Some(ticket), .. }) = &mut popped else { return popped };
+            if ticket.take(input) {
+                return popped;
+            }
+            self.dead.fetch_sub(1, Relaxed);
         }
     }
 
-    #[inline]
-    fn pop(&self) -> Option<Entry> {
-        let popped = if self.front_is_in_use.load(SeqCst) { None } else { self.entries.pop() };
+    #[inline(always)]
+    fn pop(&self) -> Option<Part> {
+        if self.front_is_in_use.load(SeqCst) {
+            return self.pop_front(None);
+        }
+        // A pop from an empty queue costs a fence; a look at a busy one, a cache miss.
+        let was_empty = self.was_empty.load(Relaxed);
+        let popped = if was_empty && self.entries.is_empty() { None } else { self.entries.pop() };
+        if popped.is_none() != was_empty {
+            self.was_empty.store(!was_empty, Relaxed);
+        }
         // A sweep may have begun meanwhile, and have moved older entries than this one.
         if self.front_is_in_use.load(SeqCst) {
             return self.pop_front(popped);
         }
-        popped.or_else(|| self.entries.pop())
+        popped
     }
 
     #[cold]
-    fn pop_front(&self, popped: Option<Entry>) -> Option<Entry> {
+    fn pop_front(&self, popped: Option<Part>) -> Option<Part> {
         let mut front = self.front.lock();
         if let Some(entry) = popped {
             insert_in_order(&mut front, entry);
@@ -130,20 +123,16 @@ impl WaitList {
         oldest
     }
 
-    pub fn give_back(&self, Part { serial, input, taken }: Part, holds_room: bool) {
+    pub fn give_back(&self, mut part: Part, holds_room: bool) {
         if !holds_room {
             self.departures.fetch_sub(1, SeqCst);
             self.arrivals.departures_seen.store(0, Relaxed);
         }
-        let contents = match taken {
-            None => Contents::Post(input),
-            Some(taken) => match taken.give_back(input) {
-                Some(request) => Contents::Request(request),
-                None => return self.release_room(),
-            },
-        };
+        if part.ticket.as_mut().is_some_and(|ticket| !ticket.give_back(&mut part.input)) {
+            return self.release_room();
+        }
         let mut front = self.front.lock();
-        insert_in_order(&mut front, Entry { serial, contents });
+        insert_in_order(&mut front, part);
         self.front_is_in_use.store(true, SeqCst);
     }
 
@@ -162,12 +151,12 @@ impl WaitList {
         self.front_is_in_use.store(true, SeqCst);
         front.extend((0..self.entries.len()).map_while(|_| self.entries.pop()));
         let before = front.len();
-        front.retain(|entry| !matches!(&entry.contents, Contents::Request(it) if !it.is_waiting()));
+        front.retain(|entry| entry.request().is_none_or(Request::is_waiting));
         self.dead.fetch_sub((before - front.len()) as i64, Relaxed);
     }
 }
 
-fn insert_in_order(front: &mut VecDeque<Entry>, entry: Entry) {
+fn insert_in_order(front: &mut VecDeque<Part>, entry: Part) {
     let place = front.iter().position(|other| other.serial > entry.serial);
     front.insert(place.unwrap_or(front.len()), entry);
 }
@@ -178,6 +167,6 @@ mod tests {
 
     #[test]
     fn an_entry_and_its_slots_state_fill_one_cache_line() {
-        assert_eq!(size_of::<Entry>() + size_of::<usize>(), 64);
+        assert_eq!(size_of::<Part>() + size_of::<usize>(), 64);
     }
 }

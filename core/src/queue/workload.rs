@@ -1,5 +1,6 @@
 //! A queue's parts and its roster, as its workers see them.
 
+use std::mem;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock, Weak};
@@ -8,11 +9,11 @@ use crossbeam_utils::CachePadded;
 
 use super::gate::{Closure, Gate};
 use super::roster::Roster;
-use super::wait_list::{Entry, WaitList};
+use super::wait_list::WaitList;
 use crate::error::{Error, Result};
 use crate::options::{MAX_WAIT_LISTS, QueueOptions};
 use crate::os::{self, Time};
-use crate::request::{Ending, IdKey, Outcome, Request, Serial};
+use crate::request::{Ending, IdKey, Outcome, Payload, Request, Serial, Ticket};
 use crate::services::{Alarm, Services};
 use crate::stats::{QueueState, QueueStats};
 use crate::sync::{Event, Mutex};
@@ -79,6 +80,7 @@ impl Workload {
         }
         *self.settings.lock() = settings;
         self.with_roster(|_, _, _| self.revision.fetch_add(1, SeqCst));
+        self.room.notify();
     }
 
     #[inline]
@@ -129,8 +131,8 @@ impl Workload {
     }
 
     #[inline]
-    pub fn push(&self, entry: Entry) {
-        self.list_of(entry.serial).push(entry);
+    pub fn push(&self, part: Part) {
+        self.list_of(part.serial).push(part);
         // The queue may have lost its last hope of a worker since the part was admitted.
         self.turn_out_the_hopeless();
     }
@@ -139,9 +141,9 @@ impl Workload {
     #[inline]
     pub fn turn_out_the_hopeless(&self) {
         while let Some(verdict) = self.gate.verdict() {
-            let Some(part) = self.lists().find_map(WaitList::take) else { return };
+            let Some(mut part) = self.take() else { return };
             self.release_room(part.serial);
-            self.end(part, Err(verdict), |_| _ = self.counts.failed.fetch_add(1, SeqCst));
+            self.end(&mut part, &mut Err(verdict), |_| _ = self.counts.failed.fetch_add(1, SeqCst));
         }
     }
 
@@ -159,13 +161,19 @@ impl Workload {
     fn with_roster<R>(&self, change: impl FnOnce(&mut Roster, &QueueOptions, Time) -> R) -> R {
         let mut roster = self.roster.lock();
         let (options, now) = (&self.settings().options, Time::now());
+        // Outlives the lock: dropping an error may run a finalizer of the binding's.
+        let _displaced = roster.failure.clone();
         let result = change(&mut roster, options, now);
         self.has_vacancy.store(roster.has_vacancy(options, now), SeqCst);
-        self.gate.set_unstaffed(roster.verdict(options, now));
+        let verdict = roster.verdict(options, now);
+        let is_hopeless = verdict.is_some();
+        self.gate.set_unstaffed(verdict);
         self.alarm.ring_by(roster.next_change(options, now));
         drop(roster);
-        self.room.notify();
-        self.turn_out_the_hopeless();
+        if is_hopeless {
+            self.room.notify();
+            self.turn_out_the_hopeless();
+        }
         result
     }
 
@@ -175,10 +183,10 @@ impl Workload {
     }
 
     #[inline]
-    fn end(&self, part: Part, outcome: Outcome, count: impl FnOnce(bool)) {
-        let Part { input, taken, .. } = part;
-        drop(input);
-        match taken.map(|taken| taken.end()) {
+    fn end(&self, part: &mut Part, outcome: &mut Outcome, count: impl FnOnce(bool)) {
+        // Let go of first: a caller that hears of the end may expect its arguments to be free.
+        part.input = Payload::default();
+        match part.ticket.take().map(Ticket::end) {
             None => self.conclude(None, outcome, count),
             Some(Some(ending)) => self.conclude(Some(ending), outcome, count),
             Some(None) => {}
@@ -187,16 +195,16 @@ impl Workload {
 
     /// Every part ends here. It is counted first, so that a caller finds its own request counted.
     #[inline]
-    fn conclude(&self, ending: Option<Ending>, outcome: Outcome, count: impl FnOnce(bool)) {
-        let outcome = outcome.map_err(|error| error.in_queue(&self.name));
-        if let Err(error) = &outcome
-            && ending.as_ref().is_none_or(Ending::is_post)
-        {
-            self.services.report(error.clone());
+    fn conclude(&self, ending: Option<Ending>, outcome: &mut Outcome, count: impl FnOnce(bool)) {
+        if let Err(error) = outcome {
+            *error = error.in_queue(&self.name);
+            if ending.as_ref().is_none_or(Ending::is_post) {
+                self.services.report(error.clone());
+            }
         }
         count(outcome.is_ok());
         if let Some(ending) = ending {
-            ending.publish(outcome);
+            ending.publish(mem::replace(outcome, Ok(Payload::default())));
         }
     }
 
@@ -216,15 +224,16 @@ impl Workload {
         let mut waiting: Vec<u64> = self.lists().map(WaitList::depth).collect();
         let in_use = waiting.iter().rposition(|depth| *depth > 0).map_or(0, |last| last + 1);
         waiting.truncate(in_use.max(self.settings().options.wait_lists));
-        let roster = self.roster.lock();
+        let is_unstaffed = self.gate.is_unstaffed();
+        let workers = self.roster.lock().workers();
         QueueStats {
-            state: if roster.is_disabled() { QueueState::Disabled } else { QueueState::Normal },
+            state: if is_unstaffed { QueueState::Disabled } else { QueueState::Normal },
             waiting,
             accepted: self.accepted(),
             completed,
             failed,
             rejected: self.counts.rejected.load(Relaxed),
-            workers: roster.workers(),
+            workers,
         }
     }
 }
@@ -250,8 +259,19 @@ impl Source for Workload {
         self.lists().position(WaitList::has_entry)
     }
 
+    fn waiting(&self) -> u64 {
+        self.lists().map(WaitList::depth).sum()
+    }
+
     fn take(&self) -> Option<Part> {
-        self.lists().find_map(WaitList::take)
+        // A loop, since `find_map` would copy the part twice more.
+        for list in self.lists() {
+            let part = list.take();
+            if part.is_some() {
+                return part;
+            }
+        }
+        None
     }
 
     #[inline]
@@ -270,19 +290,23 @@ impl Source for Workload {
     }
 
     fn withdraw(&self, request: &Request, reason: &Error) -> bool {
-        let Some(ending) = request.withdraw() else { return false };
+        // Dropped last: that may run a finalizer of the binding's, while others wait for the end.
+        let mut input = Payload::default();
+        let Some(ending) = request.withdraw(&mut input) else { return false };
         self.list_of(request.serial()).note_withdrawal();
         self.room.notify();
         self.fail(Some(ending), reason);
         true
     }
 
-    fn finish(&self, worker: &Worker, part: Part, outcome: Outcome) {
+    fn finish(&self, worker: &Worker, part: &mut Part, outcome: &mut Outcome) {
         self.end(part, outcome, |succeeded| worker.tally.count(succeeded));
     }
 
     fn fail(&self, ending: Option<Ending>, reason: &Error) {
-        self.conclude(ending, Err(reason.clone()), |_| _ = self.counts.failed.fetch_add(1, SeqCst));
+        self.conclude(ending, &mut Err(reason.clone()), |_| {
+            _ = self.counts.failed.fetch_add(1, SeqCst)
+        });
     }
 
     fn has_vacancy(&self) -> bool {
@@ -294,8 +318,7 @@ impl Source for Workload {
             return None;
         }
         self.with_roster(|roster, options, now| {
-            let waiting: u64 = self.lists().map(WaitList::depth).sum();
-            roster.recruit(options, now, waiting.saturating_sub(idle as u64))
+            roster.recruit(options, now, self.waiting().saturating_sub(idle as u64))
         })
     }
 
@@ -310,6 +333,8 @@ impl Source for Workload {
 
     fn set_stuck(&self, worker: &Worker, cause: Option<Error>) {
         self.with_roster(|roster, _, now| roster.set_stuck(worker, now, cause));
+        // Parts that counted on it to open may need another.
+        self.alarm.ring_by(Time::PAST);
     }
 
     fn left(&self, worker: &Worker, failure: Option<Error>) {

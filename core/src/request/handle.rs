@@ -110,6 +110,10 @@ impl Request {
         self.record().serial
     }
 
+    pub(crate) fn is_post(&self) -> bool {
+        self.record().is_post
+    }
+
     pub(crate) fn is_waiting(&self) -> bool {
         self.record().state.phase() == Phase::Waiting
     }

@@ -9,6 +9,8 @@ use siphasher::sip128::SipHasher13;
 pub struct Serial(pub u64);
 
 impl Serial {
+    /// Stands in for a part while a worker opens.
+    pub const OPENING: Self = Self(u64::MAX);
     const LIST_SHIFT: u32 = 56;
 
     pub fn new(list: usize, arrival: u64) -> Self {

@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub use id::{Id, IdKey, Serial};
 pub use mailbox::Mailbox;
 pub use payload::{Foreign, Payload};
-pub use record::{Ending, Request, Taken};
+pub use record::{Ending, Request, Ticket};
 
 use crate::error::{Error, Result};
 use crate::os::Time;

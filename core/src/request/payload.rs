@@ -6,7 +6,7 @@ use std::fmt;
 use crate::error::{Error, Result};
 
 /// The most bytes kept without an allocation. With this, a wait list's entry is a cache line.
-const INLINE: usize = 46;
+const INLINE: usize = 32;
 
 /// A binding's own value: an object for a thread, or bytes in pieces for a process.
 pub trait Foreign: Any + Send + Sync {
@@ -21,8 +21,13 @@ pub trait Foreign: Any + Send + Sync {
 
 pub struct Payload(Contents);
 
+/// Aligned, or each move of a payload would stall on the stores of the move before it.
+#[repr(align(8))]
+struct Words([u8; INLINE]);
+
+#[repr(u32)]
 enum Contents {
-    Inline { len: u8, bytes: [u8; INLINE] },
+    Inline { len: u32, bytes: Words },
     Heap(Vec<u8>),
     Foreign(Box<dyn Foreign>),
 }
@@ -44,7 +49,7 @@ impl Payload {
             let mut bytes = [0; INLINE];
             // SAFETY: the caller's promise, and `len` fits.
             unsafe { source.copy_to_nonoverlapping(bytes.as_mut_ptr(), len) };
-            return Ok(Self(Contents::Inline { len: len as u8, bytes }));
+            return Ok(Self(Contents::Inline { len: len as u32, bytes: Words(bytes) }));
         }
         let mut bytes = Vec::new();
         bytes
@@ -66,7 +71,7 @@ impl Payload {
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         match &self.0 {
-            Contents::Inline { len, bytes } => &bytes[..usize::from(*len)],
+            Contents::Inline { len, bytes } => &bytes.0[..*len as usize],
             Contents::Heap(bytes) => bytes,
             Contents::Foreign(_) => &[],
         }
@@ -97,7 +102,7 @@ impl Payload {
 impl Default for Payload {
     #[inline]
     fn default() -> Self {
-        Self(Contents::Inline { len: 0, bytes: [0; INLINE] })
+        Self(Contents::Inline { len: 0, bytes: Words([0; INLINE]) })
     }
 }
 

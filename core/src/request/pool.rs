@@ -5,9 +5,7 @@
 
 use std::cell::RefCell;
 use std::mem::MaybeUninit;
-
-use crossbeam_queue::ArrayQueue;
-use once_cell::sync::Lazy;
+use std::sync::Mutex;
 
 use super::record::Record;
 
@@ -15,7 +13,10 @@ type Spare = Box<MaybeUninit<Record>>;
 
 const BATCH: usize = 64;
 
-static SURPLUS: Lazy<ArrayQueue<Vec<Spare>>> = Lazy::new(|| ArrayQueue::new(64));
+const MAX_SURPLUS: usize = 64;
+
+/// Only ever tried, never waited for: in a forked copy of the host it may stay locked.
+static SURPLUS: Mutex<Vec<Vec<Spare>>> = Mutex::new(Vec::new());
 
 thread_local! {
     static SPARES: RefCell<Vec<Spare>> = const { RefCell::new(Vec::new()) };
@@ -26,7 +27,7 @@ pub fn take() -> Spare {
     let reuse = |spares: &RefCell<Vec<Spare>>| {
         let mut spares = spares.borrow_mut();
         spares.pop().or_else(|| {
-            *spares = SURPLUS.pop()?;
+            *spares = SURPLUS.try_lock().ok()?.pop()?;
             spares.pop()
         })
     };
@@ -40,7 +41,10 @@ pub fn give(spare: Spare) {
         let mut spares = spares.borrow_mut();
         spares.push(spare);
         if spares.len() == 2 * BATCH {
-            let _ = SURPLUS.push(spares.split_off(BATCH));
+            let batch = spares.split_off(BATCH);
+            if let Some(mut surplus) = SURPLUS.try_lock().ok().filter(|it| it.len() < MAX_SURPLUS) {
+                surplus.push(batch);
+            }
         }
     });
 }

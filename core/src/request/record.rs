@@ -4,7 +4,7 @@
 //!
 //! 1. The record lives while the state word counts a reference. Each [`Request`] is one.
 //! 2. `input` belongs to the thread that moves the phase out of `Waiting`. It moves the input out
-//!    at once, and a [`Taken`] token is what lets it move the input back in.
+//!    at once. The holder of the one [`Ticket`] may move it back in before it gives the request back.
 //! 3. `outcome` is written once, by the holder of the [`Ending`], before the phase is `Ended`.
 //!    From then on anyone may read it, and nobody writes it.
 
@@ -42,8 +42,8 @@ unsafe impl Send for Request {}
 // SAFETY: as above.
 unsafe impl Sync for Request {}
 
-/// The reference of the one who took the request from its wait list.
-pub struct Taken(Request);
+/// The reference that goes through the wait list to a worker.
+pub struct Ticket(Request);
 
 /// The right, and the duty, to give a request its outcome.
 #[must_use]
@@ -57,7 +57,7 @@ impl Request {
         serial: Serial,
         input: Payload,
         is_post: bool,
-    ) -> [Self; 2] {
+    ) -> (Self, Ticket) {
         let record = Record {
             state: State::new(),
             outcome: Cell::new(None),
@@ -69,7 +69,7 @@ impl Request {
             attachment: OnceBox::new(),
         };
         let record = NonNull::from(Box::leak(Box::write(pool::take(), record)));
-        [Self(record), Self(record)]
+        (Self(record), Ticket(Self(record)))
     }
 
     #[inline]
@@ -89,20 +89,11 @@ impl Request {
         record.outcome.read(|cell| unsafe { (*cell).as_ref() })
     }
 
-    /// Takes the request and its input, unless it has been withdrawn.
-    #[inline]
-    pub(crate) fn take(self) -> Option<(Taken, Payload)> {
-        // SAFETY: rule 2: this thread has just moved the phase out of `Waiting`.
-        let input =
-            self.record().state.take().then(|| unsafe { self.swap_input(Payload::default()) })?;
-        Some((Taken(self), input))
-    }
-
-    /// Begins to end a request that is still waiting, and frees its input.
-    pub(crate) fn withdraw(&self) -> Option<Ending> {
+    /// Begins to end a request that is still waiting, and moves its input to `input`.
+    pub(crate) fn withdraw(&self, input: &mut Payload) -> Option<Ending> {
         self.record().state.begin_end(Phase::Waiting).then(|| {
-            // SAFETY: rule 2, as in `take`.
-            drop(unsafe { self.swap_input(Payload::default()) });
+            // SAFETY: rule 2: this thread has just moved the phase out of `Waiting`.
+            unsafe { self.swap_input(input) };
             Ending(self.clone())
         })
     }
@@ -115,9 +106,9 @@ impl Request {
     /// # Safety
     /// The input must belong to this thread (rule 2).
     #[inline]
-    unsafe fn swap_input(&self, input: Payload) -> Payload {
+    unsafe fn swap_input(&self, input: &mut Payload) {
         // SAFETY: the caller's promise.
-        self.record().input.write(|cell| unsafe { cell.replace(input) })
+        self.record().input.write(|cell| mem::swap(unsafe { &mut *cell }, input));
     }
 
     /// Runs `sink` when the request ends, or now if it has.
@@ -148,16 +139,29 @@ impl Request {
     }
 }
 
-impl Taken {
+impl Ticket {
     pub fn request(&self) -> &Request {
         &self.0
     }
 
-    /// Makes the request a waiting one again, unless it has ended meanwhile.
-    pub fn give_back(self, input: Payload) -> Option<Request> {
-        // SAFETY: rule 2: since this token was made, the phase has not been `Waiting`.
-        unsafe { self.0.swap_input(input) };
-        self.0.record().state.give_back().then_some(self.0)
+    /// Takes the request and moves its input to `input`, unless it has been withdrawn.
+    #[inline]
+    pub fn take(&mut self, input: &mut Payload) -> bool {
+        let is_taken = self.0.record().state.take();
+        if is_taken {
+            // SAFETY: rule 2: this thread has just moved the phase out of `Waiting`.
+            unsafe { self.0.swap_input(input) };
+        }
+        is_taken
+    }
+
+    /// Undoes [`Self::take`], unless the request has ended meanwhile.
+    pub fn give_back(&mut self, input: &mut Payload) -> bool {
+        self.0.is_taken() && {
+            // SAFETY: rule 2: only this ticket moves the phase to `Taken`, or back to `Waiting`.
+            unsafe { self.0.swap_input(input) };
+            self.0.record().state.give_back()
+        }
     }
 
     /// `None` if the request was interrupted first.
@@ -170,7 +174,7 @@ impl Taken {
 impl Ending {
     #[inline]
     pub fn is_post(&self) -> bool {
-        self.0.record().is_post
+        self.0.is_post()
     }
 
     #[inline]

@@ -258,6 +258,13 @@ impl Declarations {
 
     /// Starts everything or nothing.
     pub fn start(&mut self, services: Arc<Services>) -> Result<()> {
+        if let Phase::Stopped(Some(last)) = &self.phase
+            && (self.run(last.clone()).has_workers() || !last.callbacks.wind_down())
+        {
+            // A new worker beside it would break `max_workers`.
+            let message = "a thread is still in a handler or a callback from before the shutdown";
+            return Err(Error::new(Status::Shutdown, message));
+        }
         for (name, queue) in &self.queues {
             queue.check().map_err(|error| error.in_queue(name))?;
         }
@@ -304,8 +311,11 @@ impl Declarations {
             return Err(Error::new(Status::Deadlock, message));
         }
         self.phase = Phase::Stopping(services.clone());
-        let queues = self.queues.values().filter_map(|it| it.started.clone()).collect();
-        Ok(Some(Run { services, queues }))
+        Ok(Some(self.run(services)))
+    }
+
+    fn run(&self, services: Arc<Services>) -> Run {
+        Run { services, queues: self.queues.values().filter_map(|it| it.started.clone()).collect() }
     }
 
     /// Another thread may have ended this shutdown too, and even have started afresh.

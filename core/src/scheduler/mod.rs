@@ -3,13 +3,17 @@
 mod declarations;
 mod shutdown;
 
+use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::error::{Error, Result, Status};
 use crate::function::Function;
+use crate::os;
 use crate::services::Services;
 use crate::stats::Stats;
 use crate::sync::{Patience, Uninterrupted};
@@ -20,6 +24,8 @@ pub use shutdown::Shutdown;
 pub struct Scheduler {
     name: Option<String>,
     declarations: Mutex<Declarations>,
+    /// The fork epoch in which the declarations were last locked.
+    epoch: AtomicU32,
     reporter: Arc<dyn Fn(&Error) + Send + Sync>,
 }
 
@@ -31,17 +37,24 @@ impl Scheduler {
     ) -> Result<Self> {
         name.map(|name| declarations::check_name("scheduler", name)).transpose()?;
         let name = name.map(str::to_owned);
-        Ok(Self { name, declarations: Mutex::default(), reporter: Arc::new(reporter) })
+        os::process::count_forks();
+        let epoch = os::fork_epoch().into();
+        Ok(Self { name, declarations: Mutex::default(), epoch, reporter: Arc::new(reporter) })
     }
 
     pub fn name(&self) -> Option<&str> {
         self.name.as_deref()
     }
 
-    fn declarations(&self) -> MutexGuard<'_, Declarations> {
-        let mut declarations = self.declarations.lock();
+    fn declarations(&self) -> Result<MutexGuard<'_, Declarations>> {
+        if self.epoch.load(Acquire) == os::fork_epoch() {
+            return Ok(self.declarations.lock());
+        }
+        // If it was locked at the fork, it is half changed and stays locked.
+        let mut declarations = self.declarations.try_lock().ok_or_else(Error::forked)?;
         declarations.notice_fork();
-        declarations
+        self.epoch.store(os::fork_epoch(), Release);
+        Ok(declarations)
     }
 
     /// Adds a queue and the function of the same name, with options of either kind.
@@ -51,7 +64,7 @@ impl Scheduler {
         isolation: Isolation,
         options: &[(&str, &str)],
     ) -> Result<Arc<Function>> {
-        self.declarations().add_queue(name, isolation, options)
+        self.declarations()?.add_queue(name, isolation, options)
     }
 
     pub fn add_function(
@@ -60,27 +73,27 @@ impl Scheduler {
         queues: &[&str],
         options: &[(&str, &str)],
     ) -> Result<Arc<Function>> {
-        self.declarations().add_function(name, queues, options)
+        self.declarations()?.add_function(name, queues, options)
     }
 
     /// Replaces a queue's code, from the next time that the scheduler starts.
     pub fn set_isolation(&self, queue: &str, isolation: Isolation) -> Result<()> {
-        self.declarations().queue(queue).map(|declared| declared.isolation = isolation)
+        self.declarations()?.queue(queue).map(|declared| declared.isolation = isolation)
     }
 
     pub fn lookup(&self, name: &str) -> Result<Arc<Function>> {
-        self.declarations().lookup(name)
+        self.declarations()?.lookup(name)
     }
 
     /// Changes options of a queue, a function or, with no target, the scheduler: all or none.
     pub fn set(&self, target: Option<&str>, options: &[(&str, &str)]) -> Result<()> {
-        self.declarations().set(target, options)
+        self.declarations()?.set(target, options)
     }
 
     /// Starts the scheduler if it is not running: for the first time, after a shutdown, or in a
     /// forked copy of its host.
     pub fn start(&self) -> Result<()> {
-        let mut declarations = self.declarations();
+        let mut declarations = self.declarations()?;
         match declarations.phase {
             Phase::Running(_) => Ok(()),
             Phase::Stopping(_) => Err(Error::new(Status::Shutdown, "a shutdown is under way")),
@@ -89,11 +102,11 @@ impl Scheduler {
     }
 
     pub fn is_running(&self) -> bool {
-        matches!(self.declarations().phase, Phase::Running(_))
+        self.declarations().is_ok_and(|it| matches!(it.phase, Phase::Running(_)))
     }
 
     pub fn stats(&self) -> Result<Stats> {
-        let declarations = self.declarations();
+        let declarations = self.declarations()?;
         if matches!(declarations.phase, Phase::Forked) {
             return Err(Error::forked());
         }
@@ -105,19 +118,22 @@ impl Scheduler {
     /// Stops admitting, finishes what was accepted, and ends the workers. If `patience` is
     /// interrupted, the shutdown stays under way until this is called again.
     pub fn shutdown(&self, grace: Option<Duration>, patience: &dyn Patience) -> Result<Shutdown> {
-        let Some(run) = self.declarations().begin_shutdown()? else {
+        let Some(run) = self.declarations()?.begin_shutdown()? else {
             return Ok(Shutdown::Complete);
         };
         let extent = shutdown::stop(&run, grace, patience)?;
-        self.declarations().end_shutdown(&run.services);
+        self.declarations()?.end_shutdown(&run.services);
         Ok(extent)
     }
 }
 
 impl Drop for Scheduler {
     fn drop(&mut self) {
-        if matches!(self.declarations().phase, Phase::Running(_) | Phase::Stopping(_)) {
-            let _ = self.shutdown(None, &Uninterrupted);
+        let is_live = |phase: &Phase| matches!(phase, Phase::Running(_) | Phase::Stopping(_));
+        match self.declarations().map(|declarations| is_live(&declarations.phase)) {
+            Ok(true) => _ = self.shutdown(None, &Uninterrupted),
+            Ok(false) => {}
+            Err(_) => mem::forget(mem::take(self.declarations.get_mut())),
         }
     }
 }

@@ -26,11 +26,14 @@ pub struct Run {
     pub queues: Vec<Arc<Queue>>,
 }
 
-pub fn stop(
-    Run { services, queues }: &Run,
-    grace: Option<Duration>,
-    patience: &dyn Patience,
-) -> Result<Shutdown> {
+impl Run {
+    pub fn has_workers(&self) -> bool {
+        self.queues.iter().any(|queue| queue.remaining_workers() != (0, 0))
+    }
+}
+
+pub fn stop(run: &Run, grace: Option<Duration>, patience: &dyn Patience) -> Result<Shutdown> {
+    let Run { services, queues } = run;
     let deadline = Time::after(grace);
     let close = |closure| queues.iter().for_each(|queue| queue.close(closure));
     // Read in this order, the sums are equal only if at some moment nothing was unfinished.
@@ -61,19 +64,18 @@ pub fn stop(
         services.reactor.stop();
         true
     })?;
-    let for_callbacks = deadline.max(Time::now() + COURTESY);
-    let callbacks_are_over = poll(patience, for_callbacks, || services.callbacks.wind_down())?;
+    // The timers go between, since callbacks may need them and their last action may add one.
+    let wind_down = || {
+        let deadline = deadline.max(Time::now() + COURTESY);
+        poll(patience, deadline, || services.callbacks.wind_down())
+    };
+    let is_wound_down = wind_down()?;
     poll(patience, Time::PAST, || {
         services.timers.stop();
         true
     })?;
-
-    let workers_are_gone = queues.iter().all(|queue| queue.remaining_workers() == (0, 0));
-    Ok(if workers_are_gone && callbacks_are_over {
-        Shutdown::Complete
-    } else {
-        Shutdown::ThreadsLeft
-    })
+    let is_complete = is_wound_down && wind_down()? && !run.has_workers();
+    Ok(if is_complete { Shutdown::Complete } else { Shutdown::ThreadsLeft })
 }
 
 /// Polling keeps shutdown off the request path: no worker checks whether someone waits for it.

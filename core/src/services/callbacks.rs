@@ -118,7 +118,9 @@ impl Callbacks {
                 pool.begun += 1;
                 pool.busy += 1;
                 drop(pool);
+                let epoch = os::fork_epoch();
                 callback();
+                os::process::exit_if_forked_since(epoch);
                 pool = self.pool.lock();
                 pool.busy -= 1;
                 timed_out = false;

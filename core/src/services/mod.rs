@@ -39,7 +39,6 @@ thread_local! {
 
 impl Services {
     pub fn new(reporter: Reporter) -> Arc<Self> {
-        os::process::count_forks();
         let timers = Arc::<Timers>::default();
         Arc::new(Self {
             callbacks: Callbacks::new(timers.clone()),

@@ -29,7 +29,9 @@ pub trait Handler: Send + Sync {
 
 /// One worker's use of a handler. It stays on one thread.
 pub trait Session {
-    fn run(&mut self, job: &Job<'_>) -> Outcome;
+    /// `outcome` starts as an empty success. It is written in place, since moving it back through
+    /// each layer would cost as much as all else that a short job needs.
+    fn run(&mut self, job: &Job<'_>, outcome: &mut Outcome);
 
     /// Calls `wait`, which blocks until there is work. The place to let go of an interpreter.
     fn while_waiting(&mut self, wait: &mut (dyn FnMut() + Send)) {
@@ -61,7 +63,7 @@ impl<'a> Job<'a> {
 
     /// The job that [`Handler::open`] gets.
     pub(super) fn opening(config: &'a [u8], key: IdKey) -> Self {
-        Self::new(config, None, (key, Serial(u64::MAX)), &|| false)
+        Self::new(config, None, (key, Serial::OPENING), &|| false)
     }
 
     #[inline]

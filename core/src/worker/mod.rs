@@ -1,6 +1,7 @@
 //! Workers: the threads and processes that run a queue's handler.
 
 mod handler;
+mod pacer;
 mod process;
 mod source;
 mod thread;

@@ -8,7 +8,7 @@ use crossbeam_utils::CachePadded;
 
 use crate::error::{Error, Status};
 use crate::options::QueueOptions;
-use crate::request::{Ending, IdKey, Outcome, Payload, Request, Serial, Taken};
+use crate::request::{Ending, IdKey, Outcome, Payload, Request, Serial, Ticket};
 use crate::services::Services;
 
 /// The options in force for a queue.
@@ -32,17 +32,22 @@ impl Settings {
     }
 }
 
-/// A part that has been taken from its wait list.
+/// A part in a wait list, or on its way from there to a worker.
 pub struct Part {
     pub serial: Serial,
+    /// While it waits, the input of a part with a ticket is in its record.
     pub input: Payload,
     /// `None` for a post that travels by value, with no record.
-    pub taken: Option<Taken>,
+    pub ticket: Option<Ticket>,
 }
 
 impl Part {
+    pub fn is_post(&self) -> bool {
+        self.request().is_none_or(Request::is_post)
+    }
+
     pub fn request(&self) -> Option<&Request> {
-        self.taken.as_ref().map(Taken::request)
+        self.ticket.as_ref().map(Ticket::request)
     }
 }
 
@@ -90,6 +95,9 @@ pub trait Source: Send + Sync {
     /// The first wait list that has an entry.
     fn first_waiting(&self) -> Option<usize>;
 
+    /// How many parts take up room.
+    fn waiting(&self) -> u64;
+
     /// The oldest part of the first wait list. It takes up room until [`Self::release_room`].
     fn take(&self) -> Option<Part>;
 
@@ -104,8 +112,9 @@ pub trait Source: Send + Sync {
     /// Ends a request with `reason` if it is in a wait list, and says whether it was.
     fn withdraw(&self, request: &Request, reason: &Error) -> bool;
 
-    /// Ends a part with what became of its job, unless it has ended already.
-    fn finish(&self, worker: &Worker, part: Part, outcome: Outcome);
+    /// Ends a part with what became of its job, unless it has ended already. It moves out of
+    /// both what it needs, which for a post that succeeded is nothing.
+    fn finish(&self, worker: &Worker, part: &mut Part, outcome: &mut Outcome);
 
     /// Ends a part from outside its worker. `ending` is `None` for a post with no record.
     fn fail(&self, ending: Option<Ending>, reason: &Error);

@@ -2,7 +2,7 @@
 
 use super::{Handler, Job};
 use crate::error::{Error, Result};
-use crate::request::Outcome;
+use crate::request::{Outcome, Payload};
 
 pub enum Step {
     Ran,
@@ -23,7 +23,7 @@ pub trait Feed: Send {
     fn limits(&mut self) -> Limits;
 
     /// Calls `run` on the next job, if there is one, and reports the outcome.
-    fn next(&mut self, run: impl FnOnce(&Job<'_>) -> Outcome) -> Step;
+    fn next(&mut self, run: impl FnOnce(&Job<'_>, &mut Outcome)) -> Step;
 
     /// Blocks until [`Self::next`] may have something other than `Empty` to say.
     fn wait(&mut self);
@@ -37,16 +37,16 @@ pub fn work(handler: &dyn Handler, feed: &mut impl Feed) {
         let mut jobs = 0;
         loop {
             let limits = feed.limits();
-            let run = |job: &Job<'_>| {
+            let run = |job: &Job<'_>, outcome: &mut Outcome| {
                 jobs += 1;
                 if jobs >= limits.recycle_after {
                     job.retire();
                 }
-                let output = session.run(job)?;
-                if output.size() as u64 > limits.max_payload {
-                    return Err(Error::too_large("output", output.size(), limits.max_payload));
+                session.run(job, outcome);
+                let size = outcome.as_ref().map_or(0, Payload::size);
+                if size as u64 > limits.max_payload {
+                    *outcome = Err(Error::too_large("output", size, limits.max_payload));
                 }
-                Ok(output)
             };
             match feed.next(run) {
                 Step::Ran => {}

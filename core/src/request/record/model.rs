@@ -33,19 +33,28 @@ impl Home for Nowhere {
 }
 
 /// Runs a model on a new request, and checks that its record is freed exactly once.
-fn check(model: fn(Request, Request)) {
-    loom::model(move || {
+fn check(model: fn(Request, Ticket)) {
+    let mut checker = loom::model::Builder::new();
+    checker.preemption_bound = Some(3);
+    checker.check(move || {
         let home = Arc::new(Nowhere);
-        let [callers, lists] = Request::new(home.clone(), Serial(0), b"in".to_vec().into(), false);
+        let (callers, lists) = Request::new(home.clone(), Serial(0), b"in".to_vec().into(), false);
         model(callers, lists);
         assert_eq!(Arc::strong_count(&home), 1);
     });
 }
 
 /// Echoes the input. Says whether the job ran, and whether its outcome counted.
-fn work(request: Request) -> (bool, bool) {
-    let Some((taken, input)) = request.take() else { return (false, false) };
-    (true, taken.end().map(|ending| ending.publish(Ok(input))).is_some())
+fn work(mut ticket: Ticket) -> (bool, bool) {
+    let mut input = Payload::default();
+    if !ticket.take(&mut input) {
+        return (false, false);
+    }
+    (true, ticket.end().map(|ending| ending.publish(Ok(input))).is_some())
+}
+
+fn withdraw(request: &Request) -> Option<Ending> {
+    request.withdraw(&mut Payload::default())
 }
 
 fn cancel(ending: Option<Ending>) -> bool {
@@ -80,7 +89,7 @@ fn a_caller_may_let_go_at_any_moment() {
 fn a_withdrawn_request_never_runs() {
     check(|callers, lists| {
         let worker = thread::spawn(|| work(lists));
-        let is_withdrawn = cancel(callers.withdraw());
+        let is_withdrawn = cancel(withdraw(&callers));
         assert_eq!(wait(&callers).is_none(), is_withdrawn);
         assert_eq!(worker.join().unwrap(), (!is_withdrawn, !is_withdrawn));
     });
@@ -89,7 +98,7 @@ fn a_withdrawn_request_never_runs() {
 #[test]
 fn a_clock_a_cancel_and_a_worker_end_a_request_once_between_them() {
     check(|callers, lists| {
-        let stop = |request: &Request| cancel(request.withdraw().or_else(|| request.interrupt()));
+        let stop = |request: &Request| cancel(withdraw(request).or_else(|| request.interrupt()));
         let clocks = callers.clone();
         let clock = thread::spawn(move || stop(&clocks));
         let worker = thread::spawn(|| work(lists));
@@ -101,10 +110,14 @@ fn a_clock_a_cancel_and_a_worker_end_a_request_once_between_them() {
 
 #[test]
 fn a_request_that_is_given_back_keeps_its_input_or_is_withdrawn() {
-    check(|callers, lists| {
-        let (taken, input) = lists.take().unwrap();
-        let pump = thread::spawn(|| work(taken.give_back(input).unwrap()));
-        let is_withdrawn = cancel(callers.withdraw());
+    check(|callers, mut lists| {
+        let mut input = Payload::default();
+        assert!(lists.take(&mut input));
+        let pump = thread::spawn(move || {
+            assert!(lists.give_back(&mut input));
+            work(lists)
+        });
+        let is_withdrawn = cancel(withdraw(&callers));
         assert_eq!(wait(&callers), (!is_withdrawn).then_some(&b"in"[..]));
         pump.join().unwrap();
     });

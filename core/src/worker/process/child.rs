@@ -8,6 +8,7 @@ use crate::os::{self, Time};
 use crate::request::{Outcome, Payload};
 use crate::sync::Spinner;
 use crate::worker::Job;
+use crate::worker::pacer::{BATCH, Pacer};
 use crate::worker::work::{Feed, Limits, Step};
 
 /// Reading the clock twice would double the cost of a job this short, so few of them are timed.
@@ -20,21 +21,25 @@ pub const BROKEN: i32 = 70;
 pub struct ChildFeed {
     channel: WorkerEnd,
     spinner: Spinner,
+    pacer: Pacer,
     jobs_until_sample: u32,
     epoch: u32,
 }
 
 impl ChildFeed {
     pub fn new(channel: WorkerEnd) -> Self {
-        Self { channel, spinner: Spinner::new(), jobs_until_sample: 0, epoch: os::fork_epoch() }
+        Self {
+            channel,
+            spinner: Spinner::new(),
+            pacer: Pacer::default(),
+            jobs_until_sample: 0,
+            epoch: os::fork_epoch(),
+        }
     }
 
     #[inline]
-    fn answer(&mut self, outcome: Outcome, took: Duration, is_last: bool) {
-        // A handler that forks may return twice. The copy has no channel, and nothing to say.
-        if self.epoch != os::fork_epoch() {
-            os::process::exit_now(0);
-        }
+    fn answer(&mut self, outcome: &Outcome, took: Duration, is_last: bool) {
+        os::process::exit_if_forked_since(self.epoch);
         self.channel.answer(outcome, took, is_last).unwrap_or_else(|fault| give_up(fault));
     }
 }
@@ -46,7 +51,7 @@ impl Feed for ChildFeed {
         }
         let opened = self.channel.read(open).and_then(|opened| opened);
         let outcome = opened.as_ref().map(|_| Payload::default()).map_err(Error::clone);
-        self.answer(outcome, Duration::ZERO, opened.is_err());
+        self.answer(&outcome, Duration::ZERO, opened.is_err());
         opened.ok()
     }
 
@@ -56,22 +61,32 @@ impl Feed for ChildFeed {
     }
 
     #[inline]
-    fn next(&mut self, run: impl FnOnce(&Job<'_>) -> Outcome) -> Step {
+    fn next(&mut self, run: impl FnOnce(&Job<'_>, &mut Outcome)) -> Step {
         if self.channel.is_dismissed() {
             return Step::Retire;
         }
         if !self.channel.claim() {
             return Step::Empty;
         }
+        let is_post = self.channel.is_post();
         let began = (self.jobs_until_sample == 0).then(Time::now);
-        let ran = self.channel.read(|job| (run(job), job.retires()));
-        let (outcome, retires) = ran.unwrap_or_else(|error| (Err(error), false));
+        let (mut outcome, mut retires) = (Ok(Payload::default()), false);
+        let read = self.channel.read(|job| {
+            run(job, &mut outcome);
+            retires = job.retires();
+        });
+        if let Err(error) = read {
+            outcome = Err(error);
+        }
         let took = began.map(|began| Time::now().since(began).max(Duration::from_nanos(1)));
         self.jobs_until_sample = match took {
             Some(took) if took < TINY_JOB => TINY_JOBS_PER_SAMPLE,
             _ => self.jobs_until_sample.saturating_sub(1),
         };
-        self.answer(outcome, took.unwrap_or_default(), retires);
+        self.answer(&outcome, took.unwrap_or_default(), retires);
+        if is_post {
+            self.pacer.after_post(|| self.channel.offers(BATCH));
+        }
         if retires { Step::Retire } else { Step::Ran }
     }
 

@@ -38,7 +38,7 @@ impl Launcher {
         process::flush_streams();
         // SAFETY: there is no other thread.
         match unsafe { process::fork() }? {
-            Some(pid) => Ok(Some(Link::new(socket, pid))),
+            Some(pid) => Ok(Some(Link { is_serving: true, ..Link::new(socket, pid) })),
             None => template::run_in_copy_of_host(
                 theirs,
                 doorbell,
@@ -72,7 +72,7 @@ pub struct Link {
     pub socket: Socket,
     pid: Pid,
     pub is_watched: bool,
-    /// It has forked a worker, so it is past loading and will notice a hang-up.
+    /// It is past loading, so it will follow orders and notice a hang-up.
     pub is_serving: bool,
     /// Why it is about to end, if that is known.
     pub cause_of_end: Option<String>,

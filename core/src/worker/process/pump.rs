@@ -90,7 +90,8 @@ impl Pump {
     pub fn collect_from(&mut self, place: usize) {
         while self.seats[place].stage != Stage::Killed && self.seats[place].channel.has_reply() {
             let seat = &mut self.seats[place];
-            let reply = match seat.channel.collect() {
+            let mut collected = seat.channel.collect();
+            let reply = match &mut collected {
                 Ok(reply) => reply,
                 Err(Garbled) => {
                     let error = Error::new(Status::WorkerCrash, "the worker overwrote its channel");
@@ -100,10 +101,10 @@ impl Pump {
             (seat.replied_at, seat.is_lively) = (self.sent, true);
             reply.took.inspect(|took| seat.adapt(*took));
             if seat.stage == Stage::Opening {
-                self.opened(place, reply.outcome.err());
+                self.opened(place, reply.outcome.as_ref().err().cloned());
                 continue;
             }
-            seat.land(&*self.source, reply.outcome);
+            seat.land(&*self.source, &mut reply.outcome);
             if reply.is_last || seat.stage == Stage::Leaving {
                 self.dismiss(place);
             }
@@ -134,7 +135,8 @@ impl Pump {
                 next = self.source.first_waiting();
                 break;
             };
-            if !seat.is_free() && HostEnd::is_bulky(&part.input) {
+            // A part from another list has only just arrived, and its submitter asks for a turn.
+            if !seat.is_free() && (HostEnd::is_bulky(&part.input) || part.serial.list() != list) {
                 self.source.give_back(part, true);
                 break;
             }

@@ -81,11 +81,11 @@ impl Seat {
     }
 
     #[inline]
-    pub fn send(&mut self, source: &dyn Source, part: Part, is_timed: bool) {
-        if let Err(cause) = self.channel.offer(part.serial, &part.input, is_timed) {
+    pub fn send(&mut self, source: &dyn Source, mut part: Part, is_timed: bool) {
+        if let Err(cause) = self.channel.offer(&part, is_timed) {
             source.release_room(part.serial);
             let error = Error::exhausted("memory for the input", cause);
-            return source.finish(&self.worker, part, Err(error));
+            return source.finish(&self.worker, &mut part, &mut Err(error));
         }
         self.flights.push_back(part);
         if self.flights.len() == 1 {
@@ -95,8 +95,8 @@ impl Seat {
 
     /// Ends the oldest flight.
     #[inline]
-    pub fn land(&mut self, source: &dyn Source, outcome: Outcome) {
-        if let Some(part) = self.flights.pop_front() {
+    pub fn land(&mut self, source: &dyn Source, outcome: &mut Outcome) {
+        if let Some(part) = &mut self.flights.pop_front() {
             self.promote(source);
             source.finish(&self.worker, part, outcome);
         }

@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::Processes;
 use super::channel::HostEnd;
@@ -14,7 +15,9 @@ use super::seat::{Seat, Stage};
 use crate::error::{Death, Error, Status};
 use crate::os::{Received, Time};
 use crate::request::{Payload, Serial};
-use crate::worker::Worker;
+use crate::worker::{Part, Worker};
+
+const RETRY_ORDER: Duration = Duration::from_millis(5);
 
 impl Pump {
     /// Takes the places that the queue offers. The reactor's thread fills them.
@@ -66,7 +69,7 @@ impl Pump {
         let options = &self.settings.options;
         let mut channel = HostEnd::new(self.source.id_key(), (&*self.settings).into())?;
         let config = Payload::from(options.config.clone().into_bytes());
-        channel.offer(Serial(u64::MAX), &config, false)?;
+        channel.offer(&Part { serial: Serial::OPENING, input: config, ticket: None }, false)?;
         let order = Order::Fork { worker: worker.id, stack_size: options.stack_size };
         match link.socket.try_send(&order, Some(channel.file())) {
             // A template that has ended is about to be heard of, with the reason.
@@ -80,6 +83,8 @@ impl Pump {
     }
 
     pub fn opened(&mut self, place: usize, failure: Option<Error>) {
+        // A caller may collect this reply before the reactor has read the template's report.
+        self.link.iter_mut().for_each(|link| link.is_serving = true);
         let seat = &mut self.seats[place];
         if failure.is_some() {
             (seat.stage, seat.failure) = (Stage::Leaving, failure);
@@ -111,9 +116,13 @@ impl Pump {
         self.write_off(place, reason);
         let Some(link) = &mut self.link else { return };
         let order = Order::Kill { worker: self.seats[place].worker.id };
-        if !link.is_serving || link.socket.try_send(&order, None).is_err() {
+        if !link.is_serving {
             link.cause_of_end = Some(reason.to_string());
             link.kill();
+        } else if link.socket.try_send(&order, None).is_err() {
+            // The template is behind with its orders. The deadline brings us back here.
+            self.seats[place].deadline = Time::now() + RETRY_ORDER;
+            self.alarm.ring_by(self.seats[place].deadline);
         }
     }
 
@@ -125,7 +134,7 @@ impl Pump {
         (seat.stage, seat.deadline) = (Stage::Killed, Time::NEVER);
         seat.recall(&*self.source, 0);
         while !seat.flights.is_empty() {
-            seat.land(&*self.source, Err(reason.clone()));
+            seat.land(&*self.source, &mut Err(reason.clone()));
         }
     }
 

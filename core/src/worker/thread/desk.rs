@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use crossbeam_utils::atomic::AtomicCell;
 
-use crate::error::Error;
-use crate::os::Time;
+use crate::error::{Error, Status};
+use crate::os::{self, Time};
 use crate::request::Request;
 use crate::services::Alarm;
 use crate::sync::Mutex;
@@ -77,7 +77,9 @@ impl Desk {
         } else {
             self.task.store(Time::NEVER.0, Release);
         }
+        let epoch = os::fork_epoch();
         let result = task();
+        os::process::exit_if_forked_since(epoch);
         let is_ours = self.task.swap(CLEAR, AcqRel) != SEIZED;
         if !is_ours {
             let _over = self.seizure.lock();
@@ -99,6 +101,15 @@ impl Desk {
         let seize = |task| (task > SEIZED).then_some(SEIZED);
         if self.task.fetch_update(SeqCst, SeqCst, seize).is_ok() {
             self.fail_job(reason);
+        }
+    }
+
+    /// Stops counting on a worker that has not come back from an abandoned task.
+    pub fn give_up(&self) {
+        let _seizing = self.seizure.lock();
+        if self.is_seized() {
+            let cause = Error::new(Status::Shutdown, "a thread outlasted a shutdown");
+            self.source.set_stuck(&self.worker, Some(cause));
         }
     }
 

@@ -8,8 +8,9 @@ use super::desk::{Desk, Stage};
 use super::idle::Bed;
 use crate::error::{Error, Result};
 use crate::os::Time;
-use crate::request::{IdKey, Outcome};
+use crate::request::{IdKey, Outcome, Payload};
 use crate::sync::Spinner;
+use crate::worker::pacer::Pacer;
 use crate::worker::work::{Feed, Limits, Step};
 use crate::worker::{Job, Settings};
 
@@ -18,6 +19,7 @@ pub struct ThreadFeed<'a> {
     desk: Arc<Desk>,
     bed: Arc<Bed>,
     spinner: Spinner,
+    pacer: Pacer,
     id_key: IdKey,
     settings: Arc<Settings>,
     /// The revision of `settings`, at which this worker was last found to be needed.
@@ -36,6 +38,7 @@ impl<'a> ThreadFeed<'a> {
             desk,
             bed: Arc::default(),
             spinner: Spinner::new(),
+            pacer: Pacer::default(),
             id_key: crew.source.id_key(),
             settings: crew.source.settings(),
             revision: u64::MAX,
@@ -98,12 +101,12 @@ impl Feed for ThreadFeed<'_> {
     }
 
     #[inline]
-    fn next(&mut self, run: impl FnOnce(&Job<'_>) -> Outcome) -> Step {
+    fn next(&mut self, run: impl FnOnce(&Job<'_>, &mut Outcome)) -> Step {
         let source = &*self.crew.source;
         if self.retires {
             return Step::Retire;
         }
-        let Some(part) = source.take() else { return Step::Empty };
+        let Some(part) = &mut source.take() else { return Step::Empty };
         source.release_room(part.serial);
         self.stop_searching();
         self.idle_since = None;
@@ -113,16 +116,22 @@ impl Feed for ThreadFeed<'_> {
         let id = (self.id_key, part.serial);
         let job = Job::new(part.input.bytes(), Some(&part.input), id, &is_cancelled);
         desk.worker.is_busy.store(true, Relaxed);
-        let (outcome, is_ours) = desk.run(request, self.settings.options.run_timeout, || run(&job));
+        let mut outcome = Ok(Payload::default());
+        let limit = self.settings.options.run_timeout;
+        let ((), is_ours) = desk.run(request, limit, || run(&job, &mut outcome));
         desk.worker.is_busy.store(false, Relaxed);
         self.retires = job.retires();
 
         // The caller may be back with its next request at once, and should find this worker idle.
-        if request.is_some() && !self.retires && source.first_waiting().is_none() {
+        let is_post = part.is_post();
+        if !is_post && !self.retires && source.first_waiting().is_none() {
             self.start_searching();
         }
         if is_ours {
-            source.finish(&self.desk.worker, part, outcome);
+            source.finish(&self.desk.worker, part, &mut outcome);
+        }
+        if is_post {
+            self.pacer.after_post(|| source.waiting() as usize);
         }
         Step::Ran
     }

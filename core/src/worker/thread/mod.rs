@@ -64,6 +64,10 @@ impl Threads {
         Ok(())
     }
 
+    fn desks(&self) -> Vec<Arc<Desk>> {
+        self.threads.lock().iter().filter_map(|(_, desk)| desk.upgrade()).collect()
+    }
+
     fn notify_if_waiting(&self) {
         if self.source.first_waiting().is_some() {
             self.notify();
@@ -90,11 +94,11 @@ impl Crew for Threads {
     }
 
     fn abandon(&self, reason: &Error) {
-        let desks: Vec<_> = self.threads.lock().iter().flat_map(|(_, it)| it.upgrade()).collect();
-        desks.iter().for_each(|desk| desk.abandon(reason));
+        self.desks().iter().for_each(|desk| desk.abandon(reason));
     }
 
     fn disband(&self) {
+        self.desks().iter().for_each(|desk| desk.give_up());
         let has_left = |(_, desk): &mut (Thread, Weak<Desk>)| desk.strong_count() == 0;
         let left: Vec<_> = self.threads.lock().extract_if(.., has_left).collect();
         for (thread, _) in left {

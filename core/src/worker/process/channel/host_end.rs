@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use super::*;
 use crate::os::{self, Time, futex};
-use crate::request::{IdKey, Outcome, Request, Serial};
+use crate::request::{IdKey, Outcome, Request};
+use crate::worker::Part;
 use crate::worker::work::Limits;
 
 /// How long large payloads' memory is kept for reuse.
@@ -73,13 +74,15 @@ impl HostEnd {
 
     /// The caller keeps fewer than [`SLOTS`] messages out, and calls [`Self::wake`] afterwards.
     #[inline]
-    pub fn offer(&mut self, serial: Serial, input: &Payload, is_timed: bool) -> io::Result<()> {
+    pub fn offer(&mut self, part: &Part, is_timed: bool) -> io::Result<()> {
+        let Part { serial, input, .. } = part;
         self.note_use(input.size());
         self.bulk.write(&self.control, self.tail, input)?;
         let slot = self.control.slot(self.tail);
         slot.serial.store(serial.0, Relaxed);
         slot.began.store(0, Relaxed);
-        slot.flags.store(if is_timed { TIMED } else { 0 }, Relaxed);
+        slot.flags
+            .store((u16::from(is_timed) * TIMED) | (u16::from(part.is_post()) * POST), Relaxed);
         slot.is_cancelled.store(0, Relaxed);
         slot.tag.store(tag(self.secret, self.tail, State::Offered), Release);
         self.tail += 1;
@@ -137,14 +140,20 @@ impl HostEnd {
         (header.asleep.load(Acquire) != 0).then(|| Time(header.idle_since.load(Relaxed)))
     }
 
+    /// A tag that has been overwritten counts too, since no reply can follow it.
     #[inline]
     pub fn has_reply(&self) -> bool {
-        self.head < self.tail && self.is_answered(self.head)
+        let found = || self.control.slot(self.head).tag.load(SeqCst);
+        let pending = [State::Offered, State::Claimed].map(|it| tag(self.secret, self.head, it));
+        self.head < self.tail && !pending.contains(&found())
     }
 
     /// Call it only if [`Self::has_reply`], and [`Self::wake`] afterwards.
     #[inline]
     pub fn collect(&mut self) -> Result<Reply, Garbled> {
+        if !self.is_answered(self.head) {
+            return Err(Garbled);
+        }
         let slot = self.control.slot(self.head);
         let (len, flags) = (slot.len.load(Relaxed) as usize, slot.flags.load(Relaxed));
         let took = Some(slot.took.load(Relaxed)).filter(|nanos| *nanos > 0);

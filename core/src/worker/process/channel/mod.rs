@@ -120,10 +120,12 @@ struct Slot {
 
 /// In a message: the host needs to know when the job begins.
 const TIMED: u16 = 1;
+/// In a message: nobody waits for the reply.
+const POST: u16 = 2;
 /// In a reply: the payload is a [`Failure`].
-const FAILED: u16 = 2;
+const FAILED: u16 = 1;
 /// In a reply: the worker takes no more jobs.
-const LAST: u16 = 4;
+const LAST: u16 = 2;
 
 /// An error on its way from a worker or a template.
 #[derive(Serialize, Deserialize)]

@@ -65,9 +65,23 @@ impl WorkerEnd {
 
     #[inline]
     pub fn has_offer(&self) -> bool {
-        let offered = tag(self.secret, self.number, State::Offered);
-        self.control.slot(self.number).tag.load(Relaxed) == offered
-            && (!self.holds_bulk || self.is_all_collected())
+        self.is_offered(self.number) && (!self.holds_bulk || self.is_all_collected())
+    }
+
+    /// How many messages are on offer, counting no further than `limit`.
+    pub fn offers(&self, limit: usize) -> usize {
+        (self.number..).take(limit).take_while(|number| self.is_offered(*number)).count()
+    }
+
+    #[inline]
+    fn is_offered(&self, number: u64) -> bool {
+        self.control.slot(number).tag.load(Relaxed) == tag(self.secret, number, State::Offered)
+    }
+
+    /// Whether the claimed message is a post.
+    #[inline]
+    pub fn is_post(&self) -> bool {
+        self.control.slot(self.number).flags.load(Relaxed) & POST != 0
     }
 
     /// Claims the next message, if there is one. It must then be read and answered.
@@ -96,8 +110,13 @@ impl WorkerEnd {
     }
 
     #[inline]
-    pub fn answer(&mut self, outcome: Outcome, took: Duration, is_last: bool) -> Result<(), Fault> {
-        let failure = outcome.and_then(|output| self.write(&output)).err();
+    pub fn answer(
+        &mut self,
+        outcome: &Outcome,
+        took: Duration,
+        is_last: bool,
+    ) -> Result<(), Fault> {
+        let failure = outcome.as_ref().map_err(Error::clone).and_then(|it| self.write(it)).err();
         if let Some(error) = &failure {
             let failure = postcard::to_stdvec(&Failure::from(error)).unwrap_or_default();
             self.write(&failure.into()).map_err(|error| Fault::Broken(io::Error::other(error)))?;
