@@ -308,13 +308,13 @@ CASE(a_request_outlives_its_scheduler_and_keeps_no_descriptor_open) {
 static int call_own_queue(tymeac_job *job, void *user_data) {
     (void)user_data;
     tymeac_call_options options = TYMEAC_CALL_OPTIONS_INIT;
-    options.timeout_ms = PATIENCE_MS / 4;
+    options.timeout_ms = 20;
     if (tymeac_job_input(job).len > 0)
-        CHECK_STATUS(tymeac_call(work, NULL, 0, &options, NULL), TYMEAC_DEADLOCK);
+        CHECK_STATUS(tymeac_call(work, NULL, 0, &options, NULL), TYMEAC_REQUEST_TIMEOUT);
     return 0;
 }
 
-THREAD_CASE(the_only_worker_calling_its_own_queue_gets_deadlock) {
+THREAD_CASE(the_only_worker_calling_its_own_queue_is_freed_by_the_timeout) {
     declare(call_own_queue, NULL, "");
     CHECK_OK(tymeac_start(scheduler));
     CHECK_OK(tymeac_call(work, "outer", 5, NULL, NULL));

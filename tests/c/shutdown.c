@@ -90,9 +90,12 @@ CASE(shutdown_lets_go_of_cancelled_parts_that_no_worker_came_for) {
     FINISH(waiting, TYMEAC_CANCELLED);
     CHECK_OK(tymeac_cancel(running, true));
     FINISH(running, TYMEAC_CANCELLED);
-    tymeac_shutdown(scheduler, 0);
+    // Nothing is unfinished, so a thread is dismissed before it can look at the list again.
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, shut_down, NULL) == 0);
+    AWAIT(other_threads_are_asleep());
     release(0);
-    AWAIT(tymeac_shutdown(scheduler, -1) == TYMEAC_OK);
+    pthread_join(thread, NULL);
 }
 
 THREAD_CASE(shutdown_never_waits_for_a_stuck_thread) {
