@@ -33,7 +33,7 @@
  *
  * Worker processes. Each has the program's memory, environment and working directory as they were in
  * tymeac_start, and no descriptor above 2 but those in keep_fds. One that calls exit() has crashed,
- * and does not run the program's atexit handlers.
+ * and does not run the program's atexit handlers. It is a forked copy, so it cannot make requests.
  *
  * Options, for tymeac_set, with their defaults. A duration is "250ms", "2s" or a number of seconds, a
  * size "512MiB" or a number of bytes, and "none" lifts a limit.

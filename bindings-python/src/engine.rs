@@ -10,7 +10,7 @@ use tymeac_core::{Error, Isolation, Launcher, Scheduler, Shutdown};
 
 use crate::errors::{self, OrRaise};
 use crate::function::FunctionBase;
-use crate::gil::{Interruptible, call_user};
+use crate::gil::{Interruptible, call};
 use crate::handler::PyHandler;
 use crate::{imported, signals};
 
@@ -36,9 +36,8 @@ pub fn check_option(py: Python<'_>, option: &str) -> PyResult<()> {
 fn log_failed_post(error: &Error) {
     Python::try_attach(|py| {
         let log = || {
-            let arguments =
-                (error.to_printable(), errors::to_exception(py, error)?).into_pyobject(py)?;
-            call_user(imported!(py, "tymeac._errors", "log_failed_post")?, &arguments, None)
+            let arguments = (error.to_printable(), errors::to_exception(py, error)?);
+            call(imported!(py, "tymeac._errors", "log_failed_post")?, arguments)
         };
         log().map_or_else(|raised| raised.write_unraisable(py, None), drop);
     });

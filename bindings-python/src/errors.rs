@@ -6,6 +6,7 @@ use pyo3::types::PyBytes;
 use tymeac_core::{Death, Error, Status};
 
 use crate::codec::Parcel;
+use crate::gil::call;
 use crate::imported;
 
 /// An exception that stays in this process.
@@ -19,7 +20,7 @@ pub fn for_the_host(py: Python<'_>, raised: PyErr) -> Error {
     let error = Error::new(Status::Failed, &raised);
     let dump = imported!(py, "tymeac._shipping", "dump_exception");
     let detail = dump.and_then(|dump| {
-        dump.call1((raised.into_value(py),))?.extract::<Bound<PyBytes>>().map_err(PyErr::from)
+        call(dump, (raised.into_value(py),))?.extract::<Bound<PyBytes>>().map_err(PyErr::from)
     });
     error.with_encoded_detail(detail.map(|bytes| bytes.as_bytes().to_vec()).unwrap_or_default())
 }
@@ -42,7 +43,7 @@ pub fn to_exception<'py>(py: Python<'py>, error: &Error) -> PyResult<Bound<'py, 
         (Some(parcel), _) => parcel.peek(py),
         (None, []) => None,
         (None, encoded) => {
-            Some(imported!(py, "tymeac._shipping", "load_exception")?.call1((encoded,))?)
+            Some(call(imported!(py, "tymeac._shipping", "load_exception")?, (encoded,))?)
         }
     };
     match raised {
@@ -50,7 +51,7 @@ pub fn to_exception<'py>(py: Python<'py>, error: &Error) -> PyResult<Bound<'py, 
         cause => {
             let (name, death) = (error.status().name().to_string_lossy(), error.death());
             let death = (death.and_then(Death::signal), death.and_then(Death::exit_code));
-            imported!(py, "tymeac._errors", "make")?.call1((name, error.to_string(), cause, death))
+            call(imported!(py, "tymeac._errors", "make")?, (name, error.to_string(), cause, death))
         }
     }
 }

@@ -9,7 +9,7 @@ use tymeac_core::{CallOptions, Function, Payload, Request, Time};
 
 use crate::codec;
 use crate::errors::OrRaise;
-use crate::gil::Interruptible;
+use crate::gil::{Interruptible, call};
 use crate::request::{self, RequestBase};
 
 #[pyclass(frozen, subclass, generic, module = "tymeac._native")]
@@ -32,7 +32,7 @@ impl FunctionBase {
         kwargs: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<Payload> {
         if slf.get().core.awaits_start() {
-            slf.call_method0(intern!(slf.py(), "_start"))?;
+            call(&slf.getattr(intern!(slf.py(), "_start"))?, ())?;
         }
         match slf.get().in_process {
             true => codec::encode_call(args, kwargs),

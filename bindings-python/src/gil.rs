@@ -75,12 +75,21 @@ impl Patience for Interruptible<'_> {
 type MayUnwind =
     unsafe extern "C-unwind" fn(*mut PyObject, *mut PyObject, *mut PyObject) -> *mut PyObject;
 
-/// Calls the user's code on one of our threads.
+/// [`call_with`] for a Rust tuple of arguments.
+#[inline]
+pub fn call<'py>(
+    callable: &Bound<'py, PyAny>,
+    args: impl IntoPyObject<'py, Output = Bound<'py, PyTuple>, Error: Into<PyErr>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    call_with(callable, &args.into_pyobject(callable.py()).map_err(Into::into)?, None)
+}
+
+/// The one way in which this module calls Python code.
 ///
 /// A thread that is still in there when the interpreter exits is ended by CPython with
 /// `pthread_exit`. Unwinding through Rust would abort the process, so the thread is parked instead.
 #[inline]
-pub fn call_user<'py>(
+pub fn call_with<'py>(
     callable: &Bound<'py, PyAny>,
     args: &Bound<'py, PyTuple>,
     kwargs: Option<&Bound<'py, PyDict>>,

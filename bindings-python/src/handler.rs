@@ -2,12 +2,12 @@
 
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBytes, PyTuple};
+use pyo3::types::PyBytes;
 use pyo3::{PyTraverseError, PyVisit, ffi};
 use tymeac_core::{Error, Handler, Job, Outcome, Payload, Result, Session, Status};
 
 use crate::codec::{self, Call, Parcel};
-use crate::gil::{self, call_user};
+use crate::gil::{self, call, call_with};
 use crate::job::with_job;
 use crate::{errors, imported, signals};
 
@@ -41,7 +41,7 @@ impl PyHandler {
             Self::InHost { code } => code,
             Self::InWorker { recipe, code } => code.get_or_try_init(py, || {
                 let load = imported!(py, "tymeac._template", "load")?;
-                load.call1((PyBytes::new(py, recipe),)).map(Bound::unbind)
+                call(load, (PyBytes::new(py, recipe),)).map(Bound::unbind)
             })?,
         };
         code.bind(py).extract()
@@ -62,12 +62,11 @@ impl PyHandler {
     fn session<'py>(&'py self, py: Python<'py>, job: &Job<'_>) -> PyResult<PySession<'py>> {
         let code = self.code(py)?;
         if !self.is_in_host() {
-            imported!(py, "tymeac._shipping", "reseed")?.call0()?;
+            call(imported!(py, "tymeac._shipping", "reseed")?, ())?;
         }
         let mut state = py.None().into_bound(py);
         if let Some(open) = &code.open {
-            let call = || call_user(open, &PyTuple::empty(py), None);
-            state = with_job(job, &state, &code.find_scheduler, call)?;
+            state = with_job(job, &state, &code.find_scheduler, || call(open, ()))?;
         }
         Ok(PySession { handler: self, code, state, jobs_this_turn: 0 })
     }
@@ -123,7 +122,7 @@ impl PySession<'_> {
         if unsafe { ffi::PyContext_Enter(call.context.as_ptr()) } != 0 {
             return Err(PyErr::fetch(py));
         }
-        let result = call_user(&self.code.handler, call.args.bind(py), kwargs);
+        let result = call_with(&self.code.handler, call.args.bind(py), kwargs);
         // SAFETY: as above.
         if unsafe { ffi::PyContext_Exit(call.context.as_ptr()) } != 0 {
             return Err(PyErr::fetch(py));
@@ -133,7 +132,7 @@ impl PySession<'_> {
 
     fn run_in_worker(&self, input: &[u8]) -> PyResult<Payload> {
         let (args, kwargs) = codec::decode_call(self.state.py(), input)?;
-        codec::encode_result(&self.code.handler.call(args, kwargs.as_ref())?)
+        codec::encode_result(&call_with(&self.code.handler, &args, kwargs.as_ref())?)
     }
 }
 
@@ -161,12 +160,11 @@ impl Session for PySession<'_> {
     fn close(self: Box<Self>) {
         let py = self.state.py();
         if let Some(close) = &self.code.close {
-            let closed =
-                PyTuple::new(py, [&self.state]).and_then(|args| call_user(close, &args, None));
+            let closed = call(close, (&self.state,));
             closed.map_or_else(|raised| raised.write_unraisable(py, Some(close)), drop);
         }
         if !self.handler.is_in_host() {
-            let _ = imported!(py, "tymeac._template", "flush").and_then(|flush| flush.call0());
+            let _ = imported!(py, "tymeac._template", "flush").and_then(|flush| call(flush, ()));
         }
     }
 }

@@ -113,7 +113,7 @@ impl Job {
     /// The scheduler that the queue belongs to.
     #[getter]
     fn scheduler(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
-        self.find_scheduler.call0(py)
+        crate::gil::call(self.find_scheduler.bind(py), ()).map(Bound::unbind)
     }
 
     /// Makes this job the worker's last.

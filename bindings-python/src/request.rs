@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
 use pyo3::{PyTraverseError, PyVisit, intern};
 use tymeac_core::{Outcome, Patience, Request, Status, Time};
 
 use crate::codec::{self, Parcel};
 use crate::errors::{self, OrRaise};
-use crate::gil::{Interruptible, call_user};
+use crate::gil::{Interruptible, call};
 use crate::{imported, signals};
 
 /// A result or an exception.
@@ -73,7 +72,8 @@ impl RequestBase {
         py: Python<'py>,
         submit: impl FnOnce() -> PyResult<Request>,
     ) -> PyResult<Bound<'py, Self>> {
-        let wrapper = imported!(py, "tymeac._request", "Request")?.call0()?.cast_into::<Self>()?;
+        let wrapper =
+            call(imported!(py, "tymeac._request", "Request")?, ())?.cast_into::<Self>()?;
         let request = submit()?;
         wrapper.get().core.get_or_init(|| request);
         Ok(wrapper)
@@ -92,7 +92,7 @@ impl RequestBase {
         }
         let Some(outcome) = wait(py, self.core()?, deadline(timeout)?)? else {
             let error = imported!(py, "concurrent.futures", "TimeoutError")?;
-            return Err(PyErr::from_value(error.call1(("the request has not ended yet",))?));
+            return Err(PyErr::from_value(call(error, ("the request has not ended yet",))?));
         };
         let open = || open(py, outcome).map(Bound::unbind).map_err(Bound::unbind);
         // Moving runs no Python code, so other readers can wait for it with the GIL held. Decoding
@@ -163,16 +163,16 @@ impl RequestBase {
     /// once if it has ended already.
     fn add_done_callback(slf: &Bound<'_, Self>, r#fn: Py<PyAny>) -> PyResult<()> {
         let (request, adder) = (slf.clone().unbind(), thread::current().id());
-        let call = move |py: Python<'_>| {
+        let invoke = move |py: Python<'_>| {
             if thread::current().id() != adder {
                 signals::adopt_mask();
             }
             let invoke = request.bind(py).getattr(intern!(py, "_invoke"))?;
-            call_user(&invoke, &PyTuple::new(py, [r#fn])?, None).map(drop)
+            call(&invoke, (r#fn,)).map(drop)
         };
         let added = slf.get().core()?.on_done(move |_| {
             Python::try_attach(|py| {
-                call(py).unwrap_or_else(|raised| raised.write_unraisable(py, None))
+                invoke(py).unwrap_or_else(|raised| raised.write_unraisable(py, None))
             });
         });
         added.or_raise(slf.py())

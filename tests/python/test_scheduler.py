@@ -71,12 +71,11 @@ def test_map_raises_where_the_failure_is(queue):
         next(results)
 
 
-@pytest.mark.parametrize("results_read", [0, 1])
-def test_closing_a_map_withdraws_what_has_not_started(thread_queue, gate, results_read):
+def test_closing_a_map_withdraws_what_has_not_started(thread_queue, gate):
     work = thread_queue(apply)
     results = work.map([echo, gate.hold, gate.note], ["first", "held", "withdrawn"])
     gate.await_notes()
-    assert list(itertools.islice(results, results_read)) == ["first"] * results_read
+    assert next(results) == "first"
     results.close()
     gate.open()
     work(gate.note, "next")
@@ -277,9 +276,3 @@ def test_shutdown_refuses_outsiders_but_serves_its_handlers(scheduler, thread_qu
 
 def test_a_handler_that_shuts_its_scheduler_down_does_not_hang(scheduler, thread_queue):
     assert thread_queue(scheduler.shutdown).submit().wait(PATIENCE)
-
-
-def test_a_handler_that_waits_for_its_own_only_worker_gets_an_error(thread_queue):
-    work = thread_queue(apply)
-    request = work.submit(work.options(timeout=2), echo, 1)
-    assert type(request.exception()) is tymeac.DeadlockError

@@ -10,6 +10,7 @@ use pyo3::{PyTraverseError, PyVisit, ffi};
 use tymeac_core::{Foreign, Payload};
 
 use crate::errors::{OrRaise, cannot};
+use crate::gil::call;
 use crate::imported;
 use plain::{Reader, Writer};
 
@@ -105,13 +106,13 @@ pub fn decode_result<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, 
 fn pickle(value: &Bound<'_, PyAny>, what: &str) -> PyResult<Writer> {
     let py = value.py();
     let names_main = |pickled: &[u8]| memchr::memmem::find(pickled, b"_main__").is_some();
-    let pickled = match imported!(py, "pickle", "dumps")?.call1((value, PROTOCOL)) {
+    let pickled = match call(imported!(py, "pickle", "dumps")?, (value, PROTOCOL)) {
         Ok(pickled) if !names_main(pickled.cast::<PyBytes>()?.as_bytes()) => pickled,
         Err(raised) if !raised.is_instance_of::<pyo3::exceptions::PyException>(py) => {
             return Err(raised);
         }
         _ => {
-            let by_value = imported!(py, "tymeac._shipping", "dumps")?.call1((value,));
+            let by_value = call(imported!(py, "tymeac._shipping", "dumps")?, (value,));
             by_value.map_err(|cause| cannot(py, what, cause))?
         }
     };
@@ -127,5 +128,5 @@ fn unpickle<'py>(py: Python<'py>, bytes: &[u8], what: &str) -> PyResult<Bound<'p
         let view = ffi::PyMemoryView_FromMemory(start, bytes.len() as isize, ffi::PyBUF_READ);
         Bound::from_owned_ptr_or_err(py, view)?
     };
-    imported!(py, "pickle", "loads")?.call1((view,)).map_err(|cause| cannot(py, what, cause))
+    call(imported!(py, "pickle", "loads")?, (view,)).map_err(|cause| cannot(py, what, cause))
 }

@@ -96,8 +96,9 @@ impl Queue {
 
     #[inline]
     fn push(&self, part: Part) {
+        let list = part.serial.list();
         self.workload.push(part);
-        self.crew.notify();
+        self.crew.notify(list);
     }
 
     pub fn stats(&self) -> QueueStats {
@@ -136,6 +137,9 @@ impl Queue {
     }
 
     pub fn disband(&self) {
+        // Entries of withdrawn requests would keep the queue alive, and it them.
+        self.workload.close(Closure::Abandoned);
+        self.workload.turn_out_the_hopeless();
         self.crew.disband();
     }
 }

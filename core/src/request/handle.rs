@@ -74,7 +74,7 @@ impl Request {
     }
 
     /// Runs `action` on the thread that ends the request, or here if it has ended. It must not
-    /// block, run user code or cancel a request.
+    /// block, run user code, or make or cancel a request.
     pub fn when_ended(&self, action: impl FnOnce(&Self) + Send + 'static) -> Result<()> {
         if self.outcome().is_none() {
             self.check_not_forked()?;

@@ -23,7 +23,7 @@ use crate::services::Services;
 pub type Outcome = Result<Payload>;
 
 /// What happens when a request ends. It runs on whichever thread ended the request, perhaps
-/// inside a pump, so it must not block, run user code or cancel a request.
+/// inside a pump, so it must not block, run user code, or make or cancel a request itself.
 pub type Sink = Box<dyn FnOnce(&Request) + Send>;
 
 /// How far an attempt to stop a request goes if its job has started.

@@ -1,10 +1,8 @@
 //! What the host has declared. It outlasts each run of the scheduler.
 
 use std::collections::BTreeMap;
-use std::mem;
 use std::sync::Arc;
 
-use super::shutdown::Run;
 use crate::error::{Error, Result, Status, suggestion};
 use crate::function::{Function, Route};
 use crate::options::{self, FunctionOptions, QueueOptions, SchedulerOptions};
@@ -24,15 +22,15 @@ pub enum Phase {
     Stopping(Arc<Services>),
     /// The services are those of the last run, if there was one.
     Stopped(Option<Arc<Services>>),
-    /// It was started in the process of which this is a forked copy.
+    /// It was started in the process of which this is a forked copy, such as a template.
     Forked,
 }
 
 #[derive(Default)]
 pub struct Declarations {
     pub phase: Phase,
-    options: SchedulerOptions,
-    queues: BTreeMap<String, DeclaredQueue>,
+    pub options: SchedulerOptions,
+    pub queues: BTreeMap<String, DeclaredQueue>,
     functions: BTreeMap<String, DeclaredFunction>,
 }
 
@@ -40,7 +38,7 @@ pub struct DeclaredQueue {
     pub isolation: Isolation,
     options: QueueOptions,
     /// The queue of the present run, or the last.
-    started: Option<Arc<Queue>>,
+    pub started: Option<Arc<Queue>>,
 }
 
 struct DeclaredFunction {
@@ -82,34 +80,20 @@ fn apply(
 }
 
 impl DeclaredQueue {
-    fn check(&self) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         match self.options.keep_fds.iter().find(|fd| !os::is_open(**fd)) {
             Some(fd) => Err(Error::invalid(format_args!("keep_fds has {fd}, which is not open"))),
             None => self.options.check(),
         }
     }
 
-    fn settings(&self, scheduler: &SchedulerOptions) -> Arc<Settings> {
+    pub fn settings(&self, scheduler: &SchedulerOptions) -> Arc<Settings> {
         let max_payload = scheduler.max_payload.unwrap_or(u64::MAX);
         Arc::new(Settings { options: self.options.clone(), max_payload })
     }
 }
 
 impl Declarations {
-    /// In a forked copy, leaks the run that belongs to the original: its threads are gone, its
-    /// locks may be held, and its workers are not ours to stop.
-    pub fn notice_fork(&mut self) {
-        let (Phase::Running(run) | Phase::Stopping(run) | Phase::Stopped(Some(run))) = &self.phase
-        else {
-            return;
-        };
-        if run.are_forked() {
-            mem::forget(mem::replace(&mut self.phase, Phase::Forked));
-            self.queues.values_mut().for_each(|queue| mem::forget(queue.started.take()));
-            self.reroute(|_| true);
-        }
-    }
-
     pub fn queue(&mut self, name: &str) -> Result<&mut DeclaredQueue> {
         if !self.queues.contains_key(name) {
             return Err(not_found("queue", name, &self.queues));
@@ -239,89 +223,20 @@ impl Declarations {
 
     fn route(&self, queue: &str, options: &FunctionOptions) -> Result<Route> {
         match (&self.queues[queue].started, &self.phase) {
+            (_, Phase::Forked) => Err(Error::forked()),
             (Some(queue), _) => Ok(Route {
                 queue: queue.clone(),
                 settings: queue.settings(),
                 options: options.clone(),
             }),
             (None, Phase::New) => Err(Error::invalid("the scheduler has not been started")),
-            (None, Phase::Forked) => Err(Error::forked()),
             (None, _) => Err(Error::new(Status::Shutdown, "the scheduler has been shut down")),
         }
     }
 
-    fn reroute(&self, which: impl Fn(&str) -> bool) {
+    pub fn reroute(&self, which: impl Fn(&str) -> bool) {
         for (_, function) in self.functions.iter().filter(|(name, _)| which(name)) {
             function.handle.reroute(self.route(&function.queue, &function.options));
-        }
-    }
-
-    /// Starts everything or nothing.
-    pub fn start(&mut self, services: Arc<Services>) -> Result<()> {
-        if let Phase::Stopped(Some(last)) = &self.phase
-            && (self.run(last.clone()).has_workers() || !last.callbacks.wind_down())
-        {
-            // A new worker beside it would break `max_workers`.
-            let message = "a thread is still in a handler or a callback from before the shutdown";
-            return Err(Error::new(Status::Shutdown, message));
-        }
-        for (name, queue) in &self.queues {
-            queue.check().map_err(|error| error.in_queue(name))?;
-        }
-        if let Some((name, _)) = self.queues.iter().find(|(_, it)| it.isolation.forks_the_host()) {
-            match os::process::other_threads()
-                .map_err(|why| Error::exhausted("a thread count", why))?
-            {
-                0 => {}
-                count => {
-                    return Err(too_late_to_fork(name, &format!("it has {count} other thread(s)")));
-                }
-            }
-        }
-        // Every template is forked before the first thread starts.
-        let mut started = Vec::new();
-        let made = self.queues.iter().try_for_each(|(name, queue)| {
-            let settings = queue.settings(&self.options);
-            Queue::new(name, &queue.isolation, settings, &services).map(|queue| started.push(queue))
-        });
-        made.and_then(|()| services.timers.start())
-            .inspect_err(|_| started.iter().for_each(|queue| queue.disband()))?;
-        for (declared, queue) in self.queues.values_mut().zip(&started) {
-            declared.started = Some(queue.clone());
-        }
-        self.phase = Phase::Running(services);
-        self.reroute(|_| true);
-        started.iter().for_each(|queue| queue.start());
-        Ok(())
-    }
-
-    /// The run to stop, if there has been one.
-    pub fn begin_shutdown(&mut self) -> Result<Option<Run>> {
-        let services = match &self.phase {
-            Phase::Forked => return Err(Error::forked()),
-            Phase::New | Phase::Stopped(None) => {
-                self.phase = Phase::Stopped(None);
-                self.reroute(|_| true);
-                return Ok(None);
-            }
-            Phase::Running(run) | Phase::Stopping(run) | Phase::Stopped(Some(run)) => run.clone(),
-        };
-        if services.employs_this_thread() {
-            let message = "a handler cannot shut down its own scheduler, which would wait for it";
-            return Err(Error::new(Status::Deadlock, message));
-        }
-        self.phase = Phase::Stopping(services.clone());
-        Ok(Some(self.run(services)))
-    }
-
-    fn run(&self, services: Arc<Services>) -> Run {
-        Run { services, queues: self.queues.values().filter_map(|it| it.started.clone()).collect() }
-    }
-
-    /// Another thread may have ended this shutdown too, and even have started afresh.
-    pub fn end_shutdown(&mut self, services: &Arc<Services>) {
-        if matches!(&self.phase, Phase::Stopping(run) if Arc::ptr_eq(run, services)) {
-            self.phase = Phase::Stopped(Some(services.clone()));
         }
     }
 
@@ -334,7 +249,7 @@ impl Declarations {
     }
 }
 
-fn too_late_to_fork(queue: &str, obstacle: &str) -> Error {
+pub fn too_late_to_fork(queue: &str, obstacle: &str) -> Error {
     let message = format_args!(
         "its workers are copies of the host, which cannot be forked now that {obstacle}; \
          add the queue and start the scheduler before the program starts any thread"

@@ -1,6 +1,7 @@
 //! A scheduler: the queues and functions that its host declares, and starting them.
 
 mod declarations;
+mod phases;
 mod shutdown;
 
 use std::mem;
@@ -97,7 +98,7 @@ impl Scheduler {
         match declarations.phase {
             Phase::Running(_) => Ok(()),
             Phase::Stopping(_) => Err(Error::new(Status::Shutdown, "a shutdown is under way")),
-            _ => declarations.start(Services::new(self.reporter.clone())),
+            _ => phases::start(&mut declarations, Services::new(self.reporter.clone())),
         }
     }
 

@@ -41,8 +41,8 @@ impl Isolation {
 
 /// The workers of one queue, as the queue sees them.
 pub trait Crew: Send + Sync {
-    /// A part has entered a wait list.
-    fn notify(&self);
+    /// A part has entered this wait list.
+    fn notify(&self, list: usize);
 
     /// The settings or the need for workers may have changed.
     fn review(&self);

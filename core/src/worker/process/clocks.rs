@@ -1,5 +1,6 @@
 //! The pump's clocks. One alarm serves them all, and none is read per job.
 
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use super::pump::Pump;
@@ -43,6 +44,9 @@ impl Pump {
             due = due.min(self.check_stage(place, now));
             due = due.min(self.check_run_time(place, now));
             due = due.min(self.check_memory(place, now));
+        }
+        if self.seats.iter().all(|seat| seat.flights.is_empty()) {
+            self.calls.last_list_sent.store(0, SeqCst);
         }
         self.alarm.ring_by(due);
         self.recruit();

@@ -39,6 +39,8 @@ pub struct Calls {
     doorbell: ArcSwapOption<Doorbell>,
     /// Unfinished requests for which somebody waits without turning the pump.
     listeners: AtomicUsize,
+    /// No part from a later wait list than this is with a worker. Raised before one is taken.
+    last_list_sent: AtomicUsize,
 }
 
 impl Calls {
@@ -57,7 +59,11 @@ impl Processes {
         let exhausted = |cause| Error::exhausted("a template for the workers", cause);
         let doorbell = Arc::new(Doorbell::new().map_err(exhausted)?);
         let link = launcher.fork_now(&doorbell, &source.settings()).map_err(exhausted)?;
-        let calls = Arc::new(Calls { doorbell: Some(doorbell).into(), listeners: 0.into() });
+        let calls = Arc::new(Calls {
+            doorbell: Some(doorbell).into(),
+            listeners: 0.into(),
+            last_list_sent: 0.into(),
+        });
         Ok(Arc::new_cyclic(|this: &Weak<Self>| {
             let pump = Pump::new(source, launcher, link, this.clone(), calls.clone());
             Self { pump: Baton::new(pump), calls }
@@ -90,8 +96,14 @@ impl Processes {
 
 impl Crew for Processes {
     #[inline]
-    fn notify(&self) {
-        self.turn();
+    fn notify(&self, list: usize) {
+        if list < self.calls.last_list_sent.load(SeqCst) {
+            // Once its submitter returns, nothing that it outranks may start. That cannot be left
+            // to a holder of the pump who may have lost its core.
+            self.with_pump(|_| ());
+        } else {
+            self.turn();
+        }
     }
 
     fn review(&self) {

@@ -131,6 +131,9 @@ impl Pump {
             if !seat.is_free() && !may_go_ahead {
                 break;
             }
+            if list > self.calls.last_list_sent.load(SeqCst) {
+                self.calls.last_list_sent.store(list, SeqCst);
+            }
             let Some(part) = self.source.take() else {
                 next = self.source.first_waiting();
                 break;

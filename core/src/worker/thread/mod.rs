@@ -69,15 +69,15 @@ impl Threads {
     }
 
     fn notify_if_waiting(&self) {
-        if self.source.first_waiting().is_some() {
-            self.notify();
+        if let Some(list) = self.source.first_waiting() {
+            self.notify(list);
         }
     }
 }
 
 impl Crew for Threads {
     #[inline]
-    fn notify(&self) {
+    fn notify(&self, _list: usize) {
         if !self.idle.ensure_searcher() && self.source.has_vacancy() {
             self.hire();
         }
