@@ -1,31 +1,25 @@
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <tymeac.h>
 
-static int divide(tymeac_job *job, void *user_data) {
-    int divisor;
-    memcpy(&divisor, tymeac_job_input(job).data, sizeof divisor);
-    if (divisor == 0)
+static int echo(tymeac_job *job, void *user_data) {
+    (void)user_data;
+    tymeac_bytes input = tymeac_job_input(job);
+    if (input.data[0] == '!')
         abort(); // as a vendor's library might
-    int quotient = *(int *)user_data / divisor;
-    return tymeac_job_reply(job, &quotient, sizeof quotient);
+    return tymeac_job_reply(job, input.data, input.len);
 }
 
 int main(void) {
-    int dividend = 100, quotient;
     tymeac_scheduler *scheduler = tymeac_new(NULL);
-    tymeac_add_queue(scheduler, "divide", TYMEAC_PROCESS, divide, &dividend);
+    tymeac_add_queue(scheduler, "echo", TYMEAC_PROCESS, echo, NULL);
     tymeac_start(scheduler);
-    const tymeac_function *function = tymeac_lookup(scheduler, "divide");
-    for (int divisor = -1; divisor <= 1; divisor++) {
+    for (const char *letter = "a!b"; *letter; letter++) {
         tymeac_request *request;
-        if (tymeac_call(function, &divisor, sizeof divisor, NULL, &request) == TYMEAC_OK) {
-            memcpy(&quotient, tymeac_output(request).data, sizeof quotient);
-            printf("%d\n", quotient);
-        } else {
-            puts(tymeac_last_error()); // queue "divide": worker 1 (pid 4711) was killed by SIGABRT
-        }
+        if (tymeac_call(tymeac_lookup(scheduler, "echo"), letter, 1, NULL, &request) == TYMEAC_OK)
+            printf("%c\n", tymeac_output(request).data[0]);
+        else
+            puts(tymeac_last_error()); // queue "echo": worker 1 (pid 4711) was killed by SIGABRT
         tymeac_request_free(request);
     }
     tymeac_free(scheduler);

@@ -1,0 +1,47 @@
+"""The examples of the README and the manual, run outside the checkout against the install."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+PREFIX = ROOT / "build" / "prefix"
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```$", (ROOT / page).read_text(), re.M | re.S)
+
+
+def run(command, folder, **keywords):
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, **keywords)
+    assert (done.returncode, done.stderr) == (0, "")
+    return re.sub(r"worker \d+ \(pid \d+\)", "worker", done.stdout).splitlines()
+
+
+@pytest.mark.parametrize(("language", "file"), [("python", "first.py"), ("c", "first.c")])
+def test_the_readme_shows_the_examples_as_they_are(language, file):
+    assert blocks("README.md", language) == [(ROOT / "examples" / file).read_text()]
+
+
+def test_the_python_example_survives_its_crash(tmp_path):
+    (tmp_path / "first.py").write_text(blocks("README.md", "python")[0])
+    printed = run([sys.executable, "first.py"], tmp_path)
+    assert printed == ["-100", 'queue "divide": worker was killed by SIGABRT', "100"]
+
+
+def test_the_c_example_builds_as_the_readme_says_and_survives_its_crash(tmp_path):
+    (tmp_path / "first.c").write_text(blocks("README.md", "c")[0])
+    (tmp_path / ".local").symlink_to(PREFIX)
+    command = blocks("README.md", "sh")[1].replace("cc ", "cc -Wall -Wextra -Werror ", 1)
+    printed = run(["sh", "-c", command], tmp_path, env={**os.environ, "HOME": str(tmp_path)})
+    assert printed == ["a", 'queue "echo": worker was killed by SIGABRT', "b"]
+
+
+@pytest.mark.parametrize("source", blocks("docs/python.md", "python"), ids=["queues", "futures"])
+def test_the_manuals_python_holds_its_own_assertions(source, tmp_path):
+    (tmp_path / "example.py").write_text(source + "print('reached the end')\n")
+    assert run([sys.executable, "example.py"], tmp_path) == ["reached the end"]
