@@ -50,7 +50,10 @@ impl Feed for ChildFeed {
             return None;
         }
         let opened = self.channel.read(open).and_then(|opened| opened);
-        let outcome = opened.as_ref().map(|_| Payload::default()).map_err(Error::clone);
+        let outcome = opened
+            .as_ref()
+            .map_err(Error::clone)
+            .and(Payload::copy_of(&std::process::id().to_ne_bytes()));
         self.answer(&outcome, Duration::ZERO, opened.is_err());
         opened.ok()
     }

@@ -101,7 +101,7 @@ impl Pump {
             (seat.replied_at, seat.is_lively) = (self.sent, true);
             reply.took.inspect(|took| seat.adapt(*took));
             if seat.stage == Stage::Opening {
-                self.opened(place, reply.outcome.as_ref().err().cloned());
+                self.opened(place, &reply.outcome);
                 continue;
             }
             seat.land(&*self.source, &mut reply.outcome);
@@ -124,11 +124,11 @@ impl Pump {
         let is_timed = self.settings.options.run_timeout.is_some();
         let sent_before = self.sent;
         while let Some(list) = next {
-            // While a part waits ahead, none of a lower priority may, or it could start first.
-            let may_go_ahead = ahead.is_none_or(|ahead| list <= ahead);
+            // All that wait ahead are of one priority, or a lower one could start first.
+            let may_go_ahead = ahead.is_none_or(|ahead| list == ahead);
             let with_room = self.seats.iter_mut().filter(|seat| seat.has_room());
             let Some(seat) = with_room.min_by_key(|seat| seat.flights.len()) else { break };
-            if !seat.is_free() && !may_go_ahead {
+            if !seat.is_free() && (!may_go_ahead || seat.is_about_to_start_less_than(list)) {
                 break;
             }
             if list > self.calls.last_list_sent.load(SeqCst) {

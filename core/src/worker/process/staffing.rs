@@ -14,7 +14,7 @@ use super::pump::Pump;
 use super::seat::{Seat, Stage};
 use crate::error::{Death, Error, Status};
 use crate::os::{Received, Time};
-use crate::request::{Payload, Serial};
+use crate::request::{Outcome, Payload, Serial};
 use crate::worker::{Part, Worker};
 
 const RETRY_ORDER: Duration = Duration::from_millis(5);
@@ -82,13 +82,17 @@ impl Pump {
         Ok(())
     }
 
-    pub fn opened(&mut self, place: usize, failure: Option<Error>) {
-        // A caller may collect this reply before the reactor has read the template's report.
+    pub fn opened(&mut self, place: usize, reply: &Outcome) {
+        // A caller may collect this reply before the reactor has read the template's report, so
+        // the reply has the pid too. That is only ever shown.
         self.link.iter_mut().for_each(|link| link.is_serving = true);
         let seat = &mut self.seats[place];
-        if failure.is_some() {
-            (seat.stage, seat.failure) = (Stage::Leaving, failure);
-            return;
+        match reply.as_ref().map(|pid| pid.bytes().try_into()) {
+            Ok(pid) => seat.worker.pid.store(pid.map_or(0, u32::from_ne_bytes), Relaxed),
+            Err(failure) => {
+                (seat.stage, seat.failure) = (Stage::Leaving, Some(failure.clone()));
+                return;
+            }
         }
         (seat.stage, seat.deadline) = (Stage::Open, Time::NEVER);
         self.source.opened(&seat.worker);
