@@ -1,12 +1,27 @@
-//! Memory shared with a process that may misbehave.
+//! Memory: large buffers, and what is shared with a process that may misbehave.
 
 use std::io;
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::{self, NonNull};
 
 use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
+
+/// Asks for huge pages under a large buffer that is about to be filled. Faulting in small ones
+/// takes several times as long as the copy.
+pub fn prefer_huge_pages(buffer: &mut [MaybeUninit<u8>]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    if buffer.len() >= 2 * HUGE_PAGE {
+        let skipped = buffer.as_ptr().align_offset(HUGE_PAGE);
+        let len = (buffer.len() - skipped) / HUGE_PAGE * HUGE_PAGE;
+        // SAFETY: the range is inside the buffer, and this advice keeps its contents.
+        let _ = unsafe {
+            mm::madvise(buffer[skipped..].as_mut_ptr().cast(), len, Advice::LinuxHugepage)
+        };
+    }
+}
 
 /// A file in memory that can grow but never shrink, so that no mapping of it ever faults.
 pub struct SharedFile(OwnedFd);

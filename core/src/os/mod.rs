@@ -12,7 +12,7 @@ mod thread;
 
 pub use clock::Time;
 pub use descriptors::{adopt, file_of, is_open, keep_only, read_all};
-pub use memory::{Mapping, SharedFile};
+pub use memory::{Mapping, SharedFile, prefer_huge_pages};
 pub use poll::{Doorbell, Poller, wait_readable};
 pub use process::fork_epoch;
 pub use signals::{ChildSignals, reset_signals, signal_name};

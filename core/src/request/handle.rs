@@ -98,12 +98,12 @@ impl Request {
 
     /// Keeps a value of the binding's with the request. Only the first one counts.
     pub fn attach(&self, value: impl Any + Send + Sync) {
-        let _ = self.record().attachment.set(Box::new(Box::new(value)));
+        let _ = self.record().extras().attachment.set(Box::new(value));
     }
 
     #[inline]
     pub fn attachment<T: Any>(&self) -> Option<&T> {
-        self.record().attachment.get()?.downcast_ref()
+        self.record().extras.get()?.attachment.get()?.downcast_ref()
     }
 
     pub(crate) fn serial(&self) -> Serial {

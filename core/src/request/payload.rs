@@ -4,6 +4,7 @@ use std::any::Any;
 use std::fmt;
 
 use crate::error::{Error, Result};
+use crate::os;
 
 /// The most bytes kept without an allocation. With this, a wait list's entry is a cache line.
 const INLINE: usize = 32;
@@ -55,6 +56,7 @@ impl Payload {
         bytes
             .try_reserve_exact(len)
             .map_err(|why| Error::exhausted("memory for a payload", why))?;
+        os::prefer_huge_pages(bytes.spare_capacity_mut());
         // SAFETY: the caller's promise; there is room for `len` bytes, and the copy fills it.
         unsafe {
             source.copy_to_nonoverlapping(bytes.as_mut_ptr(), len);

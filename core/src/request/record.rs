@@ -11,7 +11,7 @@
 use std::any::Any;
 use std::mem::{self, ManuallyDrop};
 use std::ptr::NonNull;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use once_cell::race::OnceBox;
 
@@ -23,14 +23,26 @@ use crate::sync::{Cell, Mutex};
 #[repr(C, align(64))]
 pub(super) struct Record {
     pub state: State,
+    /// Nobody will read the outcome.
+    pub is_post: bool,
     outcome: Cell<Option<Outcome>>,
     input: Cell<Payload>,
     pub serial: Serial,
     pub home: Arc<dyn Home>,
-    /// Nobody will read the outcome.
-    pub is_post: bool,
+    pub extras: OnceBox<Extras>,
+}
+
+/// What most requests never need. Without it a record is two cache lines.
+#[derive(Default)]
+pub(super) struct Extras {
     sinks: Mutex<Vec<Sink>>,
-    pub attachment: OnceBox<Box<dyn Any + Send + Sync>>,
+    pub attachment: OnceLock<Box<dyn Any + Send + Sync>>,
+}
+
+impl Record {
+    pub fn extras(&self) -> &Extras {
+        self.extras.get_or_init(Box::default)
+    }
 }
 
 /// A reference to a request. It may outlive the scheduler.
@@ -65,8 +77,7 @@ impl Request {
             serial,
             home,
             is_post,
-            sinks: Mutex::default(),
-            attachment: OnceBox::new(),
+            extras: OnceBox::new(),
         };
         let record = NonNull::from(Box::leak(Box::write(pool::take(), record)));
         (Self(record), Ticket(Self(record)))
@@ -114,7 +125,7 @@ impl Request {
     /// Runs `sink` when the request ends, or now if it has.
     pub(crate) fn add_sink(&self, sink: Sink) {
         // The publisher takes this lock after it sees the flag, so it finds the sink in place.
-        let mut sinks = self.record().sinks.lock();
+        let mut sinks = self.record().extras().sinks.lock();
         if self.record().state.announce_sink() {
             sinks.push(sink);
         } else {
@@ -186,7 +197,7 @@ impl Ending {
         if record.state.publish_and_release() {
             mem::forget(request);
         } else if record.state.publish() {
-            let sinks = mem::take(&mut *record.sinks.lock());
+            let sinks = mem::take(&mut *record.extras().sinks.lock());
             sinks.into_iter().for_each(|sink| sink(&request));
         }
     }

@@ -1,7 +1,7 @@
 //! Deciding whether to spin before sleeping.
 //!
 //! Waking a sleeper on another core takes tens of microseconds; a peer that is still spinning
-//! answers in a tenth of one. So a thread spins while its waits are short and frequent, and goes
+//! answers in a tenth of one. So a thread spins while its waits are short, and goes
 //! straight to sleep once they are not.
 
 use std::cell::Cell;
@@ -14,11 +14,9 @@ use crate::os::Time;
 /// Polls before the first yield: a couple of microseconds.
 const POLLS: u32 = 80;
 /// The longest spin. It outlasts a wake-up, so that two sleepy peers get back into step.
-const SPIN: Duration = Duration::from_micros(60);
+const SPIN: Duration = Duration::from_micros(100);
 /// A wait that was shorter than this, sleep included, says that spinning would have paid.
-const SHORT_WAIT: Duration = Duration::from_micros(120);
-/// After a pause this long, the peer is taken to be asleep.
-const QUIET: Duration = Duration::from_millis(1);
+const SHORT_WAIT: Duration = Duration::from_micros(150);
 /// A yield this long gave the core to a stranger. On a busy machine sleepers are served sooner.
 const LOST_CORE: Duration = Duration::from_millis(1);
 
@@ -27,8 +25,7 @@ const LOST_CORE: Duration = Duration::from_millis(1);
 pub struct Spinner {
     /// Waits in a row in which polling alone failed, as it always does on a single core.
     fruitless: Cell<u32>,
-    /// When the last short wait ended: `NEVER` if it was too short to time, `PAST` if it was long.
-    last_short_wait: Cell<Time>,
+    last_was_short: Cell<bool>,
     /// Yielding is off until then, and is off for this long after its next failure.
     shy_until: Cell<Time>,
     shyness: Cell<Duration>,
@@ -38,7 +35,7 @@ impl Spinner {
     pub const fn new() -> Self {
         Self {
             fruitless: Cell::new(0),
-            last_short_wait: Cell::new(Time::PAST),
+            last_was_short: Cell::new(false),
             shy_until: Cell::new(Time::PAST),
             shyness: Cell::new(Duration::ZERO),
         }
@@ -55,7 +52,7 @@ impl Spinner {
         for _ in 0..polls {
             if ready() {
                 self.fruitless.set(0);
-                self.last_short_wait.set(Time::NEVER);
+                self.last_was_short.set(true);
                 return None;
             }
             spin_loop();
@@ -63,11 +60,10 @@ impl Spinner {
         self.fruitless.set(fruitless.wrapping_add(1));
 
         let began = Time::now();
-        let promising = began.since(self.last_short_wait.get()) < QUIET;
-        let found = promising && began >= self.shy_until.get() && self.yield_until(ready, began);
+        let is_promising = self.last_was_short.get() && began >= self.shy_until.get();
+        let found = is_promising && self.yield_until(ready, began);
         let slept = (!found).then(sleep);
-        let ended = Time::now();
-        self.last_short_wait.set(if ended.since(began) < SHORT_WAIT { ended } else { Time::PAST });
+        self.last_was_short.set(found || Time::now().since(began) < SHORT_WAIT);
         slept
     }
 

@@ -12,7 +12,7 @@ mod staffing;
 mod template;
 
 use std::io;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwapOption;
@@ -39,6 +39,8 @@ pub struct Calls {
     doorbell: ArcSwapOption<Doorbell>,
     /// Unfinished requests for which somebody waits without turning the pump.
     listeners: AtomicUsize,
+    /// The pump has places for the reactor's thread to fill.
+    has_recruits: AtomicBool,
     /// No part from a later wait list than this is with a worker. Raised before one is taken.
     last_list_sent: AtomicUsize,
 }
@@ -62,6 +64,7 @@ impl Processes {
         let calls = Arc::new(Calls {
             doorbell: Some(doorbell).into(),
             listeners: 0.into(),
+            has_recruits: false.into(),
             last_list_sent: 0.into(),
         });
         Ok(Arc::new_cyclic(|this: &Weak<Self>| {

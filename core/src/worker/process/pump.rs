@@ -202,7 +202,7 @@ impl Pump {
                 Stage::Opening => Some((0, 0)),
                 _ if flights == 0 => None,
                 _ if is_awaited => Some((0, 0)),
-                _ => has_backlog.then_some((flights / 4, flights / 2)),
+                _ => has_backlog.then_some((flights / 4, (flights - 1) / 2)),
             };
             is_due |= seat.channel.ring_within(places);
         }

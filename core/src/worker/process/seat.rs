@@ -14,6 +14,9 @@ use crate::worker::{Part, Source, Worker};
 /// A worker is sent about this much work at a time: enough to outlast a wake-up of the host.
 const WORK_AHEAD: Duration = Duration::from_micros(400);
 
+/// Between jobs shorter than this, waiting for the host would show.
+const SHORT_JOB: Duration = Duration::from_micros(1500);
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
     Opening,
@@ -140,6 +143,7 @@ impl Seat {
     pub fn adapt(&mut self, took: Duration) {
         self.job_time = (3 * self.job_time + took) / 4;
         let fitting = WORK_AHEAD.as_nanos() as usize / (self.job_time.as_nanos() as usize).max(1);
-        self.window = fitting.min(2 * self.window).clamp(1, SLOTS);
+        let least = if self.job_time < SHORT_JOB { 2 } else { 1 };
+        self.window = fitting.min(2 * self.window).clamp(least, SLOTS);
     }
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 use super::Processes;
@@ -37,12 +37,16 @@ impl Pump {
         if self.token.is_none() {
             let reactor = &self.source.services().reactor;
             let attend = |crew: &Processes| crew.with_pump(Self::attend_to_template);
-            let turn = |crew: &Processes| crew.with_pump(Self::start_recruits);
+            let turn = |crew: &Processes| match crew.calls.has_recruits.swap(false, SeqCst) {
+                true => crew.with_pump(Self::start_recruits),
+                false => crew.turn(),
+            };
             let rung = reactor.register(Processes::action(&self.crew, turn))?;
             let token = reactor.register(Processes::action(&self.crew, attend))?;
             reactor.watch(doorbell.as_fd(), rung)?;
             self.token = Some(token);
         }
+        self.calls.has_recruits.store(true, SeqCst);
         doorbell.ring();
         Ok(())
     }
