@@ -79,17 +79,17 @@ impl Function {
         patience: &dyn Patience,
     ) -> Result<Request> {
         self.with_route(|route| {
-            let (serial, expiry) = route.admit(&input, call, patience)?;
+            let (serial, expiry) = route.admit(input.size(), call, patience)?;
             let request = route.queue.enter(serial, input, false);
             clocks::start(route, &request, expiry);
             Ok(request)
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn post(&self, input: Payload, call: CallOptions, patience: &dyn Patience) -> Result<()> {
         self.with_route(|route| {
-            let (serial, expiry) = route.admit(&input, call, patience)?;
+            let (serial, expiry) = route.admit(input.size(), call, patience)?;
             if expiry.is_none() && route.settings.options.wait_timeout.is_none() {
                 route.queue.enter_by_value(serial, input);
             } else {
@@ -99,7 +99,7 @@ impl Function {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn with_route<R>(&self, action: impl FnOnce(&Route) -> Result<R>) -> Result<R> {
         match &**self.route.load() {
             Ok(route) if route.queue.services().are_forked() => Err(Error::forked()),
@@ -114,17 +114,17 @@ type Expiry = Option<(Duration, Time)>;
 
 impl Route {
     /// Reserves room for a request, or refuses it.
-    #[inline]
+    #[inline(always)]
     fn admit(
         &self,
-        input: &Payload,
+        size: usize,
         call: CallOptions,
         patience: &dyn Patience,
     ) -> Result<(Serial, Expiry)> {
         let priority = call.priority.unwrap_or(self.options.priority).max(1);
         let timeout = call.timeout.unwrap_or(self.options.timeout);
         let expiry = timeout.map(|timeout| (timeout, Time::now() + timeout));
-        let reserved = self.check_size(input.size()).and_then(|()| {
+        let reserved = self.check_size(size).and_then(|()| {
             match self.queue.reserve(priority, &self.settings)? {
                 Some(serial) => Ok(serial),
                 None => self.when_full(priority, expiry, patience),

@@ -56,7 +56,7 @@ impl Queue {
     }
 
     /// Finds room for a part, which must then [`enter`](Self::enter). `None` if the lists are full.
-    #[inline]
+    #[inline(always)]
     pub fn reserve(&self, priority: usize, settings: &Settings) -> Result<Option<Serial>> {
         match self.workload.reserve(priority, &settings.options)? {
             None => {
@@ -89,12 +89,12 @@ impl Queue {
     }
 
     /// Enters a post that nothing will refer to.
-    #[inline]
+    #[inline(always)]
     pub fn enter_by_value(&self, serial: Serial, input: Payload) {
         self.push(Part { serial, input, ticket: None });
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&self, part: Part) {
         let list = part.serial.list();
         self.workload.push(part);

@@ -7,11 +7,10 @@ use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 
-use crossbeam_queue::SegQueue;
 use crossbeam_utils::CachePadded;
 
 use crate::request::Request;
-use crate::sync::Mutex;
+use crate::sync::{Fifo, Mutex};
 use crate::worker::Part;
 
 /// Fewer withdrawn entries than this are not worth a sweep.
@@ -21,10 +20,9 @@ const MIN_SWEEP: i64 = 1024;
 /// submitter reads the workers' count only when the list looks full.
 #[derive(Default)]
 pub struct WaitList {
-    entries: SegQueue<Part>,
+    entries: Fifo<Part>,
     arrivals: CachePadded<Arrivals>,
     departures: CachePadded<AtomicU64>,
-    was_empty: CachePadded<AtomicBool>,
     front_is_in_use: AtomicBool,
     front: Mutex<VecDeque<Part>>,
     /// Entries whose requests have been withdrawn.
@@ -68,7 +66,7 @@ impl WaitList {
         self.arrivals().saturating_sub(departures)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&self, entry: Part) {
         self.entries.push(entry);
     }
@@ -96,12 +94,7 @@ impl WaitList {
         if self.front_is_in_use.load(SeqCst) {
             return self.pop_front(None);
         }
-        // A pop from an empty queue costs a fence; a look at a busy one, a cache miss.
-        let was_empty = self.was_empty.load(Relaxed);
-        let popped = if was_empty && self.entries.is_empty() { None } else { self.entries.pop() };
-        if popped.is_none() != was_empty {
-            self.was_empty.store(!was_empty, Relaxed);
-        }
+        let popped = self.entries.pop();
         // A sweep may have begun meanwhile, and have moved older entries than this one.
         if self.front_is_in_use.load(SeqCst) {
             return self.pop_front(popped);
@@ -149,7 +142,7 @@ impl WaitList {
     fn sweep(&self) {
         let mut front = self.front.lock();
         self.front_is_in_use.store(true, SeqCst);
-        front.extend((0..self.entries.len()).map_while(|_| self.entries.pop()));
+        front.extend((0..self.entries.span()).map_while(|_| self.entries.pop()));
         let before = front.len();
         front.retain(|entry| entry.request().is_none_or(Request::is_waiting));
         self.dead.fetch_sub((before - front.len()) as i64, Relaxed);

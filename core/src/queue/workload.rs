@@ -104,7 +104,7 @@ impl Workload {
         numbers.filter_map(|number| Some((number, &**self.lists[number].get()?)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn reserve(&self, priority: usize, options: &QueueOptions) -> Result<Option<Serial>> {
         // Asked first too, so that refused callers do not keep a shutdown from seeing its end.
         self.gate.refusal(&self.services).map_or(Ok(()), Err)?;
@@ -130,7 +130,7 @@ impl Workload {
         self.counts.rejected.fetch_add(1, Relaxed);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&self, part: Part) {
         self.list_of(part.serial).push(part);
         // The queue may have lost its last hope of a worker since the part was admitted.

@@ -24,7 +24,7 @@ pub struct Payload(Contents);
 
 /// Aligned, or each move of a payload would stall on the stores of the move before it.
 #[repr(align(8))]
-struct Words([u8; INLINE]);
+struct Words([[u8; 8]; INLINE / 8]);
 
 #[repr(u32)]
 enum Contents {
@@ -34,7 +34,7 @@ enum Contents {
 }
 
 impl Payload {
-    #[inline]
+    #[inline(always)]
     pub fn copy_of(bytes: &[u8]) -> Result<Self> {
         // SAFETY: a slice is valid for reads of its length.
         unsafe { Self::copy_from(bytes.as_ptr(), bytes.len()) }
@@ -44,14 +44,31 @@ impl Payload {
     ///
     /// # Safety
     /// `source` must be valid for reads of `len` bytes.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn copy_from(source: *const u8, len: usize) -> Result<Self> {
         if len <= INLINE {
-            let mut bytes = [0; INLINE];
-            // SAFETY: the caller's promise, and `len` fits.
-            unsafe { source.copy_to_nonoverlapping(bytes.as_mut_ptr(), len) };
+            // Word by word, which lets the payload stay in registers on its way.
+            let bytes = std::array::from_fn(|word| {
+                let start = source.wrapping_add(8 * word);
+                // SAFETY: the caller's promise; neither arm reads past `len`.
+                unsafe {
+                    match len.saturating_sub(8 * word) {
+                        8.. => start.cast::<[u8; 8]>().read(),
+                        rest => (0..rest)
+                            .rfold(0, |word, at| word << 8 | u64::from(*start.add(at)))
+                            .to_le_bytes(),
+                    }
+                }
+            });
             return Ok(Self(Contents::Inline { len: len as u32, bytes: Words(bytes) }));
         }
+        // SAFETY: the caller's promise.
+        Ok(Self(Contents::Heap(unsafe { Self::copy_to_heap(source, len) }?)))
+    }
+
+    /// # Safety
+    /// As for [`Self::copy_from`].
+    unsafe fn copy_to_heap(source: *const u8, len: usize) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         bytes
             .try_reserve_exact(len)
@@ -62,7 +79,7 @@ impl Payload {
             source.copy_to_nonoverlapping(bytes.as_mut_ptr(), len);
             bytes.set_len(len);
         }
-        Ok(Self(Contents::Heap(bytes)))
+        Ok(bytes)
     }
 
     pub fn foreign(value: impl Foreign) -> Self {
@@ -73,7 +90,7 @@ impl Payload {
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         match &self.0 {
-            Contents::Inline { len, bytes } => &bytes.0[..*len as usize],
+            Contents::Inline { len, bytes } => &bytes.0.as_flattened()[..*len as usize],
             Contents::Heap(bytes) => bytes,
             Contents::Foreign(_) => &[],
         }
@@ -104,7 +121,7 @@ impl Payload {
 impl Default for Payload {
     #[inline]
     fn default() -> Self {
-        Self(Contents::Inline { len: 0, bytes: Words([0; INLINE]) })
+        Self(Contents::Inline { len: 0, bytes: Words(Default::default()) })
     }
 }
 

@@ -3,12 +3,14 @@
 
 mod baton;
 mod event;
+mod fifo;
 mod primitives;
 mod spin;
 
 pub use baton::Baton;
 pub use event::Event;
-pub use primitives::{AtomicU32, AtomicU64, Cell, Futex, Mutex, fence};
+pub use fifo::Fifo;
+pub use primitives::{AtomicU32, AtomicU64, Cell, Futex, Mutex, fence, in_sequence, prefetch};
 pub use spin::Spinner;
 
 use crate::error::Result;

@@ -7,9 +7,39 @@ use std::sync::PoisonError;
 
 #[cfg(loom)]
 use loom::sync as provider;
-pub use provider::atomic::{AtomicU32, AtomicU64, fence};
+pub use provider::atomic::{AtomicPtr, AtomicU32, AtomicU64, fence};
 
 use crate::os::Time;
+
+/// Stands between a `SeqCst` write and a `SeqCst` read whose order matters. They need no fence,
+/// but loom takes them for less than they are.
+#[inline(always)]
+pub fn in_sequence() {
+    #[cfg(loom)]
+    fence(std::sync::atomic::Ordering::SeqCst);
+}
+
+/// Waits a little for another thread, and longer each time.
+pub fn snooze(_backoff: &crossbeam_utils::Backoff) {
+    #[cfg(loom)]
+    loom::thread::yield_now();
+    #[cfg(not(loom))]
+    _backoff.snooze();
+}
+
+/// Starts to fetch a cache line, so that the miss overlaps other work.
+#[inline(always)]
+pub fn prefetch<const TO_WRITE: bool>(_address: *const impl Sized) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch takes any address, and has no effect that a program can see.
+    unsafe {
+        use std::arch::asm;
+        match TO_WRITE {
+            true => asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly)),
+            false => asm!("prefetcht0 [{}]", in(reg) _address, options(nostack, readonly)),
+        }
+    }
+}
 
 /// The standard mutex without poisoning. It keeps no state outside itself, so a forked copy of a
 /// busy host, whose other threads have vanished, can still use new ones.

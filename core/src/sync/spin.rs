@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use crate::os::Time;
 
-/// Polls before the first yield: a couple of microseconds.
-const POLLS: u32 = 80;
+/// Polls before the first yield: a few microseconds.
+const POLLS: u32 = 180;
 /// The longest spin. It outlasts a wake-up, so that two sleepy peers get back into step.
 const SPIN: Duration = Duration::from_micros(100);
 /// A wait that was shorter than this, sleep included, says that spinning would have paid.
@@ -48,7 +48,7 @@ impl Spinner {
             return (!ready()).then(sleep);
         }
         let fruitless = self.fruitless.get();
-        let polls = if fruitless < 4 || fruitless.is_multiple_of(16) { POLLS } else { 1 };
+        let polls = if fruitless < 4 || fruitless.is_multiple_of(32) { POLLS } else { 1 };
         for _ in 0..polls {
             if ready() {
                 self.fruitless.set(0);

@@ -9,14 +9,14 @@
 //!   looks at the lists again. One that meant to sleep stays up if they have a part; the last
 //!   searcher to find a part acts as a submitter would for any that remain.
 //!
-//! Each side writes, fences and then reads what the other writes. So either the submitter sees
-//! that the searcher has gone, or the searcher sees the part: no wake-up is lost.
+//! Each side writes and then reads what the other writes, all `SeqCst`. So either the submitter
+//! sees that the searcher has gone, or the searcher sees the part: no wake-up is lost.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use crate::os::Time;
-use crate::sync::{AtomicU64, Futex, Mutex, fence};
+use crate::sync::{AtomicU64, Futex, Mutex, in_sequence};
 
 const SEARCHER: u64 = 1;
 const SLEEPER: u64 = 1 << 32;
@@ -41,8 +41,8 @@ impl Idle {
     /// Call it after adding a part. Returns false if no worker is idle.
     #[inline]
     pub fn ensure_searcher(&self) -> bool {
-        fence(SeqCst);
-        let counts = self.counts.load(Relaxed);
+        in_sequence();
+        let counts = self.counts.load(SeqCst);
         counts != 0 && (!counts.is_multiple_of(SLEEPER) || self.wake_one())
     }
 
@@ -75,7 +75,7 @@ impl Idle {
     #[inline]
     pub fn stop_searching(&self) -> bool {
         let before = self.counts.fetch_sub(SEARCHER, SeqCst);
-        fence(SeqCst);
+        in_sequence();
         before % SLEEPER == SEARCHER
     }
 
@@ -86,7 +86,7 @@ impl Idle {
         beds.push(bed.clone());
         self.counts.fetch_add(SLEEPER - SEARCHER, SeqCst);
         drop(beds);
-        fence(SeqCst);
+        in_sequence();
         if !has_work() {
             while bed.0.load(Acquire) == 0 && !deadline.has_passed() {
                 bed.0.wait(0, deadline);

@@ -10,6 +10,7 @@ use std::time::Duration;
 use super::*;
 use crate::os::{self, Time, futex};
 use crate::request::{IdKey, Outcome, Request};
+use crate::sync::prefetch;
 use crate::worker::Part;
 use crate::worker::work::Limits;
 
@@ -85,6 +86,7 @@ impl HostEnd {
             .store((u16::from(is_timed) * TIMED) | (u16::from(part.is_post()) * POST), Relaxed);
         slot.is_cancelled.store(0, Relaxed);
         slot.tag.store(tag(self.secret, self.tail, State::Offered), Release);
+        prefetch::<true>(self.control.slot(self.tail + FETCH_AHEAD));
         self.tail += 1;
         self.owes_wake = true;
         Ok(())
@@ -170,6 +172,9 @@ impl HostEnd {
             other => other,
         };
         self.note_use(len);
+        if self.head + FETCH_AHEAD < self.tail {
+            prefetch::<false>(self.control.slot(self.head + FETCH_AHEAD));
+        }
         self.head += 1;
         self.control.header().collected.store(self.head, Release);
         self.owes_wake |= len > SPILL;

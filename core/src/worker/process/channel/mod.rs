@@ -64,6 +64,9 @@ const SLOTS_AT: usize = PAGE;
 const SPILLS_AT: usize = SLOTS_AT + SLOTS * SLOT_SIZE;
 const BULK_AT: usize = SPILLS_AT + SLOTS * SPILL;
 
+/// Slots are fetched this far ahead of their use, to overlap the cache misses.
+const FETCH_AHEAD: u64 = 6;
+
 /// No message has this number.
 const NONE: u64 = u64::MAX;
 

@@ -8,6 +8,7 @@ use std::{io, slice};
 use super::*;
 use crate::os::{Doorbell, Time, futex};
 use crate::request::{IdKey, Outcome, Serial};
+use crate::sync::prefetch;
 use crate::worker::Job;
 use crate::worker::work::Limits;
 
@@ -70,7 +71,8 @@ impl WorkerEnd {
 
     /// How many messages are on offer, counting no further than `limit`.
     pub fn offers(&self, limit: usize) -> usize {
-        (self.number..).take(limit).take_while(|number| self.is_offered(*number)).count()
+        let offered = (self.number..).take(limit).take_while(|number| self.is_offered(*number));
+        offered.inspect(|number| prefetch::<true>(self.control.slot(*number))).count()
     }
 
     #[inline]
