@@ -32,7 +32,13 @@ mod model {
 
     /// Runs two threads on a queue that holds `first`. Each must take its items in order, and
     /// between them and what is left every item of `all` must turn up once.
-    fn check(first: &'static [u32], sides: [Side; 2], all: &'static [u32]) {
+    fn check(first: &'static [u32], [one, other]: [Side; 2], all: &'static [u32]) {
+        // loom finds different interleavings depending on which side it starts with.
+        check_in_order(first, [one, other], all);
+        check_in_order(first, [other, one], all);
+    }
+
+    fn check_in_order(first: &'static [u32], sides: [Side; 2], all: &'static [u32]) {
         let mut checker = loom::model::Builder::new();
         checker.preemption_bound = Some(3);
         checker.check(move || {
