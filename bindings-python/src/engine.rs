@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
-use tymeac_core::{Error, Isolation, Launcher, Scheduler, Shutdown};
+use tymeac_core::{Binding, Error, Isolation, Launcher, Scheduler, Shutdown};
 
 use crate::errors::{self, OrRaise};
 use crate::function::FunctionBase;
-use crate::gil::{Interruptible, call};
+use crate::gil::{self, Interruptible, call};
 use crate::handler::PyHandler;
 use crate::{imported, signals};
 
@@ -33,14 +33,26 @@ pub fn check_option(py: Python<'_>, option: &str) -> PyResult<()> {
     tymeac_core::options::owner(option).map(drop).or_raise(py)
 }
 
-fn log_failed_post(error: &Error) {
-    Python::try_attach(|py| {
-        let log = || {
-            let arguments = (error.to_printable(), errors::to_exception(py, error)?);
-            call(imported!(py, "tymeac._errors", "log_failed_post")?, arguments)
-        };
-        log().map_or_else(|raised| raised.write_unraisable(py, None), drop);
-    });
+struct PyBinding;
+
+impl Binding for PyBinding {
+    fn report(&self, error: &Error) {
+        Python::try_attach(|py| {
+            let log = || {
+                let arguments = (error.to_printable(), errors::to_exception(py, error)?);
+                call(imported!(py, "tymeac._errors", "log_failed_post")?, arguments)
+            };
+            log().map_or_else(|raised| raised.write_unraisable(py, None), drop);
+        });
+    }
+
+    fn enter(&self, life: &mut dyn FnMut()) {
+        gil::enter(life);
+    }
+
+    fn while_waiting(&self, wait: &mut (dyn FnMut() + Send)) {
+        Python::attach(|py| gil::released(py, wait));
+    }
 }
 
 /// It must be shut down before it is dropped, since that would wait with the GIL held.
@@ -55,7 +67,7 @@ pub struct Engine {
 impl Engine {
     #[new]
     fn new(py: Python<'_>, name: Option<&str>) -> PyResult<Self> {
-        let scheduler = Scheduler::new(name, log_failed_post).or_raise(py)?;
+        let scheduler = Scheduler::new(name, PyBinding).or_raise(py)?;
         Ok(Self { scheduler, handlers: Mutex::default() })
     }
 

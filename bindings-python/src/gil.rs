@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use tymeac_core::{Patience, Result, Time};
 
-use crate::errors;
+use crate::{errors, signals};
 
 /// How often the main thread looks for a Ctrl-C while it waits.
 const SIGNAL_CHECK: Duration = Duration::from_millis(50);
@@ -22,6 +22,15 @@ const HAND_OVER: Duration = Duration::from_micros(10);
 struct Held(AtomicBool);
 
 static HELD: Held = Held(AtomicBool::new(false));
+
+/// Runs the life of one of the core's threads. It attaches to the interpreter once, which is slow,
+/// and so keeps its thread-locals from one job or callback to the next.
+pub fn enter(life: &mut dyn FnMut()) {
+    Python::try_attach(|_| {
+        signals::adopt_mask();
+        life();
+    });
+}
 
 /// Runs `wait` without the GIL.
 #[inline]

@@ -9,7 +9,7 @@ use tymeac_core::{Error, Handler, Job, Outcome, Payload, Result, Session, Status
 use crate::codec::{self, Call, Parcel};
 use crate::gil::{self, call, call_with};
 use crate::job::with_job;
-use crate::{errors, imported, signals};
+use crate::{errors, imported};
 
 /// A handler written in C never lets go of the GIL, so its worker does after this many jobs.
 const JOBS_PER_TURN: u32 = 64;
@@ -73,12 +73,8 @@ impl PyHandler {
 }
 
 impl Handler for PyHandler {
-    /// A worker attaches to the interpreter once, so its thread-locals last as long as it does.
     fn enter(&self, life: &mut dyn FnMut()) {
-        Python::try_attach(|_| {
-            signals::adopt_mask();
-            life();
-        });
+        gil::enter(life);
     }
 
     fn open(&self, job: &Job<'_>) -> Result<Box<dyn Session + '_>> {

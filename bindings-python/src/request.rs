@@ -1,7 +1,6 @@
 //! The native half of `tymeac.Request`.
 
 use std::sync::{Arc, OnceLock};
-use std::thread;
 use std::time::Duration;
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -12,7 +11,7 @@ use tymeac_core::{Outcome, Patience, Request, Status, Time};
 use crate::codec::{self, Parcel};
 use crate::errors::{self, OrRaise};
 use crate::gil::{Interruptible, call};
-use crate::{imported, signals};
+use crate::imported;
 
 /// A result or an exception.
 type Opened<T> = Result<T, T>;
@@ -162,11 +161,8 @@ impl RequestBase {
     /// Has `fn(request)` called when the request ends: on the scheduler's callback pool, or at
     /// once if it has ended already.
     fn add_done_callback(slf: &Bound<'_, Self>, r#fn: Py<PyAny>) -> PyResult<()> {
-        let (request, adder) = (slf.clone().unbind(), thread::current().id());
+        let request = slf.clone().unbind();
         let invoke = move |py: Python<'_>| {
-            if thread::current().id() != adder {
-                signals::adopt_mask();
-            }
             let invoke = request.bind(py).getattr(intern!(py, "_invoke"))?;
             call(&invoke, (r#fn,)).map(drop)
         };

@@ -4,15 +4,10 @@
 //! told to. Python runs signal handlers on its main thread wherever a signal lands, so these threads
 //! take the host's own mask instead, as Python's threads do.
 
-use std::cell::Cell;
 use std::sync::Mutex;
 use std::{mem, ptr};
 
 static HOST_MASK: Mutex<Option<libc::sigset_t>> = Mutex::new(None);
-
-thread_local! {
-    static IS_ADOPTED: Cell<bool> = const { Cell::new(false) };
-}
 
 /// Call it on the thread that starts a scheduler.
 pub fn remember_mask() {
@@ -27,9 +22,7 @@ pub fn remember_mask() {
 
 /// Call it, attached, on one of the core's threads. The GIL keeps a fork from stranding the lock.
 pub fn adopt_mask() {
-    if !IS_ADOPTED.replace(true)
-        && let Some(mask) = HOST_MASK.lock().ok().and_then(|mask| *mask)
-    {
+    if let Some(mask) = HOST_MASK.lock().ok().and_then(|mask| *mask) {
         // SAFETY: the mask is valid.
         unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &mask, ptr::null_mut()) };
     }

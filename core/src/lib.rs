@@ -26,5 +26,6 @@ pub use function::{CallOptions, Function};
 pub use os::{Time, fork_epoch};
 pub use request::{Foreign, Id, Mailbox, Outcome, Payload, Request};
 pub use scheduler::{Scheduler, Shutdown};
+pub use services::Binding;
 pub use sync::{Patience, Uninterrupted};
 pub use worker::{Handler, Isolation, Job, Launcher, Session, run_template};

@@ -37,6 +37,12 @@ impl Echo {
     }
 }
 
+impl Binding for Echo {
+    fn report(&self, error: &Error) {
+        assert_eq!(error.status(), Status::WorkerCrash);
+    }
+}
+
 impl Handler for Echo {
     fn open(&self, _: &Job<'_>) -> Result<Box<dyn Session + '_>> {
         Ok(Box::new(*self))
@@ -142,7 +148,7 @@ fn nothing_is_lost_or_run_twice(in_processes: bool, options: &[(&str, &str)]) {
         true => Isolation::Process(Launcher::Fork(Arc::new(echo))),
         false => Isolation::Thread(Arc::new(echo)),
     };
-    let scheduler = &Scheduler::new(None, |_| {}).unwrap();
+    let scheduler = &Scheduler::new(None, echo).unwrap();
     let usual = [("max_workers", "4"), ("wait_lists", "3"), ("when_full", "wait")];
     scheduler.add_queue("echo", isolation, &[&usual, options].concat()).unwrap();
     scheduler.start().unwrap();

@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
-use tymeac_core::{Error, Isolation, Launcher, Scheduler, Shutdown, Status, Uninterrupted};
+use tymeac_core::{
+    Binding, Error, Isolation, Launcher, Scheduler, Shutdown, Status, Uninterrupted,
+};
 
 use crate::arguments::{self, UserData, limit, optional_text, reference, text};
 use crate::event_loop::Inbox;
@@ -23,6 +25,15 @@ pub struct tymeac_scheduler {
     handlers: Mutex<HashMap<String, Arc<CHandler>>>,
     /// Not locked, since a fork may come while another thread looks a name up.
     functions: ArcSwap<HashMap<Arc<str>, Arc<tymeac_function>>>,
+}
+
+struct CBinding;
+
+impl Binding for CBinding {
+    fn report(&self, error: &Error) {
+        let line = format!("tymeac: a post failed: {}\n", error.to_printable());
+        let _ = std::io::stderr().write_all(line.as_bytes());
+    }
 }
 
 /// Schedulers that were freed under a stuck handler, which may come back and use their handles.
@@ -44,12 +55,8 @@ pub unsafe extern "C" fn tymeac_new(name: *const c_char) -> *mut tymeac_schedule
     value_of(ptr::null_mut(), || {
         // SAFETY: the header's rule for pointers.
         let name = unsafe { optional_text(name, "name") }?;
-        let report = |error: &Error| {
-            let line = format!("tymeac: a post failed: {}\n", error.to_printable());
-            let _ = std::io::stderr().write_all(line.as_bytes());
-        };
         let (inbox, handlers, functions) = Default::default();
-        let core = Scheduler::new(name, report)?;
+        let core = Scheduler::new(name, CBinding)?;
         Ok(Box::into_raw(Box::new(tymeac_scheduler { core, inbox, handlers, functions })))
     })
 }

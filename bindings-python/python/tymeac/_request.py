@@ -19,7 +19,8 @@ class _Mirror:
     __slots__ = ("condition", "state", "waiters")
 
     def __init__(self) -> None:
-        self.condition = threading.Condition()
+        # They only ever lock it, and a real condition is slow to make.
+        self.condition = threading.RLock()
         self.state = _base.PENDING
         self.waiters: list[_base._Waiter] = []
 
@@ -57,7 +58,7 @@ class Request(RequestBase[T], Future[T]):
     if not TYPE_CHECKING:
 
         @property
-        def _condition(self) -> threading.Condition:
+        def _condition(self) -> threading.RLock:
             # Whoever reads the state takes this first, and must not find it behind `done()`.
             self._update_mirror()
             return self._mirror.condition

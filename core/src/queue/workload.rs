@@ -199,7 +199,7 @@ impl Workload {
         if let Err(error) = outcome {
             *error = error.in_queue(&self.name);
             if ending.as_ref().is_none_or(Ending::is_post) {
-                self.services.report(error.clone());
+                self.services.callbacks.report(error.clone());
             }
         }
         count(outcome.is_ok());

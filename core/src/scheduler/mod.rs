@@ -4,43 +4,42 @@ mod declarations;
 mod phases;
 mod shutdown;
 
-use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
+use std::{mem, thread};
 
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::error::{Error, Result, Status};
 use crate::function::Function;
 use crate::os;
-use crate::services::Services;
+use crate::services::{Binding, Services};
 use crate::stats::Stats;
 use crate::sync::{Patience, Uninterrupted};
 use crate::worker::Isolation;
 use declarations::{Declarations, Phase};
 pub use shutdown::Shutdown;
 
+/// Enough for another thread of a forked copy to finish noticing the fork.
+const TRIES_AFTER_FORK: usize = 20;
+
 pub struct Scheduler {
     name: Option<String>,
     declarations: Mutex<Declarations>,
     /// The fork epoch in which the declarations were last locked.
     epoch: AtomicU32,
-    reporter: Arc<dyn Fn(&Error) + Send + Sync>,
+    binding: Arc<dyn Binding>,
 }
 
 impl Scheduler {
-    /// `reporter` is told, on the callback pool, of each failure that has no caller to go to.
-    pub fn new(
-        name: Option<&str>,
-        reporter: impl Fn(&Error) + Send + Sync + 'static,
-    ) -> Result<Self> {
+    pub fn new(name: Option<&str>, binding: impl Binding + 'static) -> Result<Self> {
         name.map(|name| declarations::check_name("scheduler", name)).transpose()?;
         let name = name.map(str::to_owned);
         os::process::count_forks();
         let epoch = os::fork_epoch().into();
-        Ok(Self { name, declarations: Mutex::default(), epoch, reporter: Arc::new(reporter) })
+        Ok(Self { name, declarations: Mutex::default(), epoch, binding: Arc::new(binding) })
     }
 
     pub fn name(&self) -> Option<&str> {
@@ -48,14 +47,19 @@ impl Scheduler {
     }
 
     fn declarations(&self) -> Result<MutexGuard<'_, Declarations>> {
-        if self.epoch.load(Acquire) == os::fork_epoch() {
-            return Ok(self.declarations.lock());
+        for _ in 0..TRIES_AFTER_FORK {
+            if self.epoch.load(Acquire) == os::fork_epoch() {
+                return Ok(self.declarations.lock());
+            }
+            if let Some(mut declarations) = self.declarations.try_lock() {
+                declarations.notice_fork();
+                self.epoch.store(os::fork_epoch(), Release);
+                return Ok(declarations);
+            }
+            thread::sleep(Duration::from_millis(1));
         }
-        // If it was locked at the fork, it is half changed and stays locked.
-        let mut declarations = self.declarations.try_lock().ok_or_else(Error::forked)?;
-        declarations.notice_fork();
-        self.epoch.store(os::fork_epoch(), Release);
-        Ok(declarations)
+        // It was locked at the fork, so it is half changed and stays locked.
+        Err(Error::forked())
     }
 
     /// Adds a queue and the function of the same name, with options of either kind.
@@ -98,7 +102,7 @@ impl Scheduler {
         match declarations.phase {
             Phase::Running(_) => Ok(()),
             Phase::Stopping(_) => Err(Error::new(Status::Shutdown, "a shutdown is under way")),
-            _ => phases::start(&mut declarations, Services::new(self.reporter.clone())),
+            _ => phases::start(&mut declarations, Services::new(self.binding.clone())),
         }
     }
 

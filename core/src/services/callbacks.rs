@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Timers;
+use crate::error::Error;
 use crate::os::{self, Thread, Time};
 use crate::sync::{Event, Mutex};
 
@@ -17,7 +18,24 @@ const STACK: usize = 8 << 20;
 
 pub type Callback = Box<dyn FnOnce() + Send>;
 
+/// What a binding does on the pool's threads.
+pub trait Binding: Send + Sync {
+    /// Is told of each failure that has no caller to go to.
+    fn report(&self, error: &Error);
+
+    /// Runs a thread's whole life, for a binding that must prepare the thread first.
+    fn enter(&self, life: &mut dyn FnMut()) {
+        life();
+    }
+
+    /// Calls `wait`, which blocks until there is a callback. The place to let go of an interpreter.
+    fn while_waiting(&self, wait: &mut (dyn FnMut() + Send)) {
+        wait();
+    }
+}
+
 pub struct Callbacks {
+    binding: Arc<dyn Binding>,
     pool: Mutex<Pool>,
     work: Event,
     timers: Arc<Timers>,
@@ -39,8 +57,8 @@ thread_local! {
 }
 
 impl Callbacks {
-    pub fn new(timers: Arc<Timers>) -> Arc<Self> {
-        Arc::new(Self { pool: Mutex::default(), work: Event::default(), timers })
+    pub fn new(timers: Arc<Timers>, binding: Arc<dyn Binding>) -> Arc<Self> {
+        Arc::new(Self { binding, pool: Mutex::default(), work: Event::default(), timers })
     }
 
     pub fn run(self: &Arc<Self>, callback: Callback) {
@@ -56,6 +74,11 @@ impl Callbacks {
         if must_wake {
             self.work.notify();
         }
+    }
+
+    pub fn report(self: &Arc<Self>, error: Error) {
+        let binding = self.binding.clone();
+        self.run(Box::new(move || binding.report(&error)));
     }
 
     pub fn include_this_thread(&self) -> bool {
@@ -84,7 +107,8 @@ impl Callbacks {
     fn add_thread(self: &Arc<Self>, pool: &mut Pool) {
         pool.threads.retain(|thread| !thread.is_finished());
         let callbacks = self.clone();
-        if let Ok(thread) = os::spawn_thread("tymeac-callback", STACK, move || callbacks.serve()) {
+        let life = move || callbacks.binding.enter(&mut || callbacks.serve());
+        if let Ok(thread) = os::spawn_thread("tymeac-callback", STACK, life) {
             pool.threads.push(thread);
             pool.alive += 1;
         }
@@ -129,9 +153,11 @@ impl Callbacks {
                 return;
             } else {
                 drop(pool);
-                timed_out = !self.work.wait_until(Time::now() + IDLE_TIMEOUT, || {
-                    let pool = self.pool.lock();
-                    pool.stopping || !pool.waiting.is_empty()
+                self.binding.while_waiting(&mut || {
+                    timed_out = !self.work.wait_until(Time::now() + IDLE_TIMEOUT, || {
+                        let pool = self.pool.lock();
+                        pool.stopping || !pool.waiting.is_empty()
+                    });
                 });
                 pool = self.pool.lock();
             }

@@ -10,25 +10,20 @@ use std::ptr;
 use std::sync::Arc;
 
 pub use alarm::Alarm;
-pub use callbacks::Callbacks;
+pub use callbacks::{Binding, Callbacks};
 pub use reactor::{Reactor, Token};
 pub use timers::Timers;
 
-use crate::error::Error;
 use crate::os;
 
 /// The stack of a thread that runs no user code.
 const SMALL_STACK: usize = 256 << 10;
-
-/// Is told of each failure that has no caller to go to.
-pub type Reporter = Arc<dyn Fn(&Error) + Send + Sync>;
 
 /// What the queues of one run of a scheduler share.
 pub struct Services {
     pub timers: Arc<Timers>,
     pub reactor: Reactor,
     pub callbacks: Arc<Callbacks>,
-    reporter: Reporter,
     epoch: u32,
 }
 
@@ -38,13 +33,12 @@ thread_local! {
 }
 
 impl Services {
-    pub fn new(reporter: Reporter) -> Arc<Self> {
+    pub fn new(binding: Arc<dyn Binding>) -> Arc<Self> {
         let timers = Arc::<Timers>::default();
         Arc::new(Self {
-            callbacks: Callbacks::new(timers.clone()),
+            callbacks: Callbacks::new(timers.clone(), binding),
             timers,
             reactor: Reactor::default(),
-            reporter,
             epoch: os::fork_epoch(),
         })
     }
@@ -53,11 +47,6 @@ impl Services {
     #[inline]
     pub fn are_forked(&self) -> bool {
         self.epoch != os::fork_epoch()
-    }
-
-    pub fn report(&self, error: Error) {
-        let reporter = self.reporter.clone();
-        self.callbacks.run(Box::new(move || reporter(&error)));
     }
 
     pub fn employ_this_thread(&self) {

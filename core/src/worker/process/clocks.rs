@@ -32,6 +32,8 @@ impl Pump {
     /// Acts on changed settings and on every deadline that has passed, and sets the alarm.
     pub fn review(&mut self) {
         self.settings = self.source.settings();
+        // A failure comes up again, and is reported, when a worker is needed.
+        let _ = self.watch_doorbell();
         self.collect();
         let now = Time::now();
         if self.patrol_at <= now {

@@ -115,31 +115,52 @@ impl Pump {
     /// Returns whether parts remain in the wait lists.
     #[inline]
     fn refill(&mut self) -> bool {
-        let mut next = self.source.first_waiting();
-        let mut ahead = self.seats.iter().filter_map(Seat::list_ahead).min();
-        if (next.is_some() || ahead.is_some()) && self.recall_misplaced(next) {
-            next = self.source.first_waiting();
-            ahead = self.seats.iter().filter_map(Seat::list_ahead).min();
-        }
-        let is_timed = self.settings.options.run_timeout.is_some();
         let sent_before = self.sent;
-        while let Some(list) = next {
-            // All that wait ahead are of one priority, or a lower one could start first.
-            let may_go_ahead = ahead.is_none_or(|ahead| list == ahead);
-            let with_room = self.seats.iter_mut().filter(|seat| seat.has_room());
-            let Some(seat) = with_room.min_by_key(|seat| seat.flights.len()) else { break };
-            if !seat.is_free() && (!may_go_ahead || seat.is_about_to_start_less_than(list)) {
-                break;
-            }
-            if list > self.calls.last_list_sent.load(SeqCst) {
-                self.calls.last_list_sent.store(list, SeqCst);
-            }
-            let Some(part) = self.source.take() else {
+        let mut next = self.source.first_waiting();
+        while next.is_some() || self.list_ahead().is_some() {
+            if self.recall_misplaced(next) {
                 next = self.source.first_waiting();
+                continue;
+            }
+            let Some(list) = next else { break };
+            next = self.send_from(list);
+            if next.is_none_or(|next| next == list) {
                 break;
-            };
-            // A part from another list has only just arrived, and its submitter asks for a turn.
-            if !seat.is_free() && (HostEnd::is_bulky(&part.input) || part.serial.list() != list) {
+            }
+        }
+        self.seats.iter_mut().for_each(|seat| seat.channel.wake());
+        let any_ahead = self.list_ahead().is_some();
+        if self.sent != sent_before {
+            self.start_clocks(any_ahead);
+        }
+        if (next.is_some() || any_ahead) && self.source.has_vacancy() {
+            self.recruit();
+        }
+        next.is_some()
+    }
+
+    /// The first wait list from which a part is waiting ahead.
+    #[inline]
+    fn list_ahead(&self) -> Option<usize> {
+        self.seats.iter().filter_map(Seat::list_ahead).min()
+    }
+
+    /// Sends parts while `list` is the first with an entry, since another may call for a recall.
+    /// Returns the first list with an entry.
+    #[inline]
+    fn send_from(&mut self, list: usize) -> Option<usize> {
+        // While a part waits ahead, none of a lower priority may, or it could start first.
+        let may_go_ahead = self.list_ahead().is_none_or(|ahead| list <= ahead);
+        let is_timed = self.settings.options.run_timeout.is_some();
+        if list > self.calls.last_list_sent.load(SeqCst) {
+            self.calls.last_list_sent.store(list, SeqCst);
+        }
+        loop {
+            let with_room = self.seats.iter_mut().filter(|seat| seat.has_room());
+            let seat = with_room.min_by_key(|seat| seat.flights.len());
+            let Some(seat) = seat.filter(|seat| may_go_ahead || seat.is_free()) else { break };
+            let Some(part) = self.source.take() else { break };
+            if part.serial.list() != list || (HostEnd::is_bulky(&part.input) && !seat.is_free()) {
                 self.source.give_back(part, true);
                 break;
             }
@@ -150,17 +171,8 @@ impl Pump {
             self.sent += 1;
             seat.fed_at = self.sent;
             self.alarm.ring_by(seat.channel.release_at);
-            ahead = ahead.into_iter().chain(seat.list_ahead()).min();
-            next = self.source.first_waiting();
         }
-        self.seats.iter_mut().for_each(|seat| seat.channel.wake());
-        if self.sent != sent_before {
-            self.start_clocks(ahead.is_some());
-        }
-        if (next.is_some() || ahead.is_some()) && self.source.has_vacancy() {
-            self.recruit();
-        }
-        next.is_some()
+        self.source.first_waiting()
     }
 
     /// Recalls the parts that should no longer be where they are, and says whether there were any.
@@ -201,7 +213,7 @@ impl Pump {
             let places = match seat.stage {
                 Stage::Opening => Some((0, 0)),
                 _ if flights == 0 => None,
-                _ if is_awaited => Some((0, 0)),
+                _ if is_awaited || seat.stage == Stage::Leaving => Some((0, 0)),
                 _ => has_backlog.then_some((flights / 4, (flights - 1) / 2)),
             };
             is_due |= seat.channel.ring_within(places);

@@ -83,13 +83,6 @@ impl Seat {
         self.flights.back().filter(|_| self.flights.len() > 1).map(|part| part.serial.list())
     }
 
-    /// Whether its oldest flight has not started, and is of a lower priority than `list`.
-    #[inline]
-    pub fn is_about_to_start_less_than(&self, list: usize) -> bool {
-        self.flights.front().is_some_and(|it| it.serial.list() > list)
-            && !self.channel.is_claimed(0)
-    }
-
     #[inline]
     pub fn send(&mut self, source: &dyn Source, mut part: Part, is_timed: bool) {
         if let Err(cause) = self.channel.offer(&part, is_timed) {

@@ -25,14 +25,18 @@ impl Pump {
     pub fn recruit(&mut self) {
         let free = self.seats.iter().filter(|seat| seat.is_free()).count();
         while let Some(worker) = self.source.recruit(free) {
-            match self.call_reactor() {
-                Ok(()) => self.recruits.push(worker),
+            match self.watch_doorbell() {
+                Ok(()) => {
+                    self.recruits.push(worker);
+                    self.calls.has_recruits.store(true, SeqCst);
+                    self.calls.ring();
+                }
                 Err(cause) => self.source.left(&worker, Some(Error::exhausted("a thread", cause))),
             }
         }
     }
 
-    fn call_reactor(&mut self) -> io::Result<()> {
+    pub fn watch_doorbell(&mut self) -> io::Result<()> {
         let doorbell = self.calls.doorbell()?;
         if self.token.is_none() {
             let reactor = &self.source.services().reactor;
@@ -46,8 +50,6 @@ impl Pump {
             reactor.watch(doorbell.as_fd(), rung)?;
             self.token = Some(token);
         }
-        self.calls.has_recruits.store(true, SeqCst);
-        doorbell.ring();
         Ok(())
     }
 
