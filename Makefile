@@ -78,8 +78,8 @@ test-rust:
 
 test-installed: stage
 	scripts/need-packages cmake libjpeg-dev $(PEER_PACKAGES)
+	$(VENV)/bin/python benches/run.py --prefix $(STAGE) --quick > /dev/null
 	$(VENV)/bin/pytest
-	$(VENV)/bin/python benches/run.py --prefix $(STAGE) --quick
 
 generate:
 	$(GENERATE) header > include/tymeac.h

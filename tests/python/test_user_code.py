@@ -1,0 +1,103 @@
+"""User code that runs, blocks or forks at an awkward moment. A failure here is often a deadlock
+with the GIL held, so each case is a program of its own."""
+
+
+def test_a_finalizer_of_a_failed_open_may_let_go_of_the_gil(host):
+    source = """
+        class Connection:
+            def __del__(self): time.sleep(0.05)
+        attempts = []
+        def connect():
+            attempts.append(None)
+            if len(attempts) == 1:
+                connection = Connection()
+                raise OSError("refused")
+        request = queue(abs, open=connect).submit(-1)
+        while not request.done():
+            scheduler.stats()
+        print(request.result())
+        """
+    assert host(source, "thread").finish() == (0, "1\n", "")
+
+
+def test_a_request_can_be_cancelled_while_its_arguments_are_being_finalized(host):
+    source = """
+        class Argument:
+            def __del__(self):
+                other = threading.Thread(target=lambda: print(request.cancel()))
+                other.start()
+                other.join()
+        work = queue(gate.hold)
+        work.post()
+        gate.await_notes()
+        request = work.submit(Argument())
+        print(request.cancel())
+        gate.open()
+        """
+    assert host(source, "thread").finish() == (0, "True\nTrue\n", "")
+
+
+def test_the_copy_made_by_a_handler_that_forks_runs_no_other_job(host, isolation, gate):
+    source = """
+        def handler(number):
+            if number > 0:
+                return gate.note(number)
+            gate.hold(number)
+            if copy := os.fork():
+                os.waitpid(copy, 0)
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)  # About forking with threads.
+        work = queue(handler)
+        requests = [work.submit(number) for number in range(3)]
+        gate.open()
+        [request.result() for request in requests]
+        """
+    assert host(source, isolation).finish() == (0, "", "")
+    assert gate.notes() == ["0", "1", "2"]
+
+
+def test_a_subprocess_of_a_handler_can_be_terminated(host, isolation):
+    source = """
+        import subprocess
+        def handler():
+            with subprocess.Popen(["sleep", "10"]) as child:
+                child.terminate()
+                return child.wait()
+        print(queue(handler)() == -signal.SIGTERM)
+        """
+    assert host(source, isolation).finish() == (0, "True\n", "")
+
+
+def test_a_thread_that_outlasts_a_shutdown_is_not_waited_for_again_nor_given_a_twin(host):
+    source = """
+        work = queue(gate.hold)
+        with scheduler:
+            request = work.submit()
+            gate.await_notes()
+            scheduler.shutdown(grace=0)
+        print(type(request.exception()).__name__)
+        try:
+            scheduler.start()
+        except tymeac.ShutdownError:
+            print("refused")
+        gate.open()
+        kit.until(lambda: not scheduler.stats()["queues"]["work"]["workers"])
+        scheduler.start()
+        work()
+        """
+    assert host(source, "thread").finish() == (0, "ShutdownError\nrefused\n", "")
+
+
+def test_another_thread_takes_over_from_one_that_hangs_in_open(host):
+    source = """
+        attempts = []
+        def connect():
+            attempts.append(None)
+            if len(attempts) == 1:
+                gate.hold()
+        work = queue(abs, open=connect, open_timeout=0.2)
+        scheduler.set("work", max_workers=2)
+        print(work(-1))
+        gate.open()
+        """
+    assert host(source, "thread").finish() == (0, "1\n", "")
