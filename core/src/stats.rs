@@ -22,6 +22,8 @@ pub struct QueueStats {
     pub state: QueueState,
     /// The parts in each wait list.
     pub waiting: Vec<u64>,
+    /// Waiting parts that do not count as in flight. Every one counts, so there are none.
+    pub parked: u64,
     pub accepted: u64,
     pub completed: u64,
     /// Accepted parts that ended in any other way than success.

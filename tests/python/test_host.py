@@ -245,3 +245,23 @@ def test_what_is_printed_appears_once(host, isolation):
 def test_a_printed_line_survives_a_crash(host, how):
     source = f"queue(lambda: (print('last words'), kit.crash({how!r}))).submit().wait()"
     assert host(source, "process").finish()[:2] == (0, "last words\n")
+
+
+def test_a_queue_recovers_from_a_lack_of_descriptors(host):
+    source = """
+        import contextlib, resource
+        os.dup2(1, 200)  # Inheritable, and about to be above the limit.
+        work = queue(abs)
+        scheduler.start()
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        hoard = []
+        with contextlib.suppress(OSError):
+            while True:
+                hoard.append(os.dup(1))
+        error = work.submit(-1).exception()
+        [os.close(fd) for fd in hoard]
+        print(type(error).__name__, "Too many open files" in str(error))
+        kit.until(lambda: kit.queue_stats(scheduler)["state"] == "normal")
+        print(work(-1))
+        """
+    assert host(source, "process").finish() == (0, "StartupError True\n1\n", "")

@@ -38,9 +38,12 @@ pub fn keep_only(kept: &[RawFd]) -> io::Result<()> {
     let placeholder = rustix::fs::open(c"/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
     for fd in open {
         if fd > 2 && !kept.contains(&fd) && fd != placeholder.as_raw_fd() && is_open(fd) {
-            // SAFETY: the number stays open, so whoever owns it may still use and close it.
-            if unsafe { libc::dup3(placeholder.as_raw_fd(), fd, libc::O_CLOEXEC) } == -1 {
-                return Err(io::Error::last_os_error());
+            // SAFETY: the number stays open, so whoever owns it may still use and close it. Only
+            // one above the process's limit cannot be replaced, and that is never given out again.
+            unsafe {
+                if libc::dup3(placeholder.as_raw_fd(), fd, libc::O_CLOEXEC) == -1 {
+                    libc::close(fd);
+                }
             }
         }
     }

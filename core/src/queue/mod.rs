@@ -3,6 +3,7 @@
 mod gate;
 mod roster;
 mod wait_list;
+mod wait_lists;
 mod workload;
 
 use std::sync::Arc;

@@ -10,8 +10,9 @@ use crossbeam_utils::CachePadded;
 use super::gate::{Closure, Gate};
 use super::roster::Roster;
 use super::wait_list::WaitList;
+use super::wait_lists::WaitLists;
 use crate::error::{Error, Result};
-use crate::options::{MAX_WAIT_LISTS, QueueOptions};
+use crate::options::QueueOptions;
 use crate::os::{self, Time};
 use crate::request::{Ending, IdKey, Outcome, Payload, Request, Serial, Ticket};
 use crate::services::{Alarm, Services};
@@ -23,8 +24,7 @@ pub struct Workload {
     pub name: String,
     services: Arc<Services>,
     id_key: IdKey,
-    /// Made as `wait_lists` first reaches them, and served even if it is lowered again.
-    lists: [OnceLock<Box<WaitList>>; MAX_WAIT_LISTS],
+    lists: WaitLists,
     gate: Gate,
     pub room: Event,
     revision: AtomicU64,
@@ -55,7 +55,7 @@ impl Workload {
                 alarm: Alarm::new(&services.timers, review),
                 services,
                 id_key: IdKey(os::random_key()),
-                lists: [const { OnceLock::new() }; MAX_WAIT_LISTS],
+                lists: WaitLists::new(),
                 gate: Gate::default(),
                 room: Event::default(),
                 revision: 0.into(),
@@ -75,42 +75,17 @@ impl Workload {
     }
 
     pub fn apply(&self, settings: Arc<Settings>) {
-        for list in &self.lists[..settings.options.wait_lists] {
-            list.get_or_init(Box::default);
-        }
+        self.lists.provide(settings.options.wait_lists);
         *self.settings.lock() = settings;
         self.with_roster(|_, _, _| self.revision.fetch_add(1, SeqCst));
         self.room.notify();
-    }
-
-    #[inline]
-    fn lists(&self) -> impl Iterator<Item = &WaitList> {
-        self.lists.iter().map_while(|list| list.get().map(|list| &**list))
-    }
-
-    #[inline]
-    fn list_of(&self, serial: Serial) -> &WaitList {
-        self.lists[serial.list()].get().expect("it issued the serial")
-    }
-
-    /// The lists that a priority may use: its own, then those that it overflows to.
-    #[inline]
-    fn lists_for(
-        &self,
-        priority: usize,
-        options: &QueueOptions,
-    ) -> impl Iterator<Item = (usize, &WaitList)> {
-        let numbers = priority.min(options.wait_lists) - 1..options.wait_lists;
-        numbers.filter_map(|number| Some((number, &**self.lists[number].get()?)))
     }
 
     #[inline(always)]
     pub fn reserve(&self, priority: usize, options: &QueueOptions) -> Result<Option<Serial>> {
         // Asked first too, so that refused callers do not keep a shutdown from seeing its end.
         self.gate.refusal(&self.services).map_or(Ok(()), Err)?;
-        let reserved = self.lists_for(priority, options).find_map(|(number, list)| {
-            Some(Serial::new(number, list.reserve(options.capacity as u64)?))
-        });
+        let reserved = self.lists.reserve(priority, options);
         let Some(refusal) = self.gate.refusal(&self.services) else { return Ok(reserved) };
         if let Some(serial) = reserved {
             self.counts.backed_out.fetch_add(1, SeqCst);
@@ -122,8 +97,7 @@ impl Workload {
     /// Whether [`Self::reserve`] would say something other than "full".
     pub fn may_admit(&self, priority: usize) -> bool {
         let options = &self.settings().options;
-        self.gate.refusal(&self.services).is_some()
-            || self.lists_for(priority, options).any(|(_, it)| it.depth() < options.capacity as u64)
+        self.gate.refusal(&self.services).is_some() || self.lists.has_room(priority, options)
     }
 
     pub fn count_refusal(&self) {
@@ -132,7 +106,7 @@ impl Workload {
 
     #[inline(always)]
     pub fn push(&self, part: Part) {
-        self.list_of(part.serial).push(part);
+        self.lists.of(part.serial).push(part);
         // The queue may have lost its last hope of a worker since the part was admitted.
         self.turn_out_the_hopeless();
     }
@@ -210,7 +184,7 @@ impl Workload {
 
     pub fn accepted(&self) -> u64 {
         let backed_out = self.counts.backed_out.load(SeqCst);
-        self.lists().map(WaitList::arrivals).sum::<u64>() - backed_out
+        self.lists.iter().map(WaitList::arrivals).sum::<u64>() - backed_out
     }
 
     /// Completed and failed.
@@ -221,14 +195,13 @@ impl Workload {
 
     pub fn stats(&self) -> QueueStats {
         let (completed, failed) = self.tally();
-        let mut waiting: Vec<u64> = self.lists().map(WaitList::depth).collect();
-        let in_use = waiting.iter().rposition(|depth| *depth > 0).map_or(0, |last| last + 1);
-        waiting.truncate(in_use.max(self.settings().options.wait_lists));
+        let waiting = self.lists.depths(self.settings().options.wait_lists);
         let is_unstaffed = self.gate.is_unstaffed();
         let workers = self.roster.lock().workers();
         QueueStats {
             state: if is_unstaffed { QueueState::Disabled } else { QueueState::Normal },
             waiting,
+            parked: 0,
             accepted: self.accepted(),
             completed,
             failed,
@@ -256,27 +229,20 @@ impl Source for Workload {
     }
 
     fn first_waiting(&self) -> Option<usize> {
-        self.lists().position(WaitList::has_entry)
+        self.lists.iter().position(WaitList::has_entry)
     }
 
     fn waiting(&self) -> u64 {
-        self.lists().map(WaitList::depth).sum()
+        self.lists.iter().map(WaitList::depth).sum()
     }
 
     fn take(&self) -> Option<Part> {
-        // A loop, since `find_map` would copy the part twice more.
-        for list in self.lists() {
-            let part = list.take();
-            if part.is_some() {
-                return part;
-            }
-        }
-        None
+        self.lists.take()
     }
 
     #[inline]
     fn release_room(&self, serial: Serial) {
-        self.list_of(serial).release_room();
+        self.lists.of(serial).release_room();
         self.room.notify();
     }
 
@@ -285,7 +251,7 @@ impl Source for Workload {
     }
 
     fn give_back(&self, part: Part, holds_room: bool) {
-        self.list_of(part.serial).give_back(part, holds_room);
+        self.lists.of(part.serial).give_back(part, holds_room);
         self.turn_out_the_hopeless();
     }
 
@@ -293,7 +259,7 @@ impl Source for Workload {
         // Dropped last: that may run a finalizer of the binding's, while others wait for the end.
         let mut input = Payload::default();
         let Some(ending) = request.withdraw(&mut input) else { return false };
-        self.list_of(request.serial()).note_withdrawal();
+        self.lists.of(request.serial()).note_withdrawal();
         self.room.notify();
         self.fail(Some(ending), reason);
         true

@@ -41,6 +41,8 @@ pub struct Calls {
     listeners: AtomicUsize,
     /// The pump has places for the reactor's thread to fill.
     has_recruits: AtomicBool,
+    /// The alarm has rung. The timers' thread does not wait for a pump that is copying gigabytes.
+    is_review_due: AtomicBool,
     /// No part from a later wait list than this is with a worker. Raised before one is taken.
     last_list_sent: AtomicUsize,
 }
@@ -65,6 +67,7 @@ impl Processes {
             doorbell: Some(doorbell).into(),
             listeners: 0.into(),
             has_recruits: false.into(),
+            is_review_due: false.into(),
             last_list_sent: 0.into(),
         });
         Ok(Arc::new_cyclic(|this: &Weak<Self>| {
@@ -88,6 +91,11 @@ impl Processes {
             self.calls.ring();
         }
         result
+    }
+
+    fn alarm_rang(&self) {
+        self.calls.is_review_due.store(true, SeqCst);
+        self.turn();
     }
 
     /// An action for a timer or the reactor, which must not keep the crew alive.

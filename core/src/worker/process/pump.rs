@@ -15,7 +15,7 @@ use crate::error::{Error, Status};
 use crate::os::Time;
 use crate::request::{Force, Request};
 use crate::services::{Alarm, Token};
-use crate::worker::{Crew, Settings, Source, Worker};
+use crate::worker::{Settings, Source, Worker};
 
 /// Each worker may let this many later parts pass one that waits behind a job of its own.
 const MAX_PASSING: u64 = 2 * SLOTS as u64;
@@ -52,7 +52,10 @@ impl Pump {
     ) -> Self {
         Self {
             settings: source.settings(),
-            alarm: Alarm::new(&source.services().timers, Processes::action(&crew, Crew::review)),
+            alarm: Alarm::new(
+                &source.services().timers,
+                Processes::action(&crew, Processes::alarm_rang),
+            ),
             source,
             seats: Vec::new(),
             sent: 0,
@@ -68,6 +71,10 @@ impl Pump {
     }
 
     pub fn turn(&mut self) {
+        if self.calls.is_review_due.load(SeqCst) {
+            self.calls.is_review_due.store(false, SeqCst);
+            self.review();
+        }
         for _ in 0..4 {
             self.collect();
             let has_backlog = self.refill();
