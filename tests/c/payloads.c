@@ -60,10 +60,10 @@ static void run_exchanges(const exchange *exchanges, int count, int window) {
 }
 
 // The sizes near which a payload changes where it is kept, or how it travels.
-static const size_t edges[] = {46, 216, 4096, 16384};
+static const size_t edges[] = {32, 216, 4096, 16384};
 
 CASE(each_size_around_the_edges_arrives_intact_both_ways) {
-    enum { REACH = 46 };
+    enum { REACH = 32 };
     start_exchanges(MiB);
     exchange exchanges[COUNT(edges) * (2 * REACH + 1) * 3];
     int count = 0;

@@ -110,7 +110,7 @@ def test_a_thread_gets_the_objects_themselves(thread_queue):
 def test_every_size_around_a_limit_arrives_intact(process_queue, kind):
     work, noise = process_queue(echo), random.Random(0).randbytes(20_000)
     source = noise.hex() if kind is str else kind(noise)
-    sizes = [n for limit in (46, 216, 4_096, 16_384) for n in range(max(limit - 64, 0), limit + 16)]
+    sizes = [n for limit in (32, 216, 4_096, 16_384) for n in range(max(limit - 64, 0), limit + 16)]
     values = [source[:size] for size in sizes]
     assert list(work.map(values)) == values
     assert list(map(work, values)) == values
