@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
-use tymeac_core::{Binding, Error, Isolation, Launcher, Scheduler, Shutdown};
+use tymeac_core::{Binding, Error, Isolation, Launcher, Scheduler};
 
 use crate::errors::{self, OrRaise};
 use crate::function::FunctionBase;
@@ -96,7 +96,7 @@ impl Engine {
         options: Options,
     ) -> PyResult<()> {
         let isolation = in_processes(command, recipe)?;
-        self.scheduler.add_queue(name, isolation, &borrowed(&options)).map(drop).or_raise(py)
+        self.scheduler.add_queue(name, isolation, &borrowed(&options)).or_raise(py)
     }
 
     fn set_template(
@@ -117,7 +117,7 @@ impl Engine {
         options: Options,
     ) -> PyResult<()> {
         let queues: Vec<_> = queues.iter().map(String::as_str).collect();
-        self.scheduler.add_function(name, &queues, &borrowed(&options)).map(drop).or_raise(py)
+        self.scheduler.add_function(name, &queues, &borrowed(&options)).or_raise(py)
     }
 
     fn lookup(&self, py: Python<'_>, name: &str, in_process: bool) -> PyResult<FunctionBase> {
@@ -141,10 +141,9 @@ impl Engine {
         Ok(self.scheduler.stats().or_raise(py)?.to_json())
     }
 
-    /// Returns false if a thread is left in a handler or a callback.
-    fn shutdown(&self, py: Python<'_>, grace: &str) -> PyResult<bool> {
+    fn shutdown(&self, py: Python<'_>, grace: &str) -> PyResult<()> {
         let grace = tymeac_core::options::limit("grace", grace).or_raise(py)?;
-        Ok(self.scheduler.shutdown(grace, &Interruptible(py)).or_raise(py)? == Shutdown::Complete)
+        self.scheduler.shutdown(grace, &Interruptible(py)).map(drop).or_raise(py)
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

@@ -155,8 +155,10 @@ impl Home for Queue {
         self.workload.id_key()
     }
 
-    fn stop(&self, request: &Request, reason: &Error, force: Force) -> bool {
-        self.workload.withdraw(request, reason) || self.crew.stop(request, reason, force)
+    fn stop(&self, request: &Request, reason: &Error, force: Force) {
+        if !self.workload.withdraw(request, reason) {
+            self.crew.stop(request, reason, force);
+        }
     }
 
     fn has_started(&self, request: &Request) -> bool {

@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::options::QueueOptions;
 use crate::os::{self, Time};
 use crate::request::{Ending, IdKey, Outcome, Payload, Request, Serial, Ticket};
-use crate::services::{Alarm, Services};
+use crate::services::{Alarm, Services, weakly};
 use crate::stats::{QueueState, QueueStats};
 use crate::sync::{Event, Mutex};
 use crate::worker::{Crew, Part, Settings, Source, Worker};
@@ -47,24 +47,20 @@ struct Counts {
 
 impl Workload {
     pub fn new(name: &str, settings: Arc<Settings>, services: Arc<Services>) -> Arc<Self> {
-        let workload = Arc::new_cyclic(|this: &Weak<Self>| {
-            let this = this.clone();
-            let review = move || this.upgrade().map_or((), |workload| workload.time_has_passed());
-            Self {
-                name: name.to_owned(),
-                alarm: Alarm::new(&services.timers, review),
-                services,
-                id_key: IdKey(os::random_key()),
-                lists: WaitLists::new(),
-                gate: Gate::default(),
-                room: Event::default(),
-                revision: 0.into(),
-                has_vacancy: false.into(),
-                settings: Mutex::new(settings.clone()).into(),
-                roster: CachePadded::default(),
-                counts: CachePadded::default(),
-                crew: OnceLock::new(),
-            }
+        let workload = Arc::new_cyclic(|this: &Weak<Self>| Self {
+            name: name.to_owned(),
+            alarm: Alarm::new(&services.timers, weakly(this, Self::time_has_passed)),
+            services,
+            id_key: IdKey(os::random_key()),
+            lists: WaitLists::new(),
+            gate: Gate::default(),
+            room: Event::default(),
+            revision: 0.into(),
+            has_vacancy: false.into(),
+            settings: Mutex::new(settings.clone()).into(),
+            roster: CachePadded::default(),
+            counts: CachePadded::default(),
+            crew: OnceLock::new(),
         });
         workload.apply(settings);
         workload

@@ -43,8 +43,8 @@ pub trait Home: Send + Sync {
 
     fn id_key(&self) -> IdKey;
 
-    /// Ends the request with `reason` if `force` allows, and says whether it did.
-    fn stop(&self, request: &Request, reason: &Error, force: Force) -> bool;
+    /// Ends the request with `reason` if `force` allows.
+    fn stop(&self, request: &Request, reason: &Error, force: Force);
 
     /// Whether the job of a request that has been taken has really begun.
     fn has_started(&self, request: &Request) -> bool;

@@ -111,7 +111,7 @@ impl Declarations {
         name: &str,
         isolation: Isolation,
         options: &[(&str, &str)],
-    ) -> Result<Arc<Function>> {
+    ) -> Result<()> {
         self.check_new("queue", name)?;
         let mut function = FunctionOptions::default();
         let mut queue =
@@ -130,7 +130,8 @@ impl Declarations {
             queue.started.insert(Queue::new(name, &queue.isolation, settings, services)?).start();
         }
         self.queues.insert(name.to_owned(), queue);
-        Ok(self.insert_function(name, name, function))
+        self.insert_function(name, name, function);
+        Ok(())
     }
 
     pub fn add_function(
@@ -138,7 +139,7 @@ impl Declarations {
         name: &str,
         queues: &[&str],
         options: &[(&str, &str)],
-    ) -> Result<Arc<Function>> {
+    ) -> Result<()> {
         self.check_new("function", name)?;
         queues.iter().try_for_each(|queue| self.queue(queue).map(drop))?;
         let [queue] = queues else {
@@ -149,7 +150,8 @@ impl Declarations {
         };
         let mut function = FunctionOptions::default();
         apply(options, &mut function, None)?;
-        Ok(self.insert_function(name, queue, function))
+        self.insert_function(name, queue, function);
+        Ok(())
     }
 
     fn check_new(&self, kind: &str, name: &str) -> Result<()> {
@@ -161,17 +163,10 @@ impl Declarations {
         check_name(kind, name)
     }
 
-    fn insert_function(
-        &mut self,
-        name: &str,
-        queue: &str,
-        options: FunctionOptions,
-    ) -> Arc<Function> {
+    fn insert_function(&mut self, name: &str, queue: &str, options: FunctionOptions) {
         let handle = Arc::new(Function::new(self.route(queue, &options)));
-        let function =
-            DeclaredFunction { queue: queue.to_owned(), options, handle: handle.clone() };
+        let function = DeclaredFunction { queue: queue.to_owned(), options, handle };
         self.functions.insert(name.to_owned(), function);
-        handle
     }
 
     pub fn set(&mut self, target: Option<&str>, options: &[(&str, &str)]) -> Result<()> {

@@ -26,7 +26,6 @@ pub use shutdown::Shutdown;
 const TRIES_AFTER_FORK: usize = 20;
 
 pub struct Scheduler {
-    name: Option<String>,
     declarations: Mutex<Declarations>,
     /// The fork epoch in which the declarations were last locked.
     epoch: AtomicU32,
@@ -36,14 +35,9 @@ pub struct Scheduler {
 impl Scheduler {
     pub fn new(name: Option<&str>, binding: impl Binding + 'static) -> Result<Self> {
         name.map(|name| declarations::check_name("scheduler", name)).transpose()?;
-        let name = name.map(str::to_owned);
         os::process::count_forks();
         let epoch = os::fork_epoch().into();
-        Ok(Self { name, declarations: Mutex::default(), epoch, binding: Arc::new(binding) })
-    }
-
-    pub fn name(&self) -> Option<&str> {
-        self.name.as_deref()
+        Ok(Self { declarations: Mutex::default(), epoch, binding: Arc::new(binding) })
     }
 
     fn declarations(&self) -> Result<MutexGuard<'_, Declarations>> {
@@ -68,7 +62,7 @@ impl Scheduler {
         name: &str,
         isolation: Isolation,
         options: &[(&str, &str)],
-    ) -> Result<Arc<Function>> {
+    ) -> Result<()> {
         self.declarations()?.add_queue(name, isolation, options)
     }
 
@@ -77,7 +71,7 @@ impl Scheduler {
         name: &str,
         queues: &[&str],
         options: &[(&str, &str)],
-    ) -> Result<Arc<Function>> {
+    ) -> Result<()> {
         self.declarations()?.add_function(name, queues, options)
     }
 

@@ -1,4 +1,4 @@
-//! The threads that a running scheduler keeps for itself. Each starts when first needed.
+//! The threads that a running scheduler keeps for itself.
 
 mod alarm;
 mod callbacks;
@@ -7,7 +7,7 @@ mod timers;
 
 use std::cell::Cell;
 use std::ptr;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 pub use alarm::Alarm;
 pub use callbacks::{Binding, Callbacks};
@@ -18,6 +18,12 @@ use crate::os;
 
 /// The stack of a thread that runs no user code.
 const SMALL_STACK: usize = 256 << 10;
+
+/// An action for a timer or the reactor, which must not keep its owner alive.
+pub fn weakly<T: Send + Sync>(owner: &Weak<T>, action: fn(&T)) -> impl Fn() + Send + Sync + use<T> {
+    let owner = owner.clone();
+    move || owner.upgrade().map_or((), |owner| action(&owner))
+}
 
 /// What the queues of one run of a scheduler share.
 pub struct Services {

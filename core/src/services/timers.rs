@@ -11,7 +11,7 @@ use crate::sync::{Event, Mutex};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TimerKey {
-    pub due: Time,
+    due: Time,
     number: u64,
 }
 

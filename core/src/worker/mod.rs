@@ -48,7 +48,7 @@ pub trait Crew: Send + Sync {
     fn review(&self);
 
     /// [`Home::stop`](crate::request::Home::stop) for a request that has been taken.
-    fn stop(&self, request: &Request, reason: &Error, force: Force) -> bool;
+    fn stop(&self, request: &Request, reason: &Error, force: Force);
 
     /// Ends every part that has been taken.
     fn abandon(&self, reason: &Error);

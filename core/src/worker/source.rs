@@ -119,6 +119,13 @@ pub trait Source: Send + Sync {
     /// Ends a part from outside its worker. `ending` is `None` for a post with no record.
     fn fail(&self, ending: Option<Ending>, reason: &Error);
 
+    /// Ends a request that has been taken, ahead of its job, unless it has ended already.
+    fn interrupt(&self, request: &Request, reason: &Error) {
+        if let Some(ending) = request.interrupt() {
+            self.fail(Some(ending), reason);
+        }
+    }
+
     /// A cheap test of whether [`Self::recruit`] is worth calling.
     fn has_vacancy(&self) -> bool;
 

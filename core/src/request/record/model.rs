@@ -21,7 +21,7 @@ impl Home for Nowhere {
     fn id_key(&self) -> IdKey {
         unreachable!()
     }
-    fn stop(&self, _: &Request, _: &Error, _: Force) -> bool {
+    fn stop(&self, _: &Request, _: &Error, _: Force) {
         unreachable!()
     }
     fn has_started(&self, _: &Request) -> bool {

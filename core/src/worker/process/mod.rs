@@ -97,12 +97,6 @@ impl Processes {
         self.calls.is_review_due.store(true, SeqCst);
         self.turn();
     }
-
-    /// An action for a timer or the reactor, which must not keep the crew alive.
-    fn action(this: &Weak<Self>, action: fn(&Self)) -> impl Fn() + Send + Sync + use<> {
-        let this = this.clone();
-        move || this.upgrade().map_or((), |crew| action(&crew))
-    }
 }
 
 impl Crew for Processes {
@@ -121,8 +115,8 @@ impl Crew for Processes {
         self.with_pump(Pump::review);
     }
 
-    fn stop(&self, request: &Request, reason: &Error, force: Force) -> bool {
-        self.with_pump(|pump| pump.stop(request, reason, force))
+    fn stop(&self, request: &Request, reason: &Error, force: Force) {
+        self.with_pump(|pump| pump.stop(request, reason, force));
     }
 
     fn abandon(&self, reason: &Error) {

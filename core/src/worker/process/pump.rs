@@ -14,7 +14,7 @@ use super::{Calls, Launcher, Processes};
 use crate::error::{Error, Status};
 use crate::os::Time;
 use crate::request::{Force, Request};
-use crate::services::{Alarm, Token};
+use crate::services::{Alarm, Token, weakly};
 use crate::worker::{Settings, Source, Worker};
 
 /// Each worker may let this many later parts pass one that waits behind a job of its own.
@@ -52,10 +52,7 @@ impl Pump {
     ) -> Self {
         Self {
             settings: source.settings(),
-            alarm: Alarm::new(
-                &source.services().timers,
-                Processes::action(&crew, Processes::alarm_rang),
-            ),
+            alarm: Alarm::new(&source.services().timers, weakly(&crew, Processes::alarm_rang)),
             source,
             seats: Vec::new(),
             sent: 0,
@@ -198,8 +195,7 @@ impl Pump {
                 Some(next) => next > list,
                 None => seat.replied_at < fed_at,
             });
-            if next.is_some_and(|next| next < list) {
-                let next = next.unwrap_or_default();
+            if let Some(next) = next.filter(|next| *next < list) {
                 let keep = seat.flights.partition_point(|part| part.serial.list() <= next);
                 seat.recall(&*self.source, keep);
             } else if flights > 1 && (is_wanted || self.sent - seat.replied_at > max_passing) {
@@ -235,33 +231,31 @@ impl Pump {
         })
     }
 
-    pub fn stop(&mut self, request: &Request, reason: &Error, force: Force) -> bool {
+    pub fn stop(&mut self, request: &Request, reason: &Error, force: Force) {
         if let Some((seat, flight)) = self.find(request) {
             self.seats[seat].recall(&*self.source, flight);
         }
         if self.source.withdraw(request, reason) {
-            return true;
+            return;
         }
         // It has been claimed, so every flight before it has been answered.
         self.collect();
-        let Some((seat, flight)) = self.find(request) else { return false };
+        let Some((seat, flight)) = self.find(request) else { return };
         match force {
-            Force::None => false,
+            Force::None => {}
             Force::Tell => {
                 self.seats[seat].channel.tell_cancelled(flight);
-                request.interrupt().map(|ending| self.source.fail(Some(ending), reason)).is_some()
+                self.source.interrupt(request, reason);
             }
             Force::Kill => self.kill_job(seat, reason),
         }
     }
 
     /// Kills a worker for its oldest job, unless that job has just been answered.
-    pub fn kill_job(&mut self, seat: usize, reason: &Error) -> bool {
-        let is_doomed = self.seats[seat].channel.doom_oldest();
-        if is_doomed {
+    pub fn kill_job(&mut self, seat: usize, reason: &Error) {
+        if self.seats[seat].channel.doom_oldest() {
             self.kill(seat, reason);
         }
-        is_doomed
     }
 
     pub fn abandon(&mut self, reason: &Error) {

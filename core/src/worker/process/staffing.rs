@@ -15,6 +15,7 @@ use super::seat::{Seat, Stage};
 use crate::error::{Death, Error, Status};
 use crate::os::{Received, Time};
 use crate::request::{Outcome, Payload, Serial};
+use crate::services::weakly;
 use crate::worker::{Part, Worker};
 
 const RETRY_ORDER: Duration = Duration::from_millis(5);
@@ -37,16 +38,16 @@ impl Pump {
     }
 
     pub fn watch_doorbell(&mut self) -> io::Result<()> {
-        let doorbell = self.calls.doorbell()?;
         if self.token.is_none() {
+            let doorbell = self.calls.doorbell()?;
             let reactor = &self.source.services().reactor;
             let attend = |crew: &Processes| crew.with_pump(Self::attend_to_template);
             let turn = |crew: &Processes| match crew.calls.has_recruits.swap(false, SeqCst) {
                 true => crew.with_pump(Self::start_recruits),
                 false => crew.turn(),
             };
-            let rung = reactor.register(Processes::action(&self.crew, turn))?;
-            let token = reactor.register(Processes::action(&self.crew, attend))?;
+            let rung = reactor.register(weakly(&self.crew, turn))?;
+            let token = reactor.register(weakly(&self.crew, attend))?;
             reactor.watch(doorbell.as_fd(), rung)?;
             self.token = Some(token);
         }
@@ -154,7 +155,7 @@ impl Pump {
         self.start_recruits();
     }
 
-    pub fn read_reports(&mut self) {
+    fn read_reports(&mut self) {
         while let Some(link) = &mut self.link {
             match link.socket.receive() {
                 Received::Nothing => return,
@@ -191,8 +192,12 @@ impl Pump {
             }
             (None, None) => crash("the workers' template died", None),
         };
+        self.bury_all(&error);
+    }
+
+    fn bury_all(&mut self, error: &Error) {
         while let Some(last) = self.seats.len().checked_sub(1) {
-            self.bury(last, &error);
+            self.bury(last, error);
         }
     }
 
@@ -209,9 +214,7 @@ impl Pump {
     /// Gives up all workers, and returns the template for the caller to close.
     pub fn disband(&mut self) -> Option<Link> {
         let link = self.link.take();
-        while let Some(last) = self.seats.len().checked_sub(1) {
-            self.bury(last, &Error::new(Status::Shutdown, "the scheduler shut down"));
-        }
+        self.bury_all(&Error::new(Status::Shutdown, "the scheduler shut down"));
         self.recruits.drain(..).for_each(|worker| self.source.left(&worker, None));
         link
     }

@@ -10,7 +10,7 @@ use crossbeam_utils::atomic::AtomicCell;
 use crate::error::{Error, Status};
 use crate::os::{self, Time};
 use crate::request::Request;
-use crate::services::Alarm;
+use crate::services::{Alarm, weakly};
 use crate::sync::Mutex;
 use crate::worker::{Source, Worker};
 
@@ -40,18 +40,14 @@ pub struct Desk {
 
 impl Desk {
     pub fn new(source: Arc<dyn Source>, worker: Arc<Worker>) -> Arc<Self> {
-        Arc::new_cyclic(|this: &Weak<Self>| {
-            let this = this.clone();
-            let check = move || this.upgrade().map_or((), |desk| desk.check_clock());
-            Self {
-                task: CLEAR.into(),
-                request: AtomicCell::new(None),
-                stage: (Stage::Opening as u8).into(),
-                seizure: Mutex::default(),
-                alarm: Alarm::new(&source.services().timers, check),
-                source,
-                worker,
-            }
+        Arc::new_cyclic(|this: &Weak<Self>| Self {
+            task: CLEAR.into(),
+            request: AtomicCell::new(None),
+            stage: (Stage::Opening as u8).into(),
+            seizure: Mutex::default(),
+            alarm: Alarm::new(&source.services().timers, weakly(this, Self::check_clock)),
+            source,
+            worker,
         })
     }
 
@@ -133,10 +129,9 @@ impl Desk {
 
     fn fail_job(&self, reason: &Error) {
         if self.is_in(Stage::Working) {
-            match self.request.take().map(|request| request.interrupt()) {
+            match self.request.take() {
+                Some(request) => self.source.interrupt(&request, reason),
                 None => self.source.fail(None, reason),
-                Some(Some(ending)) => self.source.fail(Some(ending), reason),
-                Some(None) => {}
             }
         }
     }

@@ -88,9 +88,10 @@ impl Crew for Threads {
         self.hire();
     }
 
-    fn stop(&self, request: &Request, reason: &Error, force: Force) -> bool {
-        let ending = if force == Force::None { None } else { request.interrupt() };
-        ending.map(|ending| self.source.fail(Some(ending), reason)).is_some()
+    fn stop(&self, request: &Request, reason: &Error, force: Force) {
+        if force != Force::None {
+            self.source.interrupt(request, reason);
+        }
     }
 
     fn abandon(&self, reason: &Error) {

@@ -254,8 +254,7 @@ impl Perch {
         let (control, still_perched) = (Arc::downgrade(&self.control), is_perched.clone());
         request.add_sink(Box::new(move |_| {
             if let Some(control) = control.upgrade().filter(|_| still_perched.load(SeqCst)) {
-                control.header().wakes.fetch_add(1, SeqCst);
-                futex::wake(&control.header().wakes, futex::SHARED);
+                control.header().wake_caller();
             }
         }));
         if self.control.slot(self.number).tag.load(SeqCst) != self.answered {

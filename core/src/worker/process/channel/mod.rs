@@ -39,6 +39,7 @@ mod host_end;
 mod worker_end;
 
 use std::io;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
 
 use crossbeam_utils::CachePadded;
@@ -48,7 +49,7 @@ pub use host_end::{Garbled, HostEnd};
 pub use worker_end::{Fault, WorkerEnd};
 
 use crate::error::{Error, Status};
-use crate::os::{Mapping, SharedFile};
+use crate::os::{Mapping, SharedFile, futex};
 use crate::request::Payload;
 
 /// The most messages that a worker may have unanswered or uncollected.
@@ -95,6 +96,14 @@ struct Header {
     idle_since: AtomicU64,
 }
 
+impl Header {
+    /// Says whether a caller was asleep.
+    fn wake_caller(&self) -> bool {
+        self.wakes.fetch_add(1, SeqCst);
+        futex::wake(&self.wakes, futex::SHARED)
+    }
+}
+
 /// What the host writes seldom and the worker reads for each job.
 #[repr(C)]
 struct Orders {
@@ -130,9 +139,9 @@ const FAILED: u16 = 1;
 /// In a reply: the worker takes no more jobs.
 const LAST: u16 = 2;
 
-/// An error on its way from a worker or a template.
+/// An error on its way from a worker.
 #[derive(Serialize, Deserialize)]
-pub struct Failure {
+struct Failure {
     status: Status,
     message: String,
     code: i32,
@@ -230,7 +239,7 @@ impl Bulk {
             unsafe { start.add(written).copy_from_nonoverlapping(piece.as_ptr(), piece.len()) };
             written += piece.len();
         });
-        control.slot(number).len.store(len as u64, std::sync::atomic::Ordering::Relaxed);
+        control.slot(number).len.store(len as u64, Relaxed);
         Ok(())
     }
 }

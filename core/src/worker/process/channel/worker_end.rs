@@ -135,10 +135,7 @@ impl WorkerEnd {
         })?;
 
         let header = self.control.header();
-        self.has_told = header.orders.wake_at.load(SeqCst) == self.number && {
-            header.wakes.fetch_add(1, SeqCst);
-            futex::wake(&header.wakes, futex::SHARED)
-        };
+        self.has_told = header.orders.wake_at.load(SeqCst) == self.number && header.wake_caller();
         let must_ring = header.orders.ring_at.load(SeqCst) == self.number || is_last;
         self.number += 1;
         self.idle_since = None;
