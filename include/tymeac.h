@@ -33,7 +33,8 @@
  *
  * Worker processes. Each has the program's memory, environment and working directory as they were in
  * tymeac_start, and no descriptor above 2 but those in keep_fds. One that calls exit() has crashed,
- * and does not run the program's atexit handlers. It is a forked copy, so it cannot make requests.
+ * and does not run the program's atexit handlers. Its copies of the program's schedulers and functions
+ * stand for the originals: it can do with them all that a caller can, but not declare or shut down.
  *
  * Options, for tymeac_set, with their defaults. A duration is "250ms", "2s" or a number of seconds, a
  * size "512MiB" or a number of bytes, and "none" lifts a limit.
@@ -53,6 +54,18 @@
  *       The number of priorities. List 1 is served first.
  *   capacity (1000000)
  *       The most parts in each wait list. Memory is taken as a list fills.
+ *   overall_threshold (none)
+ *       Starts a worker when more parts than this wait in all lists together.
+ *   list_threshold (none)
+ *       Starts a worker when more parts than this wait in the new part's list.
+ *   weighted_threshold (none)
+ *       As `list_threshold`, with `weight` divided by the list's number added to its parts.
+ *   average_threshold (none)
+ *       As `weighted_threshold`, summed up to the new part's list and shared among busy workers.
+ *   weight (1)
+ *       How much sooner the first lists reach the last two thresholds.
+ *   max_deferred (1024)
+ *       The most deferred or `async` jobs that one worker has open.
  *   wait_timeout (none)
  *       How long a part may wait to start.
  *   run_timeout (none)
@@ -71,10 +84,18 @@
  *       The caller's patience, from the call to the outcome.
  *   when_full (reject)
  *       With no room in a wait list, `reject` refuses the request and `wait` blocks its caller.
+ *   agent (none)
+ *       A queue that runs last, and sees how every other part ended.
  *
  * Of a scheduler:
  *   max_payload (4GiB)
  *       The largest input or output.
+ *   keep_for (24h)
+ *       How long a notification is kept for a `wait_for` that has not come yet.
+ *   max_kept (100000)
+ *       The most notifications kept. Past it a new one is refused.
+ *   max_stalled (10000)
+ *       The most stalled requests. Past it the oldest is dropped, logged and counted.
  */
 
 #ifndef TYMEAC_H
@@ -94,13 +115,13 @@ typedef enum tymeac_status {
   TYMEAC_WAIT_LIST_FULL = 2,
   // The queue is disabled, or all of its workers are stuck.
   TYMEAC_NO_WORKER = 3,
-  // There is no memory, thread or descriptor to spare for it.
+  // There is no memory, thread or descriptor to spare for it, or max_kept is reached.
   TYMEAC_OVERLOADED = 4,
   // The scheduler is shutting down, or has shut down.
   TYMEAC_SHUTDOWN = 5,
   // The input or the output is larger than max_payload.
   TYMEAC_TOO_LARGE = 6,
-  // The handler said that it failed.
+  // The handler said that it failed, or one of several parts failed.
   TYMEAC_FAILED = 7,
   // The request's timeout, or the queue's wait_timeout, passed.
   TYMEAC_REQUEST_TIMEOUT = 8,
@@ -118,11 +139,11 @@ typedef enum tymeac_status {
   TYMEAC_SKIPPED = 14,
   // A scheduler elsewhere went away; the request may have run.
   TYMEAC_CONNECTION_LOST = 15,
-  // The wait could never end.
+  // A handler waited for it, and every worker that might serve it was blocked too.
   TYMEAC_DEADLOCK = 16,
   // The scheduler was used in a forked copy of its host.
   TYMEAC_FORKED = 17,
-  // Nothing has that name.
+  // Nothing has that name or id.
   TYMEAC_NOT_FOUND = 18,
   // A wrong argument, or calls in a wrong order.
   TYMEAC_INVALID = 19,
@@ -138,10 +159,11 @@ typedef enum tymeac_isolation {
 
 #define TYMEAC_CALL_OPTIONS_INIT {sizeof(tymeac_call_options), 0, 0, NULL}
 
-// What callers name: a queue, or a function that stands for one.
+// What callers name: a queue, or a function of one or more.
 typedef struct tymeac_function tymeac_function;
 
-// A request, as its handler sees it. It is valid until the handler returns.
+// A request, as its handler sees it. It is valid until the handler returns, and one from
+// tymeac_job_defer until it is finished.
 typedef struct tymeac_job tymeac_job;
 
 // One use of a function. It may outlive its scheduler.
@@ -170,7 +192,8 @@ typedef struct {
   int priority;
   // The caller's patience, from the call to the outcome. 0: the function's. -1: no limit.
   int64_t timeout_ms;
-  // For tymeac_submit: if not NULL, the request is delivered to tymeac_next when it ends.
+  // For tymeac_submit and tymeac_wait_for: if not NULL, the request is delivered to tymeac_next
+  // when it ends.
   void *tag;
 } tymeac_call_options;
 
@@ -188,6 +211,24 @@ typedef struct {
 typedef struct {
   char text[33];
 } tymeac_id;
+
+// Is shown one key of the common storage, which is valid during the call.
+typedef void (*tymeac_key_visitor)(const char *key, void *user_data);
+
+// A failure that had no caller to go to: a post, or a request whose agent could not run or failed
+// unheard.
+typedef struct {
+  // Of this struct, which may grow.
+  size_t size;
+  tymeac_id id;
+  // Its function if it has several parts, and otherwise its queue.
+  const char *name;
+  tymeac_status status;
+  const char *error;
+} tymeac_stalled_request;
+
+// Is shown one stalled request, which is valid during the call.
+typedef void (*tymeac_stalled_visitor)(const tymeac_stalled_request *request, void *user_data);
 
 #ifdef __cplusplus
 extern "C" {
@@ -223,8 +264,13 @@ tymeac_status tymeac_set_hooks(tymeac_scheduler *scheduler,
                                tymeac_open_hook open,
                                tymeac_close_hook close);
 
-// Adds a function: another name for a queue, with its own priority, timeout and when_full.
-// `count` must be 1.
+// Adds a function of up to 256 queues, with options of its own. A request to it has a part for
+// each queue, and each part gets the same input. They are admitted together or not at all, and run
+// side by side unless tymeac_set_after says otherwise.
+//
+// With several parts and no agent, the request ends when all have, with an empty output, or with
+// TYMEAC_FAILED if any did not succeed: read them with tymeac_part. With the option `agent`, that
+// queue runs last, however the others ended, and its outcome is the request's.
 //
 // Ownership: the names are copied.
 // Threads: any.
@@ -232,6 +278,18 @@ tymeac_status tymeac_add_function(tymeac_scheduler *scheduler,
                                   const char *name,
                                   const char *const *queues,
                                   size_t count);
+
+// Makes the part for `queue` wait for those of the function's `earlier` queues, and no others, in
+// requests from now on. Its handler reads them with tymeac_job_part. If one of them does not
+// succeed, it ends with TYMEAC_SKIPPED instead of running. A cycle is TYMEAC_INVALID.
+//
+// Ownership: the names are copied.
+// Threads: any.
+tymeac_status tymeac_set_after(tymeac_scheduler *scheduler,
+                               const char *function,
+                               const char *queue,
+                               const char *const *earlier,
+                               size_t count);
 
 // Sets an option of a queue or a function, or of the scheduler if `target` is NULL. The options
 // are listed at the top of this file. Those set before tymeac_start are checked against each
@@ -267,7 +325,8 @@ const tymeac_function *tymeac_lookup(tymeac_scheduler *scheduler, const char *na
 char *tymeac_stats(tymeac_scheduler *scheduler);
 
 // Refuses new requests, other than its handlers' own; finishes those that it has accepted; runs
-// the close hooks and the callbacks; and ends its threads and processes.
+// the close hooks and the callbacks; and ends its threads and processes. Each tymeac_wait_for that
+// is left when nothing else can move ends with TYMEAC_SHUTDOWN.
 //
 // After `grace_ms` (-1: no limit) the remaining requests end with TYMEAC_SHUTDOWN and busy worker
 // processes are killed. It never waits for a thread that is stuck past its run_timeout. If a
@@ -289,9 +348,8 @@ void tymeac_free(tymeac_scheduler *scheduler);
 
 // Makes a request and waits for it. Returns the outcome, or the reason why it was refused.
 //
-// `options` may be NULL, and so may `out` if only the status matters. A thread's handler may call
-// too, but one that calls its own queue waits for ever, or until its timeout, if that queue has no
-// other worker to spare.
+// `options` may be NULL, and so may `out` if only the status matters. A handler may call too. If
+// every worker that might serve its request is waiting as well, that ends with TYMEAC_DEADLOCK.
 //
 // Ownership: the input is copied. `*out` is NULL after a refusal; otherwise the caller frees it
 // with tymeac_request_free, whatever the outcome.
@@ -314,8 +372,8 @@ tymeac_status tymeac_submit(const tymeac_function *function,
                             const tymeac_call_options *options,
                             tymeac_request **out);
 
-// Like tymeac_submit, for work whose outcome nobody reads. A failure is counted, and written to
-// standard error.
+// Like tymeac_submit, for work whose outcome nobody reads. A failure is counted, written to
+// standard error, and kept on the stalled list.
 //
 // Ownership: the input is copied.
 // Threads: any.
@@ -326,6 +384,9 @@ tymeac_status tymeac_post(const tymeac_function *function,
 
 // Waits until the request has ended and returns its outcome, or TYMEAC_PENDING after `timeout_ms`
 // (0: do not wait; -1: no limit). Giving up here does nothing to the request.
+//
+// If a handler waits for a second or more, and every worker that might serve the request is
+// waiting as well, the request ends with TYMEAC_DEADLOCK.
 //
 // Threads: any, and several at once.
 tymeac_status tymeac_wait(tymeac_request *request, int64_t timeout_ms);
@@ -339,7 +400,8 @@ tymeac_status tymeac_wait(tymeac_request *request, int64_t timeout_ms);
 tymeac_status tymeac_on_done(tymeac_request *request, tymeac_callback callback, void *user_data);
 
 // Withdraws a request that is waiting, so that it never runs. With `force` it also ends one that
-// is running: a worker process is killed, and a thread sees tymeac_job_cancelled.
+// is running: a worker process is killed, and a thread sees tymeac_job_cancelled. A request of
+// several parts ends as soon as this has ended any of them. An agent is never cancelled.
 //
 // Returns TYMEAC_OK if the request has ended with TYMEAC_CANCELLED, TYMEAC_PENDING if it is
 // running and goes on, and TYMEAC_INVALID if it had ended in another way.
@@ -353,7 +415,8 @@ tymeac_status tymeac_cancel(tymeac_request *request, bool force);
 // Threads: any.
 tymeac_bytes tymeac_output(const tymeac_request *request);
 
-// Why the request failed, in words that start with the queue's name. NULL unless it has.
+// Why the request failed, in words that start with the name of its queue or function.
+// NULL unless it has.
 //
 // Ownership: the request's; valid until it is freed.
 // Threads: any.
@@ -374,12 +437,32 @@ int tymeac_error_signal(const tymeac_request *request);
 // Threads: any.
 int tymeac_error_exit_code(const tymeac_request *request);
 
-// The request's id, which its handler sees as tymeac_job_id.
+// The request's id, which its parts share and its handlers see as tymeac_job_id.
 //
 // Threads: any.
 tymeac_id tymeac_request_id(const tymeac_request *request);
 
-// Lets go of a request. It does not cancel it, and its callbacks are still called. Takes NULL.
+// The request's part for a queue, its agent included. A part is a request too: it can be waited
+// for, read as soon as it has ended, and cancelled. NULL if there is no such part.
+//
+// Ownership: the request's; valid until that is freed. Do not free it.
+// Threads: any.
+tymeac_request *tymeac_part(tymeac_request *request, const char *queue);
+
+// The same parts by number, from 0, with an agent last. NULL past the last.
+//
+// Ownership: the request's; valid until that is freed. Do not free it.
+// Threads: any.
+tymeac_request *tymeac_part_at(tymeac_request *request, size_t index);
+
+// The name of a part's queue. Empty for a request of several parts.
+//
+// Ownership: the request's; valid until it is freed.
+// Threads: any.
+tymeac_bytes tymeac_part_queue(const tymeac_request *part);
+
+// Lets go of a request. It does not cancel it, and its callbacks are still called. One from
+// tymeac_wait_for that has no callback is cancelled, so that it takes no notification. Takes NULL.
 //
 // Threads: any, once no other call on the request is under way.
 void tymeac_request_free(tymeac_request *request);
@@ -404,7 +487,7 @@ void *tymeac_tag(const tymeac_request *request);
 
 // The request's input.
 //
-// Ownership: the job's; valid until the handler returns.
+// Ownership: the job's; valid for as long as that is.
 // Threads: any.
 tymeac_bytes tymeac_job_input(const tymeac_job *job);
 
@@ -434,7 +517,7 @@ tymeac_status tymeac_job_fail(tymeac_job *job, const char *message);
 // Threads: any.
 bool tymeac_job_cancelled(const tymeac_job *job);
 
-// Makes this job the worker's last. Its successor opens once it has closed.
+// Has the worker take no more jobs, and close after those that it has. Its successor opens then.
 //
 // Threads: any.
 void tymeac_job_retire(tymeac_job *job);
@@ -443,6 +526,145 @@ void tymeac_job_retire(tymeac_job *job);
 //
 // Threads: any.
 tymeac_id tymeac_job_id(const tymeac_job *job);
+
+// Which run of the request this is, from 1. Each tymeac_stalled_retry adds one.
+//
+// Threads: any.
+uint32_t tymeac_job_attempt(const tymeac_job *job);
+
+// The scheduler that the job's queue belongs to. Under either isolation a handler can use it, and
+// its functions, as any caller can.
+//
+// Threads: any.
+tymeac_scheduler *tymeac_job_scheduler(const tymeac_job *job);
+
+// A part that this one comes after, or for an agent any other part. It has ended: tymeac_wait gives
+// its outcome, and tymeac_output and tymeac_error read it. NULL if there is no such part.
+//
+// Ownership: the job's. Do not free it.
+// Threads: any.
+tymeac_request *tymeac_job_part(const tymeac_job *job, const char *queue);
+
+// The same parts by number, from 0. NULL past the last.
+//
+// Ownership: the job's. Do not free it.
+// Threads: any.
+tymeac_request *tymeac_job_part_at(const tymeac_job *job, size_t index);
+
+// Leaves the job open when the handler returns, so that the worker takes the next one, up to
+// max_deferred. What the handler returns is then ignored. Returns NULL on failure, and the job is
+// then not deferred.
+//
+// The result stands for the job from now on, with its own copy of the input. Reply or fail through
+// it, and end it with tymeac_job_finish, even if tymeac_job_cancelled has turned true: a worker
+// closes only after its last open job.
+//
+// Ownership: the caller's, until tymeac_job_finish.
+// Threads: the handler's own.
+tymeac_job *tymeac_job_defer(tymeac_job *job);
+
+// Ends a job from tymeac_job_defer. `code` is what a handler would return:
+//
+//     tymeac_job_finish(job, tymeac_job_reply(job, output, len));
+//
+// Ownership: it frees the job.
+// Threads: any of the process that deferred it, even before the handler has returned.
+tymeac_status tymeac_job_finish(tymeac_job *job, int code);
+
+// Reads a value of the common storage: a map from text to bytes that the program and all of the
+// scheduler's workers share. Each call on it is atomic. It is there from tymeac_new to tymeac_free.
+// Returns TYMEAC_NOT_FOUND if the key has no value. `len` may be NULL.
+//
+// Ownership: `*value` is the caller's, to release with free(), or NULL after a failure. A NUL
+// follows its `*len` bytes.
+// Threads: any.
+tymeac_status tymeac_storage_get(tymeac_scheduler *scheduler,
+                                 const char *key,
+                                 char **value,
+                                 size_t *len);
+
+// Gives a key of the common storage a value. A key has at most 4096 bytes.
+//
+// Ownership: the key and the value are copied.
+// Threads: any.
+tymeac_status tymeac_storage_set(tymeac_scheduler *scheduler,
+                                 const char *key,
+                                 const void *value,
+                                 size_t len);
+
+// Removes a key from the common storage. Returns TYMEAC_NOT_FOUND if it had no value.
+//
+// Threads: any.
+tymeac_status tymeac_storage_remove(tymeac_scheduler *scheduler, const char *key);
+
+// Adds to a counter, which starts from 0, and leaves the result in `*sum` unless that is NULL. A
+// counter's value is decimal text. Any other value, or an overflow, is TYMEAC_INVALID.
+//
+// Threads: any.
+tymeac_status tymeac_storage_add(tymeac_scheduler *scheduler,
+                                 const char *key,
+                                 int64_t amount,
+                                 int64_t *sum);
+
+// Gives a key the value `desired` if it has the value `expected`, and says in `*swapped` whether
+// it had. For either, NULL is no value.
+//
+// Ownership: the key and the value are copied.
+// Threads: any.
+tymeac_status tymeac_storage_compare_and_set(tymeac_scheduler *scheduler,
+                                             const char *key,
+                                             const tymeac_bytes *expected,
+                                             const tymeac_bytes *desired,
+                                             bool *swapped);
+
+// Calls `visit` for each key that the common storage has now, in order. It may change the storage.
+//
+// Threads: any.
+tymeac_status tymeac_storage_keys(tymeac_scheduler *scheduler,
+                                  tymeac_key_visitor visit,
+                                  void *user_data);
+
+// Ends the oldest tymeac_wait_for of this key, with `value` as its output. If there is none, the
+// notification is kept for the next, for keep_for or until a shutdown. Past max_kept it is refused
+// with TYMEAC_OVERLOADED.
+//
+// Ownership: the key and the value are copied.
+// Threads: any.
+tymeac_status tymeac_notify(tymeac_scheduler *scheduler,
+                            const char *key,
+                            const void *value,
+                            size_t len);
+
+// Makes a request that ends with one notification of this key, and returns without waiting for it.
+// Of the `options`, which may be NULL, it takes `timeout_ms` and `tag`.
+//
+// Ownership: `*out` is NULL after a failure; otherwise the caller frees it with
+// tymeac_request_free.
+// Threads: any.
+tymeac_status tymeac_wait_for(tymeac_scheduler *scheduler,
+                              const char *key,
+                              const tymeac_call_options *options,
+                              tymeac_request **out);
+
+// Calls `visit` for each request that is on the stalled list now, oldest first. It may retry or
+// purge them. The list holds max_stalled, and outlasts a shutdown.
+//
+// Threads: any.
+tymeac_status tymeac_stalled(tymeac_scheduler *scheduler,
+                             tymeac_stalled_visitor visit,
+                             void *user_data);
+
+// Takes a request off the stalled list and posts it again under the same id, with no timeout. Of
+// several parts, only the agent runs again, or with no agent only those that did not succeed. If
+// the post is refused, that is returned and the request stays on the list.
+//
+// Threads: any.
+tymeac_status tymeac_stalled_retry(tymeac_scheduler *scheduler, const char *id);
+
+// Takes a request off the stalled list for good.
+//
+// Threads: any.
+tymeac_status tymeac_stalled_purge(tymeac_scheduler *scheduler, const char *id);
 
 // Says why the last call that failed on this thread did, or "" if none has. Never NULL.
 //

@@ -5,13 +5,17 @@ use std::os::unix::ffi::OsStringExt;
 use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict};
 use pyo3::{PyTraverseError, PyVisit};
-use tymeac_core::{Binding, Error, Isolation, Launcher, Scheduler};
+use tymeac_core::{Binding, Error, Isolation, Launcher, Payload, Scheduler, StalledRequest};
 
+use crate::codec::Call;
 use crate::errors::{self, OrRaise};
 use crate::function::FunctionBase;
 use crate::gil::{self, Interruptible, call};
 use crate::handler::PyHandler;
+use crate::parts::Family;
+use crate::request::RequestBase;
 use crate::{imported, signals};
 
 /// Options and their values, as text.
@@ -19,6 +23,28 @@ type Options = Vec<(String, String)>;
 
 fn borrowed(options: &Options) -> Vec<(&str, &str)> {
     options.iter().map(|(option, value)| (option.as_str(), value.as_str())).collect()
+}
+
+fn names(names: &[String]) -> Vec<&str> {
+    names.iter().map(String::as_str).collect()
+}
+
+fn as_bytes<'py>(py: Python<'py>, value: Option<Payload>) -> Option<Bound<'py, PyBytes>> {
+    value.map(|value| PyBytes::new(py, value.bytes()))
+}
+
+/// An id, a name, an error and the parts.
+type Stalled<'py> = (String, String, Bound<'py, PyAny>, Bound<'py, PyDict>);
+
+fn show_stalled(py: Python<'_>, stalled: StalledRequest) -> PyResult<Stalled<'_>> {
+    let StalledRequest { id, name, error, parts, input } = stalled;
+    let family = input.downcast::<Call>().and_then(|call| call.family.as_ref());
+    let family = family.map_or_else(|| Family::new(py), |family| family.clone_ref(py));
+    let error = match parts.is_empty() {
+        true => errors::peek_exception(py, &error)?,
+        false => family.open(py, &parts, &Err(error)).unwrap_or_else(|error| error),
+    };
+    Ok((id.to_string(), name, error, family.by_queue(py, &parts)?))
 }
 
 fn in_processes(command: Vec<OsString>, recipe: &[u8]) -> PyResult<Isolation> {
@@ -33,14 +59,14 @@ pub fn check_option(py: Python<'_>, option: &str) -> PyResult<()> {
     tymeac_core::options::owner(option).map(drop).or_raise(py)
 }
 
-struct PyBinding;
+pub struct PyBinding;
 
 impl Binding for PyBinding {
-    fn report(&self, error: &Error) {
+    fn report(&self, what: &str, error: &Error) {
         Python::try_attach(|py| {
             let log = || {
-                let arguments = (error.to_printable(), errors::to_exception(py, error)?);
-                call(imported!(py, "tymeac._errors", "log_failed_post")?, arguments)
+                let arguments = (what, error.to_printable(), errors::peek_exception(py, error)?);
+                call(imported!(py, "tymeac._errors", "log_stalled")?, arguments)
             };
             log().map_or_else(|raised| raised.write_unraisable(py, None), drop);
         });
@@ -66,9 +92,19 @@ pub struct Engine {
 #[pymethods]
 impl Engine {
     #[new]
-    fn new(py: Python<'_>, name: Option<&str>) -> PyResult<Self> {
-        let scheduler = Scheduler::new(name, PyBinding).or_raise(py)?;
+    fn new(py: Python<'_>, name: Option<&str>, alias: Option<&str>) -> PyResult<Self> {
+        let scheduler = Scheduler::new(name, alias, PyBinding).or_raise(py)?;
         Ok(Self { scheduler, handlers: Mutex::default() })
+    }
+
+    #[staticmethod]
+    fn stand_in(address: &str) -> Self {
+        Self { scheduler: Scheduler::stand_in(address, PyBinding), handlers: Mutex::default() }
+    }
+
+    #[getter]
+    fn address(&self) -> &str {
+        self.scheduler.address()
     }
 
     fn add_thread_queue(
@@ -114,14 +150,85 @@ impl Engine {
         py: Python<'_>,
         name: &str,
         queues: Vec<String>,
+        after: Vec<(String, Vec<String>)>,
         options: Options,
     ) -> PyResult<()> {
-        let queues: Vec<_> = queues.iter().map(String::as_str).collect();
-        self.scheduler.add_function(name, &queues, &borrowed(&options)).or_raise(py)
+        let after: Vec<_> =
+            after.iter().map(|(queue, earlier)| (&**queue, names(earlier))).collect();
+        self.scheduler.add_function(name, &names(&queues), &after, &borrowed(&options)).or_raise(py)
     }
 
-    fn lookup(&self, py: Python<'_>, name: &str, in_process: bool) -> PyResult<FunctionBase> {
-        Ok(FunctionBase::of(self.scheduler.lookup(name).or_raise(py)?, in_process))
+    fn lookup(&self, py: Python<'_>, name: &str) -> PyResult<FunctionBase> {
+        Ok(FunctionBase::of(self.scheduler.lookup(name).or_raise(py)?))
+    }
+
+    fn function_of_host(&self, name: &str) -> FunctionBase {
+        FunctionBase::of(self.scheduler.function_of_host(name))
+    }
+
+    fn names(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        self.scheduler.names().or_raise(py)
+    }
+
+    fn storage_keys(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        self.scheduler.storage_keys().or_raise(py)
+    }
+
+    fn storage_get<'py>(
+        &self,
+        py: Python<'py>,
+        key: &str,
+    ) -> PyResult<Option<Bound<'py, PyBytes>>> {
+        Ok(as_bytes(py, self.scheduler.storage_get(key).or_raise(py)?))
+    }
+
+    fn storage_swap<'py>(
+        &self,
+        py: Python<'py>,
+        key: &str,
+        new: Option<&[u8]>,
+    ) -> PyResult<Option<Bound<'py, PyBytes>>> {
+        Ok(as_bytes(py, self.scheduler.storage_swap(key, new).or_raise(py)?))
+    }
+
+    fn storage_compare_and_set(
+        &self,
+        py: Python<'_>,
+        key: &str,
+        old: Option<&[u8]>,
+        new: &[u8],
+    ) -> PyResult<bool> {
+        self.scheduler.storage_compare_and_set(key, old, Some(new)).or_raise(py)
+    }
+
+    fn storage_add(&self, py: Python<'_>, key: &str, amount: i64) -> PyResult<i64> {
+        self.scheduler.storage_add(key, amount).or_raise(py)
+    }
+
+    fn notify(&self, py: Python<'_>, key: &str, value: &[u8]) -> PyResult<()> {
+        self.scheduler.notify(key, value).or_raise(py)
+    }
+
+    fn wait_for<'py>(
+        &self,
+        py: Python<'py>,
+        key: &str,
+        timeout: &str,
+    ) -> PyResult<Bound<'py, RequestBase>> {
+        let timeout = tymeac_core::options::limit("timeout", timeout).or_raise(py)?;
+        RequestBase::wrap(py, || Ok((self.scheduler.wait_for(key, timeout).or_raise(py)?, None)))
+    }
+
+    fn stalled<'py>(&self, py: Python<'py>) -> PyResult<Vec<Stalled<'py>>> {
+        self.scheduler.stalled().or_raise(py)?.into_iter().map(|it| show_stalled(py, it)).collect()
+    }
+
+    fn retry(&self, py: Python<'_>, id: &str) -> PyResult<()> {
+        id.parse().and_then(|id| self.scheduler.retry(id, &Interruptible(py))).or_raise(py)
+    }
+
+    fn purge(&self, py: Python<'_>, id: &str) -> PyResult<()> {
+        id.parse().and_then(|id| self.scheduler.purge(id)).or_raise(py)
     }
 
     fn set(&self, py: Python<'_>, target: Option<&str>, options: Options) -> PyResult<()> {
@@ -135,6 +242,10 @@ impl Engine {
 
     fn is_running(&self) -> bool {
         self.scheduler.is_running()
+    }
+
+    fn awaits_start(&self) -> bool {
+        self.scheduler.awaits_start()
     }
 
     fn stats(&self, py: Python<'_>) -> PyResult<String> {

@@ -12,17 +12,18 @@ use crate::imported;
 /// An exception that stays in this process.
 pub fn from_python(py: Python<'_>, raised: PyErr) -> Error {
     let error = Error::new(Status::Failed, &raised);
-    error.with_detail(Parcel::new(raised.into_value(py).into_any()))
+    error.with_detail(Parcel::new(raised.into_value(py).into_any(), None))
 }
 
-/// An exception that leaves a worker process.
-pub fn for_the_host(py: Python<'_>, raised: PyErr) -> Error {
-    let error = Error::new(Status::Failed, &raised);
+/// An exception in a form that can go to another process.
+pub fn encode(py: Python<'_>, raised: &PyErr) -> Vec<u8> {
     let dump = imported!(py, "tymeac._shipping", "dump_exception");
-    let detail = dump.and_then(|dump| {
-        call(dump, (raised.into_value(py),))?.extract::<Bound<PyBytes>>().map_err(PyErr::from)
+    let encoded = dump.and_then(|dump| {
+        call(dump, (raised.clone_ref(py).into_value(py),))?
+            .extract::<Bound<PyBytes>>()
+            .map_err(PyErr::from)
     });
-    error.with_encoded_detail(detail.map(|bytes| bytes.as_bytes().to_vec()).unwrap_or_default())
+    encoded.map(|bytes| bytes.as_bytes().to_vec()).unwrap_or_default()
 }
 
 /// Says which value could not cross to or from a worker, and why.
@@ -37,9 +38,14 @@ pub fn cannot(py: Python<'_>, what: &str, cause: PyErr) -> PyErr {
 
 /// The exception for an error. A handler's own is moved out of it, so ask once.
 pub fn to_exception<'py>(py: Python<'py>, error: &Error) -> PyResult<Bound<'py, PyAny>> {
+    let own = error.detail::<Parcel>().filter(|_| error.status() == Status::Failed);
+    own.and_then(Parcel::take).map_or_else(|| peek_exception(py, error), |it| Ok(it.into_bound(py)))
+}
+
+/// As [`to_exception`], but it leaves the error as it is.
+pub fn peek_exception<'py>(py: Python<'py>, error: &Error) -> PyResult<Bound<'py, PyAny>> {
     let is_the_handlers = error.status() == Status::Failed;
     let raised = match (error.detail::<Parcel>(), error.encoded_detail()) {
-        (Some(parcel), _) if is_the_handlers => parcel.take().map(|it| it.into_bound(py)),
         (Some(parcel), _) => parcel.peek(py),
         (None, []) => None,
         (None, encoded) => {

@@ -5,39 +5,32 @@ use std::sync::Arc;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use tymeac_core::{CallOptions, Function, Payload, Request, Time};
+use tymeac_core::{CallOptions, Function, Request, Time};
 
 use crate::codec;
-use crate::errors::OrRaise;
+use crate::errors::{self, OrRaise};
 use crate::gil::{Interruptible, call};
+use crate::parts::Family;
 use crate::request::{self, RequestBase};
 
 #[pyclass(frozen, subclass, generic, module = "tymeac._native")]
 pub struct FunctionBase {
     core: Arc<Function>,
     options: CallOptions,
-    in_process: bool,
 }
 
 impl FunctionBase {
-    pub fn of(core: Arc<Function>, in_process: bool) -> Self {
-        Self { core, options: CallOptions::default(), in_process }
+    pub fn of(core: Arc<Function>) -> Self {
+        Self { core, options: CallOptions::default() }
     }
 
-    /// The input of a request, once the scheduler has been started for it if need be.
+    /// Starts the scheduler if this is its first request.
     #[inline]
-    fn prepare(
-        slf: &Bound<'_, Self>,
-        args: &Bound<'_, PyTuple>,
-        kwargs: Option<&Bound<'_, PyDict>>,
-    ) -> PyResult<Payload> {
+    fn started<'a>(slf: &'a Bound<'_, Self>) -> PyResult<&'a Self> {
         if slf.get().core.awaits_start() {
             call(&slf.getattr(intern!(slf.py(), "_start"))?, ())?;
         }
-        match slf.get().in_process {
-            true => codec::encode_call(args, kwargs),
-            false => codec::call_for_thread(args, kwargs),
-        }
+        Ok(slf.get())
     }
 
     #[inline]
@@ -45,9 +38,13 @@ impl FunctionBase {
         slf: &Bound<'_, Self>,
         args: &Bound<'_, PyTuple>,
         kwargs: Option<&Bound<'_, PyDict>>,
-    ) -> PyResult<Request> {
-        let (py, Self { core, options, .. }) = (slf.py(), slf.get());
-        core.submit(Self::prepare(slf, args, kwargs)?, *options, &Interruptible(py)).or_raise(py)
+    ) -> PyResult<(Request, Option<Family>)> {
+        let (py, Self { core, options }, mut family) = (slf.py(), Self::started(slf)?, None);
+        let input = |readers| {
+            codec::input(readers, args, kwargs, &mut family)
+                .map_err(|it| errors::from_python(py, it))
+        };
+        Ok((core.submit(input, *options, &Interruptible(py)).or_raise(py)?, family))
     }
 }
 
@@ -58,7 +55,7 @@ impl FunctionBase {
     fn new(py: Python<'_>, base: &Self, changes: Vec<(String, String)>) -> PyResult<Self> {
         let mut options = base.options;
         changes.iter().try_for_each(|(option, value)| options.set(option, value)).or_raise(py)?;
-        Ok(Self { core: base.core.clone(), options, in_process: base.in_process })
+        Ok(Self { core: base.core.clone(), options })
     }
 
     /// Runs the handler on a worker, and returns its result or raises its exception.
@@ -68,12 +65,17 @@ impl FunctionBase {
         args: &Bound<'py, PyTuple>,
         kwargs: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (py, request) = (slf.py(), Self::request(slf, args, kwargs)?);
-        let outcome = request::wait(py, &request, Time::NEVER).inspect_err(|_| {
+        let (py, (request, family)) = (slf.py(), Self::request(slf, args, kwargs)?);
+        let outcome = request.wait(Time::NEVER, &Interruptible(py)).inspect_err(|_| {
             // Nobody is left to hear of it.
             let _ = request.cancel(true);
-        })?;
-        request::open(py, outcome.expect("there was no deadline")).map_err(PyErr::from_value)
+        });
+        let outcome = outcome.or_raise(py)?.expect("there was no deadline");
+        match request.parts() {
+            [] => request::open(py, outcome),
+            _ => family.unwrap_or_else(|| Family::new(py)).open(py, request.parts(), outcome),
+        }
+        .map_err(PyErr::from_value)
     }
 
     #[pyo3(signature = (*args, **kwargs))]
@@ -95,14 +97,18 @@ impl FunctionBase {
         RequestBase::wrap(slf.py(), || Self::request(slf, args, kwargs))
     }
 
-    /// Like `submit`, for work whose result nobody reads. A failure is logged to "tymeac".
+    /// Like `submit`, for work whose result nobody reads. A failure is logged to "tymeac", and kept
+    /// on the stalled list.
     #[pyo3(signature = (*args, **kwargs))]
     fn post(
         slf: &Bound<'_, Self>,
         args: &Bound<'_, PyTuple>,
         kwargs: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<()> {
-        let (py, Self { core, options, .. }) = (slf.py(), slf.get());
-        core.post(Self::prepare(slf, args, kwargs)?, *options, &Interruptible(py)).or_raise(py)
+        let (py, Self { core, options }) = (slf.py(), Self::started(slf)?);
+        let input = |readers| {
+            codec::input(readers, args, kwargs, &mut None).map_err(|it| errors::from_python(py, it))
+        };
+        core.post(input, *options, &Interruptible(py)).or_raise(py)
     }
 }

@@ -1,15 +1,23 @@
 //! Python callables as handlers, in a thread of the host or in a worker process.
 
+use std::sync::Arc;
+
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyBytes, PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, ffi};
-use tymeac_core::{Error, Handler, Job, Outcome, Payload, Result, Session, Status};
+use tymeac_core::{
+    Binding, Error, Handler, Job, Outcome, Payload, Result, Serial, Session, Status,
+};
 
-use crate::codec::{self, Call, Parcel};
+use crate::codec::{self, Call};
+use crate::coroutines::{Coroutines, is_coroutine};
+use crate::engine::PyBinding;
 use crate::gil::{self, call, call_with};
+use crate::imported;
 use crate::job::with_job;
-use crate::{errors, imported};
+use crate::parts::Family;
+use crate::reply::Reply;
 
 /// A handler written in C never lets go of the GIL, so its worker does after this many jobs.
 const JOBS_PER_TURN: u32 = 64;
@@ -21,6 +29,7 @@ struct Code<'py> {
     open: Option<Bound<'py, PyAny>>,
     close: Option<Bound<'py, PyAny>>,
     find_scheduler: Bound<'py, PyAny>,
+    is_async: bool,
 }
 
 pub enum PyHandler {
@@ -51,36 +60,34 @@ impl PyHandler {
         matches!(self, Self::InHost { .. })
     }
 
-    fn error(&self, py: Python<'_>, raised: PyErr) -> Error {
-        if self.is_in_host() {
-            errors::from_python(py, raised)
-        } else {
-            errors::for_the_host(py, raised)
-        }
-    }
-
     fn session<'py>(&'py self, py: Python<'py>, job: &Job<'_>) -> PyResult<PySession<'py>> {
         let code = self.code(py)?;
         if !self.is_in_host() {
             call(imported!(py, "tymeac._shipping", "reseed")?, ())?;
         }
-        let mut state = py.None().into_bound(py);
-        if let Some(open) = &code.open {
-            state = with_job(job, &state, &code.find_scheduler, || call(open, ()))?;
+        let coroutines = code.is_async.then(|| Coroutines::new(py)).transpose()?;
+        let state = py.None().into_bound(py);
+        let mut session = PySession { handler: self, code, state, coroutines, jobs_this_turn: 0 };
+        if let Some(open) = session.code.open.clone() {
+            let PySession { code, state, coroutines, .. } = &mut session;
+            *state = with_job(job, state, &code.find_scheduler, || {
+                complete(coroutines, call(&open, ())?)
+            })?;
         }
-        Ok(PySession { handler: self, code, state, jobs_this_turn: 0 })
+        Ok(session)
     }
 }
 
 impl Handler for PyHandler {
-    fn enter(&self, life: &mut dyn FnMut()) {
-        gil::enter(life);
+    fn binding(&self) -> Arc<dyn Binding> {
+        Arc::new(PyBinding)
     }
 
     fn open(&self, job: &Job<'_>) -> Result<Box<dyn Session + '_>> {
         // SAFETY: a session lives inside `enter`, and is used only while the thread is attached.
         let py = unsafe { Python::assume_attached() };
-        Ok(Box::new(self.session(py, job).map_err(|raised| self.error(py, raised))?))
+        let reply = Reply { as_object: self.is_in_host(), as_bytes: !self.is_in_host() };
+        Ok(Box::new(self.session(py, job).map_err(|raised| reply.error(py, raised))?))
     }
 
     fn preload(&self) -> Result<()> {
@@ -107,58 +114,134 @@ struct PySession<'py> {
     handler: &'py PyHandler,
     code: Code<'py>,
     state: Bound<'py, PyAny>,
+    coroutines: Option<Coroutines<'py>>,
     jobs_this_turn: u32,
 }
 
-impl PySession<'_> {
-    fn run_in_host(&self, call: &Call) -> PyResult<Payload> {
-        let py = self.state.py();
-        let kwargs = call.kwargs.as_ref().map(|kwargs| kwargs.bind(py));
-        // SAFETY: the thread is attached, and the object is a context that only this job has.
-        if unsafe { ffi::PyContext_Enter(call.context.as_ptr()) } != 0 {
-            return Err(PyErr::fetch(py));
-        }
-        let result = call_with(&self.code.handler, call.args.bind(py), kwargs);
-        // SAFETY: as above.
-        if unsafe { ffi::PyContext_Exit(call.context.as_ptr()) } != 0 {
-            return Err(PyErr::fetch(py));
-        }
-        Ok(Payload::foreign(Parcel::new(result?.unbind())))
-    }
-
-    fn run_in_worker(&self, input: &[u8]) -> PyResult<Payload> {
-        let (args, kwargs) = codec::decode_call(self.state.py(), input)?;
-        codec::encode_result(&call_with(&self.code.handler, &args, kwargs.as_ref())?)
+/// A plain callable may return a coroutine too, as a lambda or a decorator's wrapper does.
+fn started<'a, 'py>(
+    coroutines: &'a mut Option<Coroutines<'py>>,
+    py: Python<'py>,
+) -> PyResult<&'a Coroutines<'py>> {
+    match coroutines {
+        Some(coroutines) => Ok(coroutines),
+        none => Ok(none.insert(Coroutines::new(py)?)),
     }
 }
 
-impl Session for PySession<'_> {
+/// What `open` or `close` comes to, whether it is `async` or not.
+fn complete<'py>(
+    coroutines: &mut Option<Coroutines<'py>>,
+    returned: Bound<'py, PyAny>,
+) -> PyResult<Bound<'py, PyAny>> {
+    if is_coroutine(&returned) {
+        started(coroutines, returned.py())?.run(returned)
+    } else {
+        Ok(returned)
+    }
+}
+
+/// Runs `action` in the context variables of the call, or in a copy of them.
+#[inline]
+fn in_context<R>(
+    py: Python<'_>,
+    call: &Call,
+    is_shared: bool,
+    action: impl FnOnce() -> PyResult<R>,
+) -> PyResult<R> {
+    // SAFETY: the thread is attached, and the object is a context. Only this job enters it: one
+    // that others have is copied first, which returns a new reference or null.
+    unsafe {
+        let copy = is_shared
+            .then(|| Bound::from_owned_ptr_or_err(py, ffi::PyContext_Copy(call.context.as_ptr())));
+        let copy = copy.transpose()?;
+        let context = copy.as_ref().map_or(call.context.as_ptr(), Bound::as_ptr);
+        if ffi::PyContext_Enter(context) != 0 {
+            return Err(PyErr::fetch(py));
+        }
+        let result = action();
+        if ffi::PyContext_Exit(context) != 0 {
+            return Err(PyErr::fetch(py));
+        }
+        result
+    }
+}
+
+/// The arguments of a job that comes after other parts.
+#[cold]
+fn with_parts_first<'py>(
+    job: &Job<'_>,
+    family: Option<&Family>,
+    args: &Bound<'py, PyTuple>,
+) -> PyResult<Bound<'py, PyTuple>> {
+    let py = args.py();
+    let parts = family
+        .map_or_else(|| Family::new(py), |it| it.clone_ref(py))
+        .by_queue(py, job.earlier())?;
+    PyTuple::new(py, [parts.into_any()].into_iter().chain(args).collect::<Vec<_>>())
+}
+
+impl<'py> Session for PySession<'py> {
     fn run(&mut self, job: &Job<'_>, outcome: &mut Outcome) {
-        let py = self.state.py();
-        self.jobs_this_turn += 1;
-        if self.jobs_this_turn > JOBS_PER_TURN {
-            self.jobs_this_turn = 0;
+        let Self { code, state, coroutines, jobs_this_turn, .. } = self;
+        let py = state.py();
+        *jobs_this_turn += 1;
+        if *jobs_this_turn > JOBS_PER_TURN {
+            *jobs_this_turn = 0;
             py.detach(|| ());
         }
-        let run = || match job.payload().and_then(Payload::downcast) {
-            Some(call) => self.run_in_host(call),
-            None => self.run_in_worker(job.input()),
+        let objects = job.payload().and_then(Payload::downcast::<Call>);
+        let reply = Reply {
+            as_object: objects.is_some(),
+            as_bytes: objects.is_none() || job.is_outcome_exported(),
         };
-        let ran = with_job(job, &self.state, &self.code.find_scheduler, run);
-        *outcome = ran.map_err(|raised| self.handler.error(py, raised));
+        // `None` for a job that a coroutine will finish.
+        let mut invoke = |args: &Bound<'py, PyTuple>, kwargs: Option<&Bound<'py, PyDict>>| {
+            let family = objects.and_then(|call| call.family.as_ref());
+            let longer = (!job.earlier().is_empty())
+                .then(|| with_parts_first(job, family, args))
+                .transpose()?;
+            let result = call_with(&code.handler, longer.as_ref().unwrap_or(args), kwargs)?;
+            match is_coroutine(&result) {
+                true => started(coroutines, py)?.start(result, reply).map(|()| None),
+                false => Ok(Some(result)),
+            }
+        };
+        let run = || match objects {
+            Some(call) => in_context(py, call, job.is_input_shared(), || {
+                invoke(call.args.bind(py), call.kwargs.as_ref().map(|kwargs| kwargs.bind(py)))
+            }),
+            None => {
+                let input = job.payload().map_or(job.input().into(), Payload::gather);
+                let (args, kwargs) = codec::decode_call(py, &input)?;
+                invoke(&args, kwargs.as_ref())
+            }
+        };
+        if let Some(ran) = with_job(job, state, &code.find_scheduler, run).transpose() {
+            *outcome = reply.outcome(py, ran);
+        }
     }
 
     fn while_waiting(&mut self, wait: &mut (dyn FnMut() + Send)) {
         self.jobs_this_turn = 0;
-        gil::released(self.state.py(), wait);
+        match &mut self.coroutines {
+            Some(coroutines) => coroutines.while_waiting(wait),
+            None => gil::released(self.state.py(), wait),
+        }
     }
 
-    fn close(self: Box<Self>) {
+    fn attend(&mut self, told: &[Serial]) {
+        self.coroutines.iter_mut().for_each(|coroutines| coroutines.attend(told));
+    }
+
+    fn close(mut self: Box<Self>) {
         let py = self.state.py();
         if let Some(close) = &self.code.close {
-            let closed = call(close, (&self.state,));
+            let closed =
+                call(close, (&self.state,)).and_then(|it| complete(&mut self.coroutines, it));
             closed.map_or_else(|raised| raised.write_unraisable(py, Some(close)), drop);
         }
+        self.coroutines = None;
         if !self.handler.is_in_host() {
             let _ = imported!(py, "tymeac._template", "flush").and_then(|flush| call(flush, ()));
         }

@@ -7,7 +7,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
-use tymeac_core::{Id, Job as CoreJob};
+use tymeac_core::{Deferred, Error, Id, Job as CoreJob, Serial};
+
+use crate::gil::call;
+use crate::imported;
+use crate::reply::Reply;
 
 /// What `job()` needs, on the stack of the thread that runs the job.
 struct Frame<'a, 'py> {
@@ -38,8 +42,10 @@ impl Drop for Frame<'_, '_> {
     #[inline]
     fn drop(&mut self) {
         CURRENT.set(ptr::null());
-        if let Some(shown) = self.shown.get() {
-            *shown.get().link() = Link::Over { was_cancelled: self.job.is_cancelled() };
+        if let Some(mut link) = self.shown.get().map(|shown| shown.get().link())
+            && let Link::Running(_) = *link
+        {
+            *link = Link::Over { was_cancelled: self.job.is_cancelled() };
         }
     }
 }
@@ -48,14 +54,15 @@ impl Drop for Frame<'_, '_> {
 #[pyfunction]
 pub fn job(py: Python<'_>) -> PyResult<Py<Job>> {
     // SAFETY: the pointer is set only while its frame is on this thread's stack, below this call.
-    let frame = unsafe { CURRENT.get().as_ref() }.ok_or_else(|| {
-        PyRuntimeError::new_err("job() works only in a handler, on its own thread")
-    })?;
+    let Some(frame) = (unsafe { CURRENT.get().as_ref() }) else {
+        return Ok(call(imported!(py, "tymeac._code", "job_of_task")?, ())?.cast_into()?.unbind());
+    };
     if let Some(shown) = frame.shown.get() {
         return Ok(shown.clone_ref(py));
     }
     let job = Job {
         id: frame.job.id(),
+        attempt: frame.job.attempt(),
         state: frame.state.clone().unbind(),
         find_scheduler: frame.find_scheduler.clone().unbind(),
         link: Mutex::new(Link::Running(frame.job)),
@@ -67,6 +74,7 @@ pub fn job(py: Python<'_>) -> PyResult<Py<Job>> {
 /// The reference outlives its job in name only: the frame replaces it, under the lock, first.
 enum Link {
     Running(&'static CoreJob<'static>),
+    Deferred(Deferred, Reply),
     Over { was_cancelled: bool },
 }
 
@@ -74,6 +82,9 @@ enum Link {
 #[pyclass(frozen, module = "tymeac")]
 pub struct Job {
     id: Id,
+    /// Which run of the request this is, from 1. Each retry from the stalled list adds one.
+    #[pyo3(get)]
+    attempt: u32,
     /// What this worker's `open()` returned, or None.
     #[pyo3(get)]
     state: Py<PyAny>,
@@ -85,6 +96,32 @@ impl Job {
     fn link(&self) -> MutexGuard<'_, Link> {
         self.link.lock().unwrap_or_else(PoisonError::into_inner)
     }
+
+    pub fn defer(&self, reply: Reply) -> Result<Serial, Error> {
+        let mut link = self.link();
+        let Link::Running(job) = *link else { return Err(Error::invalid("the job is over")) };
+        let deferred = job.defer()?;
+        let serial = deferred.serial();
+        *link = Link::Deferred(deferred, reply);
+        Ok(serial)
+    }
+
+    /// Ends a deferred job.
+    pub fn finish(&self, py: Python<'_>, ran: PyResult<Bound<'_, PyAny>>) -> PyResult<()> {
+        let mut link = self.link();
+        let Link::Deferred(deferred, _) = &*link else { return Err(over()) };
+        let was_cancelled = deferred.is_cancelled();
+        let before = std::mem::replace(&mut *link, Link::Over { was_cancelled });
+        drop(link);
+        if let Link::Deferred(deferred, reply) = before {
+            deferred.finish(reply.outcome(py, ran));
+        }
+        Ok(())
+    }
+}
+
+fn over() -> PyErr {
+    PyRuntimeError::new_err("the job is over")
 }
 
 #[pymethods]
@@ -95,34 +132,38 @@ impl Job {
         self.id.to_string()
     }
 
-    /// Which run of the request this is. No request runs twice.
-    #[getter]
-    fn attempt(&self) -> u32 {
-        1
-    }
-
     /// Whether the request has ended without this job, so that its result will be ignored.
     #[getter]
     fn cancelled(&self) -> bool {
-        match *self.link() {
+        match &*self.link() {
             Link::Running(job) => job.is_cancelled(),
-            Link::Over { was_cancelled } => was_cancelled,
+            Link::Deferred(job, _) => job.is_cancelled(),
+            Link::Over { was_cancelled } => *was_cancelled,
         }
     }
 
     /// The scheduler that the queue belongs to.
     #[getter]
     fn scheduler(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
-        crate::gil::call(self.find_scheduler.bind(py), ()).map(Bound::unbind)
+        call(self.find_scheduler.bind(py), ()).map(Bound::unbind)
     }
 
-    /// Makes this job the worker's last.
+    /// Has the worker take no more jobs, and close after those that it has.
     fn retire(&self) -> PyResult<()> {
-        match *self.link() {
+        match &*self.link() {
             Link::Running(job) => job.retire(),
-            Link::Over { .. } => return Err(PyRuntimeError::new_err("the job is over")),
+            Link::Deferred(job, _) => job.retire(),
+            Link::Over { .. } => return Err(over()),
         }
         Ok(())
+    }
+
+    fn _return(&self, result: Bound<'_, PyAny>) -> PyResult<()> {
+        self.finish(result.py(), Ok(result))
+    }
+
+    fn _raise(&self, error: Bound<'_, PyAny>) -> PyResult<()> {
+        self.finish(error.py(), Err(PyErr::from_value(error)))
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

@@ -1,12 +1,15 @@
 //! `tymeac._native`: all of the Python package that is on the request path.
 
 mod codec;
+mod coroutines;
 mod engine;
 mod errors;
 mod function;
 mod gil;
 mod handler;
 mod job;
+mod parts;
+mod reply;
 mod request;
 mod signals;
 mod template;
@@ -14,13 +17,15 @@ mod template;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
+    use crate::codec::{decode, encode};
+    #[pymodule_export]
     use crate::engine::{Engine, check_option};
     #[pymodule_export]
     use crate::function::FunctionBase;
     #[pymodule_export]
     use crate::job::{Job, job};
     #[pymodule_export]
-    use crate::request::{Mailbox, RequestBase};
+    use crate::request::{Mailbox, RequestBase, Watch};
     #[pymodule_export]
     use crate::template::run_template;
 }

@@ -5,30 +5,18 @@ use std::time::Duration;
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 use pyo3::{PyTraverseError, PyVisit, intern};
-use tymeac_core::{Outcome, Patience, Request, Status, Time};
+use tymeac_core::{Hold, Outcome, Request, Serial, Status, Time};
 
 use crate::codec::{self, Parcel};
 use crate::errors::{self, OrRaise};
 use crate::gil::{Interruptible, call};
 use crate::imported;
+use crate::parts::Family;
 
 /// A result or an exception.
-type Opened<T> = Result<T, T>;
-
-/// The outcome, or `None` at the deadline.
-#[inline]
-pub fn wait<'r>(
-    py: Python<'_>,
-    request: &'r Request,
-    deadline: Time,
-) -> PyResult<Option<&'r Outcome>> {
-    if request.poll().or_raise(py)?.is_none() && !deadline.has_passed() {
-        let has_ended = &mut |until| !matches!(request.wait(until), Ok(None));
-        Interruptible(py).wait(deadline, has_ended).or_raise(py)?;
-    }
-    Ok(request.outcome())
-}
+pub type Opened<T> = Result<T, T>;
 
 /// Turns an outcome into Python's. An object from a thread is moved out of it.
 #[inline]
@@ -36,10 +24,19 @@ pub fn open<'py>(py: Python<'py>, outcome: &Outcome) -> Opened<Bound<'py, PyAny>
     let opened = match outcome {
         Ok(output) => match output.downcast::<Parcel>().and_then(Parcel::take) {
             Some(result) => Ok(Ok(result.into_bound(py))),
-            None => codec::decode_result(py, output.bytes()).map(Ok),
+            None => codec::decode_result(py, &output.gather()).map(Ok),
         },
         Err(error) => errors::to_exception(py, error).map(Err),
     };
+    or_failure(py, opened)
+}
+
+/// A failure to open an outcome becomes the request's exception.
+#[inline]
+pub fn or_failure<'py>(
+    py: Python<'py>,
+    opened: PyResult<Opened<Bound<'py, PyAny>>>,
+) -> Opened<Bound<'py, PyAny>> {
     opened.unwrap_or_else(|failure| Err(failure.into_value(py).into_bound(py).into_any()))
 }
 
@@ -62,6 +59,14 @@ fn deadline(timeout: Option<f64>) -> PyResult<Time> {
 pub struct RequestBase {
     core: OnceLock<Request>,
     opened: OnceLock<Opened<Py<PyAny>>>,
+    family: OnceLock<Family>,
+}
+
+impl Drop for RequestBase {
+    #[inline]
+    fn drop(&mut self) {
+        self.core.get().inspect(|request| request.let_go());
+    }
 }
 
 impl RequestBase {
@@ -69,11 +74,12 @@ impl RequestBase {
     #[inline]
     pub fn wrap<'py>(
         py: Python<'py>,
-        submit: impl FnOnce() -> PyResult<Request>,
+        submit: impl FnOnce() -> PyResult<(Request, Option<Family>)>,
     ) -> PyResult<Bound<'py, Self>> {
         let wrapper =
             call(imported!(py, "tymeac._request", "Request")?, ())?.cast_into::<Self>()?;
-        let request = submit()?;
+        let (request, family) = submit()?;
+        family.map(|family| wrapper.get().family.set(family));
         wrapper.get().core.get_or_init(|| request);
         Ok(wrapper)
     }
@@ -89,15 +95,35 @@ impl RequestBase {
         if let Some(opened) = self.opened.get() {
             return Ok(opened);
         }
-        let Some(outcome) = wait(py, self.core()?, deadline(timeout)?)? else {
+        let request = self.core()?;
+        let Some(outcome) = request.wait(deadline(timeout)?, &Interruptible(py)).or_raise(py)?
+        else {
             let error = imported!(py, "concurrent.futures", "TimeoutError")?;
             return Err(PyErr::from_value(call(error, ("the request has not ended yet",))?));
         };
-        let open = || open(py, outcome).map(Bound::unbind).map_err(Bound::unbind);
+        let open = || {
+            let opened = match request.parts() {
+                [] => open(py, outcome),
+                parts => self.family(py).open(py, parts, outcome),
+            };
+            opened.map(Bound::unbind).map_err(Bound::unbind)
+        };
         // Moving runs no Python code, so other readers can wait for it with the GIL held. Decoding
         // may, and can safely be done twice.
-        let decoded = parcel(outcome).is_none().then(open);
+        let decoded = (parcel(outcome).is_none() || !request.parts().is_empty()).then(open);
         Ok(self.opened.get_or_init(|| decoded.unwrap_or_else(open)))
+    }
+
+    /// For a request that has ended.
+    pub fn read<'py>(&self, py: Python<'py>) -> PyResult<Opened<Bound<'py, PyAny>>> {
+        let bind = |object: &Py<PyAny>| object.bind(py).clone();
+        Ok(self.opened(py, None)?.as_ref().map(bind).map_err(bind))
+    }
+
+    fn family(&self, py: Python<'_>) -> &Family {
+        // Made outside the cell, since an allocation may start a collection.
+        let new = self.family.get().is_none().then(|| Family::new(py));
+        self.family.get_or_init(|| new.expect("it was empty"))
     }
 }
 
@@ -105,13 +131,22 @@ impl RequestBase {
 impl RequestBase {
     #[new]
     fn new() -> Self {
-        Self { core: OnceLock::new(), opened: OnceLock::new() }
+        Self { core: OnceLock::new(), opened: OnceLock::new(), family: OnceLock::new() }
     }
 
     /// The request's id, which its handler sees as `job().id`.
     #[getter]
     fn id(&self) -> PyResult<String> {
         Ok(self.core()?.id().to_string())
+    }
+
+    /// Its parts by queue, the agent included. Each is a request that can be read once it has ended.
+    #[getter]
+    fn parts<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyDict>> {
+        let (py, request) = (slf.py(), slf.get().core()?);
+        let parts = slf.get().family(py).by_queue(py, request.parts())?;
+        request.queue().map(|queue| parts.set_item(&**queue, slf)).transpose()?;
+        Ok(parts)
     }
 
     /// Waits for the result and returns it, or raises the request's exception.
@@ -133,7 +168,7 @@ impl RequestBase {
     /// Waits until the request has ended or `timeout` has passed, and says whether it has ended.
     #[pyo3(signature = (timeout = None))]
     fn wait(&self, py: Python<'_>, timeout: Option<f64>) -> PyResult<bool> {
-        Ok(wait(py, self.core()?, deadline(timeout)?)?.is_some())
+        Ok(self.core()?.wait(deadline(timeout)?, &Interruptible(py)).or_raise(py)?.is_some())
     }
 
     /// Whether the request has ended.
@@ -152,7 +187,8 @@ impl RequestBase {
     }
 
     /// Withdraws the request if it is waiting. With `force` it also ends one that is running: a
-    /// worker process is killed, and a thread sees `job().cancelled`. Returns `cancelled()`.
+    /// worker process is killed, and a thread sees `job().cancelled`. One of several parts ends as
+    /// soon as this has ended any of them. Returns `cancelled()`.
     #[pyo3(signature = (force = false))]
     fn cancel(&self, py: Python<'_>, force: bool) -> PyResult<bool> {
         self.core()?.cancel(force).or_raise(py)
@@ -181,10 +217,32 @@ impl RequestBase {
         self.core()?.when_ended(deliver).or_raise(py)
     }
 
+    /// Says that this thread's worker awaits it: in the task of this `job`, or in some other.
+    fn _watch(&self, job: Option<u64>, is_the_jobs_task: bool) -> PyResult<Option<Watch>> {
+        let hold = match job.map(Serial) {
+            Some(job) if is_the_jobs_task => Hold::Job(job),
+            job => Hold::Maybe(job),
+        };
+        Ok(self.core()?.watch(hold).map(|watch| Watch(Some(watch))))
+    }
+
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        let unread = self.core.get().and_then(Request::outcome).and_then(parcel);
+        self.family.get().map_or(Ok(()), |family| family.traverse(visit))?;
+        // An agent's outcome is that of the whole too, so neither is its only owner.
+        let owner = self.core.get().filter(|it| it.parts().is_empty() && !it.is_agent());
+        let unread = owner.and_then(Request::outcome).and_then(parcel);
         unread.map_or(Ok(()), |parcel| parcel.traverse(visit))?;
         visit.call(self.opened.get().map(|(Ok(object) | Err(object))| object))
+    }
+}
+
+#[pyclass(module = "tymeac._native")]
+pub struct Watch(Option<tymeac_core::Watch>);
+
+#[pymethods]
+impl Watch {
+    fn end(&mut self) {
+        self.0 = None;
     }
 }
 

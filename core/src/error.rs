@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString};
 use std::fmt;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::os;
 
@@ -38,10 +38,10 @@ statuses! {
     Pending = 1, c"PENDING", "Not an error: it has not ended yet.";
     WaitListFull = 2, c"WAIT_LIST_FULL", "No wait list of this priority or a later one has room.";
     NoWorker = 3, c"NO_WORKER", "The queue is disabled, or all of its workers are stuck.";
-    Overloaded = 4, c"OVERLOADED", "There is no memory, thread or descriptor to spare for it.";
+    Overloaded = 4, c"OVERLOADED", "There is no memory, thread or descriptor to spare for it, or max_kept is reached.";
     Shutdown = 5, c"SHUTDOWN", "The scheduler is shutting down, or has shut down.";
     TooLarge = 6, c"TOO_LARGE", "The input or the output is larger than max_payload.";
-    Failed = 7, c"FAILED", "The handler said that it failed.";
+    Failed = 7, c"FAILED", "The handler said that it failed, or one of several parts failed.";
     RequestTimeout = 8, c"REQUEST_TIMEOUT", "The request's timeout, or the queue's wait_timeout, passed.";
     RunTimeout = 9, c"RUN_TIMEOUT", "The handler ran for longer than the queue's run_timeout.";
     WorkerCrash = 10, c"WORKER_CRASH", "The worker process died during the job.";
@@ -50,9 +50,9 @@ statuses! {
     Cancelled = 13, c"CANCELLED", "The request was cancelled.";
     Skipped = 14, c"SKIPPED", "A part that this one came after failed.";
     ConnectionLost = 15, c"CONNECTION_LOST", "A scheduler elsewhere went away; the request may have run.";
-    Deadlock = 16, c"DEADLOCK", "The wait could never end.";
+    Deadlock = 16, c"DEADLOCK", "A handler waited for it, and every worker that might serve it was blocked too.";
     Forked = 17, c"FORKED", "The scheduler was used in a forked copy of its host.";
-    NotFound = 18, c"NOT_FOUND", "Nothing has that name.";
+    NotFound = 18, c"NOT_FOUND", "Nothing has that name or id.";
     Invalid = 19, c"INVALID", "A wrong argument, or calls in a wrong order.";
 }
 
@@ -116,6 +116,14 @@ impl Error {
         )
     }
 
+    pub(crate) fn shut_down() -> Self {
+        Self::new(Status::Shutdown, "the scheduler has been shut down")
+    }
+
+    pub(crate) fn abandoned() -> Self {
+        Self::new(Status::Shutdown, "the shutdown's grace period ended before the request did")
+    }
+
     pub(crate) fn too_large(what: &str, len: usize, limit: u64) -> Self {
         Self::new(
             Status::TooLarge,
@@ -155,6 +163,25 @@ impl Error {
     pub(crate) fn recast(&self, status: Status, context: impl fmt::Display) -> Self {
         let message = CString::new(format!("{context}: {self}")).unwrap_or_default();
         Self(Arc::new(Contents { status, message, ..Contents::clone(&self.0) }))
+    }
+
+    /// The same error with `advice` after its message.
+    pub(crate) fn advising(&self, advice: &str) -> Self {
+        let message = CString::new(format!("{self}; {advice}")).unwrap_or_default();
+        Self(Arc::new(Contents { message, ..Contents::clone(&self.0) }))
+    }
+
+    /// A worker process must not be able to pass its failure off as a success, a cancel or a clock.
+    pub(crate) fn distrusted(mut self) -> Self {
+        let contents = Arc::make_mut(&mut self.0);
+        if !matches!(contents.status, Status::TooLarge | Status::Overloaded | Status::Invalid) {
+            contents.status = Status::Failed;
+        }
+        self.with_death(None)
+    }
+
+    pub(crate) fn in_function(&self, function: &str) -> Self {
+        self.recast(self.status(), format_args!("function {function:?}"))
     }
 
     pub(crate) fn in_queue(&self, queue: &str) -> Self {
@@ -200,6 +227,22 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// Between processes an error keeps all but its `detail`.
+impl Serialize for Error {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Contents { status, code, death, encoded_detail, .. } = &*self.0;
+        (status, self.to_string(), code, death, encoded_detail).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Error {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (status, message, code, death, detail): (_, String, _, _, _) =
+            Deserialize::deserialize(deserializer)?;
+        Ok(Self::new(status, message).with_code(code).with_death(death).with_encoded_detail(detail))
+    }
+}
 
 /// The end of a message about the unknown name `given`: the nearest of `known`, if one is near.
 pub(crate) fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {

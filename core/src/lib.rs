@@ -1,7 +1,7 @@
 //! Tymeac's scheduler. It knows nothing of C or Python; `docs/architecture.md` is the map.
 //!
 //! The modules are floors, listed here from the top. Each uses only those below it, and reaches
-//! upward through a trait: `Home`, `Sink`, `Source` or `Handler`.
+//! upward through a trait: `Home`, `Sink`, `Source`, `Port`, `Watcher` or `Handler`.
 
 mod scheduler;
 
@@ -10,6 +10,8 @@ mod function;
 mod queue;
 
 mod worker;
+
+mod port;
 
 mod request;
 
@@ -22,10 +24,14 @@ pub mod stats;
 mod sync;
 
 pub use error::{Death, Error, Result, Status};
-pub use function::{CallOptions, Function};
+pub use function::{Function, Readers};
+pub use options::CallOptions;
 pub use os::{Time, fork_epoch};
-pub use request::{Foreign, Id, Mailbox, Outcome, Payload, Request};
+pub use port::StalledRequest;
+pub use request::{
+    Foreign, Hold, Id, Mailbox, NamedPart, Outcome, Payload, Request, Serial, Watch,
+};
 pub use scheduler::{Scheduler, Shutdown};
 pub use services::Binding;
 pub use sync::{Patience, Uninterrupted};
-pub use worker::{Handler, Isolation, Job, Launcher, Session, run_template};
+pub use worker::{Deferred, Handler, Isolation, Job, Launcher, Lookout, Session, run_template};

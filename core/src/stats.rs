@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Stats {
     /// Requests that were accepted and have not ended.
     pub in_flight: u64,
+    /// The length of the stalled list, and how many it has had no room for.
+    pub stalled: u64,
+    pub stalled_dropped: u64,
     pub queues: BTreeMap<String, QueueStats>,
 }
 
@@ -17,7 +20,7 @@ impl Stats {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct QueueStats {
     pub state: QueueState,
     /// The parts in each wait list.
@@ -29,10 +32,21 @@ pub struct QueueStats {
     /// Accepted parts that ended in any other way than success.
     pub failed: u64,
     pub rejected: u64,
+    /// Room that was reserved for a request and given up, since another of its queues had none.
+    pub backed_out: u64,
+    pub scheduling_failures: SchedulingFailures,
     pub workers: Vec<WorkerStats>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+/// How many of the rejected and the failed had each of these causes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SchedulingFailures {
+    pub request_timeout: u64,
+    pub wait_list_full: u64,
+    pub no_worker: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum QueueState {
     #[default]
@@ -40,15 +54,17 @@ pub enum QueueState {
     Disabled,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WorkerStats {
     pub id: u64,
     pub state: WorkerState,
     /// The host's own for a thread; none for a process that has not been forked yet.
     pub pid: Option<u32>,
+    /// The deferred jobs that it has open.
+    pub deferred: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum WorkerState {
     Starting,

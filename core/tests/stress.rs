@@ -38,12 +38,16 @@ impl Echo {
 }
 
 impl Binding for Echo {
-    fn report(&self, error: &Error) {
+    fn report(&self, _: &str, error: &Error) {
         assert_eq!(error.status(), Status::WorkerCrash);
     }
 }
 
 impl Handler for Echo {
+    fn binding(&self) -> Arc<dyn Binding> {
+        Arc::new(*self)
+    }
+
     fn open(&self, _: &Job<'_>) -> Result<Box<dyn Session + '_>> {
         Ok(Box::new(*self))
     }
@@ -82,7 +86,8 @@ enum Runs {
 }
 
 fn judge(echo: Echo, number: usize, request: &Request, was_forced: bool) -> Runs {
-    let outcome = request.wait(Time::now() + PATIENCE).unwrap().expect("a request was lost");
+    let outcome =
+        request.wait(Time::now() + PATIENCE, &Uninterrupted).unwrap().expect("a request was lost");
     match outcome.as_ref().map_err(Error::status) {
         Ok(output) => {
             assert!(output.bytes() == input(number) && !echo.crashes_on(number), "{number}");
@@ -103,7 +108,7 @@ fn caller(which: usize, echo: Echo, scheduler: &Scheduler) -> Vec<Runs> {
     for number in first..first + EACH {
         let priority = (random.u8(..20) == 0).then(|| random.usize(1..=3));
         let mut call = CallOptions { priority, timeout: None };
-        let payload = Payload::from(input(number));
+        let payload = |_| Ok(Payload::from(input(number)));
         if random.bool() {
             function.post(payload, call, &Uninterrupted).unwrap();
             continue;
@@ -148,7 +153,7 @@ fn nothing_is_lost_or_run_twice(in_processes: bool, options: &[(&str, &str)]) {
         true => Isolation::Process(Launcher::Fork(Arc::new(echo))),
         false => Isolation::Thread(Arc::new(echo)),
     };
-    let scheduler = &Scheduler::new(None, echo).unwrap();
+    let scheduler = &Scheduler::new(None, None, echo).unwrap();
     let usual = [("max_workers", "4"), ("wait_lists", "3"), ("when_full", "wait")];
     scheduler.add_queue("echo", isolation, &[&usual, options].concat()).unwrap();
     scheduler.start().unwrap();

@@ -50,6 +50,17 @@ pub unsafe fn slice<'a, T>(pointer: *const T, len: usize, what: &str) -> Result<
     }
 }
 
+/// # Safety
+/// As for [`slice`], and as for [`text`] for each item.
+pub unsafe fn texts<'a>(
+    pointer: *const *const c_char,
+    count: usize,
+    what: &str,
+) -> Result<Vec<&'a str>> {
+    // SAFETY: the caller's promise.
+    unsafe { slice(pointer, count, what)?.iter().map(|item| text(*item, "a queue")).collect() }
+}
+
 /// A limit in milliseconds, where -1 is none.
 #[inline]
 pub fn limit(milliseconds: i64, what: &str) -> Result<Option<Duration>> {

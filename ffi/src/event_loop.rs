@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
-use tymeac_core::{Mailbox, Request, Result, fork_epoch};
+use tymeac_core::{Mailbox, Request, Result, Status, fork_epoch};
 
 use crate::arguments::{UserData, reference};
 use crate::request::{borrow, tymeac_request};
@@ -50,7 +50,26 @@ impl Inbox {
         self.0.store(None);
     }
 
-    pub fn expect(mailbox: &Arc<Mailbox<Request>>, request: &Request, tag: UserData) -> Result<()> {
+    /// Gives C the request that `begin` makes, and has it delivered at its end if it has a tag.
+    #[inline]
+    pub fn hand_out(
+        &self,
+        tag: *mut c_void,
+        out: &mut *mut tymeac_request,
+        begin: impl FnOnce() -> Result<Request>,
+    ) -> Result<Status> {
+        let mailbox = (!tag.is_null()).then(|| self.mailbox()).transpose()?;
+        let request = begin()?;
+        // An event loop on another thread may free the request as soon as it is delivered.
+        let tagged = mailbox.map(|mailbox| (mailbox, request.clone()));
+        *out = request.into_raw().cast();
+        if let Some((mailbox, request)) = tagged {
+            Self::expect(&mailbox, &request, UserData::new(tag))?;
+        }
+        Ok(Status::Ok)
+    }
+
+    fn expect(mailbox: &Arc<Mailbox<Request>>, request: &Request, tag: UserData) -> Result<()> {
         let (mailbox, delivery) = (Arc::downgrade(mailbox), Mutex::new(Delivery::Expected));
         request.attach(Tagged { tag, mailbox, epoch: fork_epoch(), delivery });
         request.when_ended(|request| {

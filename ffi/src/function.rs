@@ -8,12 +8,12 @@ use tymeac_core::{
     CallOptions, Error, Function, Payload, Request, Result, Status, Time, Uninterrupted,
 };
 
-use crate::arguments::{self, UserData, limit, reference};
+use crate::arguments::{self, limit, reference};
 use crate::event_loop::Inbox;
 use crate::request::{tymeac_request, wait};
 use crate::status::{status_of, tymeac_status};
 
-/// What callers name: a queue, or a function that stands for one.
+/// What callers name: a queue, or a function of one or more.
 pub struct tymeac_function {
     pub(crate) core: Arc<Function>,
     pub(crate) inbox: Arc<Inbox>,
@@ -28,7 +28,8 @@ pub struct tymeac_call_options {
     pub priority: c_int,
     /// The caller's patience, from the call to the outcome. 0: the function's. -1: no limit.
     pub timeout_ms: i64,
-    /// For tymeac_submit: if not NULL, the request is delivered to tymeac_next when it ends.
+    /// For tymeac_submit and tymeac_wait_for: if not NULL, the request is delivered to tymeac_next
+    /// when it ends.
     pub tag: *mut c_void,
 }
 
@@ -56,7 +57,7 @@ impl Call<'_> {
         // SAFETY: the caller's promise.
         let (function, input, (options, tag)) = unsafe {
             let input = arguments::slice(input.cast::<u8>(), len, "input")?;
-            (reference(function, "function")?, input, Self::read_options(options)?)
+            (reference(function, "function")?, input, read_options(options)?)
         };
         if len > Self::SMALL {
             function.core.check_size(len)?;
@@ -64,40 +65,41 @@ impl Call<'_> {
         Ok(Self { function, input, options, tag })
     }
 
-    /// # Safety
-    /// `given` must be null, or valid for as many bytes as its first field says.
-    #[inline(always)]
-    unsafe fn read_options(
-        given: *const tymeac_call_options,
-    ) -> Result<(CallOptions, *mut c_void)> {
-        if given.is_null() {
-            return Ok((CallOptions::default(), ptr::null_mut()));
-        }
-        // SAFETY: every version of the struct starts with its size.
-        if unsafe { (*given).size } != size_of::<tymeac_call_options>() {
-            return Err(Error::invalid(
-                "the options did not start from this version's TYMEAC_CALL_OPTIONS_INIT",
-            ));
-        }
-        // SAFETY: the caller's promise, and the size is ours.
-        let &tymeac_call_options { priority, timeout_ms, tag, .. } = unsafe { &*given };
-        let negative = |_| Error::invalid(format_args!("priority is {priority}; 1 is the highest"));
-        let priority = Some(usize::try_from(priority).map_err(negative)?).filter(|it| *it > 0);
-        let timeout = (timeout_ms != 0).then(|| limit(timeout_ms, "timeout_ms")).transpose()?;
-        Ok((CallOptions { priority, timeout }, tag))
-    }
-
     #[inline(always)]
     fn submit(self) -> Result<Request> {
-        self.function.core.submit(Payload::copy_of(self.input)?, self.options, &Uninterrupted)
+        self.function.core.submit(|_| Payload::copy_of(self.input), self.options, &Uninterrupted)
     }
+}
+
+/// Returns the tag too.
+///
+/// # Safety
+/// `given` must be null, or valid for as many bytes as its first field says.
+#[inline(always)]
+pub(crate) unsafe fn read_options(
+    given: *const tymeac_call_options,
+) -> Result<(CallOptions, *mut c_void)> {
+    if given.is_null() {
+        return Ok((CallOptions::default(), ptr::null_mut()));
+    }
+    // SAFETY: every version of the struct starts with its size.
+    if unsafe { (*given).size } != size_of::<tymeac_call_options>() {
+        return Err(Error::invalid(
+            "the options did not start from this version's TYMEAC_CALL_OPTIONS_INIT",
+        ));
+    }
+    // SAFETY: the caller's promise, and the size is ours.
+    let &tymeac_call_options { priority, timeout_ms, tag, .. } = unsafe { &*given };
+    let negative = |_| Error::invalid(format_args!("priority is {priority}; 1 is the highest"));
+    let priority = Some(usize::try_from(priority).map_err(negative)?).filter(|it| *it > 0);
+    let timeout = (timeout_ms != 0).then(|| limit(timeout_ms, "timeout_ms")).transpose()?;
+    Ok((CallOptions { priority, timeout }, tag))
 }
 
 /// Makes a request and waits for it. Returns the outcome, or the reason why it was refused.
 ///
-/// `options` may be NULL, and so may `out` if only the status matters. A thread's handler may call
-/// too, but one that calls its own queue waits for ever, or until its timeout, if that queue has no
-/// other worker to spare.
+/// `options` may be NULL, and so may `out` if only the status matters. A handler may call too. If
+/// every worker that might serve its request is waiting as well, that ends with TYMEAC_DEADLOCK.
 ///
 /// Ownership: the input is copied. `*out` is NULL after a refusal; otherwise the caller frees it
 /// with tymeac_request_free, whatever the outcome.
@@ -145,21 +147,12 @@ pub unsafe extern "C" fn tymeac_submit(
         }
         *out = ptr::null_mut();
         let call = Call::read(function, input, len, options)?;
-        let tag = UserData::new(call.tag);
-        let mailbox = (!call.tag.is_null()).then(|| call.function.inbox.mailbox()).transpose()?;
-        let request = call.submit()?;
-        // An event loop on another thread may free the request as soon as it is delivered.
-        let tagged = mailbox.map(|mailbox| (mailbox, request.clone()));
-        *out = request.into_raw().cast();
-        if let Some((mailbox, request)) = tagged {
-            Inbox::expect(&mailbox, &request, tag)?;
-        }
-        Ok(Status::Ok)
+        call.function.inbox.hand_out(call.tag, &mut *out, || call.submit())
     })
 }
 
-/// Like tymeac_submit, for work whose outcome nobody reads. A failure is counted, and written to
-/// standard error.
+/// Like tymeac_submit, for work whose outcome nobody reads. A failure is counted, written to
+/// standard error, and kept on the stalled list.
 ///
 /// Ownership: the input is copied.
 /// Threads: any.
@@ -173,7 +166,7 @@ pub unsafe extern "C" fn tymeac_post(
     status_of(|| {
         // SAFETY: the header's rule for pointers.
         let call = unsafe { Call::read(function, input, len, options) }?;
-        let input = Payload::copy_of(call.input)?;
+        let input = |_| Payload::copy_of(call.input);
         call.function.core.post(input, call.options, &Uninterrupted).map(|()| Status::Ok)
     })
 }

@@ -1,25 +1,17 @@
-//! C functions as handlers, and what they can do with their jobs.
+//! C functions as handlers.
 
-use std::cell::Cell;
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{c_int, c_void};
+use std::io::Write;
 use std::ptr;
+use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
-use tymeac_core::{Error, Handler, Job, Outcome, Payload, Result, Session, Status};
+use tymeac_core::{Binding, Error, Handler, Job, Outcome, Payload, Result, Session};
 
-use crate::arguments::{self, UserData, null, reference};
-use crate::request::{tymeac_bytes, tymeac_id};
+use crate::arguments::{UserData, null};
+use crate::job::{lend, tymeac_job};
 use crate::scheduler::{PROCESS, tymeac_isolation};
-use crate::status::{status_of, tymeac_status, value_of};
-
-/// A request, as its handler sees it. It is valid until the handler returns.
-pub struct tymeac_job<'a> {
-    core: &'a Job<'a>,
-    state: *mut c_void,
-    outcome: &'a Cell<Outcome>,
-    failure: Cell<Option<String>>,
-}
 
 /// Runs one job. Returns 0 for success; anything else fails the request with TYMEAC_FAILED, and
 /// becomes its tymeac_error_code. It must not throw or longjmp out.
@@ -43,7 +35,17 @@ pub type tymeac_close_hook =
 
 type Hooks = (tymeac_open_hook, tymeac_close_hook);
 
+pub(crate) struct CBinding;
+
+impl Binding for CBinding {
+    fn report(&self, what: &str, error: &Error) {
+        let line = format!("tymeac: {what}: {}\n", error.to_printable());
+        let _ = std::io::stderr().write_all(line.as_bytes());
+    }
+}
+
 pub(crate) struct CHandler {
+    scheduler: UserData,
     run: unsafe extern "C" fn(*mut tymeac_job, *mut c_void) -> c_int,
     user_data: UserData,
     is_forked_at_start: bool,
@@ -54,13 +56,14 @@ pub(crate) struct CHandler {
 
 impl CHandler {
     pub fn new(
+        scheduler: UserData,
         run: tymeac_handler,
         user_data: UserData,
         isolation: tymeac_isolation,
     ) -> Result<Self> {
         let (hooks, hooks_in_use) = Default::default();
         let (run, is_forked_at_start) = (run.ok_or_else(|| null("handler"))?, isolation == PROCESS);
-        Ok(Self { run, user_data, is_forked_at_start, hooks, hooks_in_use })
+        Ok(Self { scheduler, run, user_data, is_forked_at_start, hooks, hooks_in_use })
     }
 
     /// Returns false if it is too late.
@@ -79,30 +82,17 @@ impl CHandler {
     }
 }
 
-/// Lends a job to C, and makes an outcome of what C did with it.
-#[inline]
-fn lend(
-    core: &Job<'_>,
-    state: *mut c_void,
-    outcome: &mut Outcome,
-    run: impl FnOnce(*mut tymeac_job) -> c_int,
-) {
-    let outcome = Cell::from_mut(outcome);
-    let mut job = tymeac_job { core, state, outcome, failure: Cell::new(None) };
-    let code = run(&raw mut job);
-    if code != 0 {
-        let message = job.failure.take().unwrap_or_else(|| format!("failed with code {code}"));
-        outcome.set(Err(Error::new(Status::Failed, message).with_code(code)));
-    }
-}
-
 impl Handler for CHandler {
+    fn binding(&self) -> Arc<dyn Binding> {
+        Arc::new(CBinding)
+    }
+
     fn open(&self, job: &Job<'_>) -> Result<Box<dyn Session + '_>> {
         let (open, close) = *self.hooks_in_use.get_or_init(|| *self.hooks.lock());
         let mut state = ptr::null_mut();
         if let Some(open) = open {
             let mut outcome = Ok(Payload::default());
-            lend(job, state, &mut outcome, |job| {
+            lend(job, self.scheduler, state, &mut outcome, |job| {
                 // SAFETY: the host gave the hook for this use.
                 unsafe { open(job, self.user_data.get(), &mut state) }
             });
@@ -122,7 +112,9 @@ impl Session for CSession<'_> {
     fn run(&mut self, job: &Job<'_>, outcome: &mut Outcome) {
         let CHandler { run, user_data, .. } = self.handler;
         // SAFETY: the host gave the handler for this use.
-        lend(job, self.state, outcome, |job| unsafe { run(job, user_data.get()) });
+        lend(job, self.handler.scheduler, self.state, outcome, |job| unsafe {
+            run(job, user_data.get())
+        });
     }
 
     fn close(self: Box<Self>) {
@@ -131,94 +123,4 @@ impl Session for CSession<'_> {
             unsafe { close(self.handler.user_data.get(), self.state) };
         }
     }
-}
-
-/// The request's input.
-///
-/// Ownership: the job's; valid until the handler returns.
-/// Threads: any.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tymeac_job_input(job: *const tymeac_job) -> tymeac_bytes {
-    // SAFETY: the header's rule for pointers.
-    value_of([][..].into(), || Ok(unsafe { reference(job, "job") }?.core.input().into()))
-}
-
-/// What this worker's open hook left in `*state`, or NULL.
-///
-/// Threads: any.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tymeac_job_state(job: *const tymeac_job) -> *mut c_void {
-    // SAFETY: the header's rule for pointers.
-    value_of(ptr::null_mut(), || Ok(unsafe { reference(job, "job") }?.state))
-}
-
-/// Sets the request's output, replacing any earlier one. With no reply the output is empty. If
-/// this fails, so does the request.
-///
-/// Ownership: the output is copied.
-/// Threads: one at a time.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tymeac_job_reply(
-    job: *mut tymeac_job,
-    output: *const c_void,
-    len: usize,
-) -> tymeac_status {
-    // SAFETY: the header's rule for pointers.
-    status_of(|| unsafe {
-        let job = reference(job, "job")?;
-        let reply = arguments::slice(output.cast::<u8>(), len, "output").and_then(Payload::copy_of);
-        let status = reply.as_ref().map(|_| Status::Ok).map_err(Error::clone);
-        job.outcome.set(reply);
-        status
-    })
-}
-
-/// Says why the job is failing, and returns TYMEAC_FAILED for the handler to pass on:
-///
-///     return tymeac_job_fail(job, "not a JPEG file");
-///
-/// Ownership: the message is copied.
-/// Threads: one at a time.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tymeac_job_fail(
-    job: *mut tymeac_job,
-    message: *const c_char,
-) -> tymeac_status {
-    // SAFETY: the header's rule for pointers.
-    status_of(|| unsafe {
-        let job = reference(job, "job")?;
-        // A library's message in another encoding is still worth having.
-        let message =
-            CStr::from_ptr(reference(message, "message").map(|_| message)?).to_string_lossy();
-        job.failure.set(Some(message.into_owned()));
-        Ok(Status::Failed)
-    })
-}
-
-/// Whether the request has ended without this job, by a clock, a forced cancel or a shutdown. The
-/// job's outcome will be ignored, so a long handler may as well return.
-///
-/// Threads: any.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tymeac_job_cancelled(job: *const tymeac_job) -> bool {
-    // SAFETY: the header's rule for pointers.
-    value_of(false, || Ok(unsafe { reference(job, "job") }?.core.is_cancelled()))
-}
-
-/// Makes this job the worker's last. Its successor opens once it has closed.
-///
-/// Threads: any.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tymeac_job_retire(job: *mut tymeac_job) {
-    // SAFETY: the header's rule for pointers.
-    value_of((), || unsafe { reference(job, "job") }.map(|job| job.core.retire()));
-}
-
-/// The id of the job's request.
-///
-/// Threads: any.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tymeac_job_id(job: *const tymeac_job) -> tymeac_id {
-    // SAFETY: the header's rule for pointers.
-    value_of(tymeac_id::EMPTY, || Ok(unsafe { reference(job, "job") }?.core.id().into()))
 }

@@ -17,6 +17,14 @@ mod event_loop;
 
 mod handler;
 
+mod job;
+
+mod storage;
+
+mod notifications;
+
+mod stalled;
+
 mod status;
 
 mod arguments;

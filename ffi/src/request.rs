@@ -4,9 +4,9 @@ use std::ffi::{c_char, c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
 
-use tymeac_core::{Death, Error, Id, Request, Result, Status, Time};
+use tymeac_core::{Death, Error, Id, NamedPart, Request, Result, Status, Time, Uninterrupted};
 
-use crate::arguments::{UserData, limit, null};
+use crate::arguments::{UserData, limit, null, text};
 use crate::event_loop::Inbox;
 use crate::status::{status_of, tymeac_status, value_of};
 
@@ -63,10 +63,30 @@ pub(crate) unsafe fn borrow(request: *const tymeac_request) -> Result<ManuallyDr
 
 #[inline]
 pub(crate) fn wait(request: &Request, deadline: Time) -> Result<Status> {
-    match request.wait(deadline)? {
+    match request.wait(deadline, &Uninterrupted)? {
         None => Ok(Status::Pending),
         Some(Ok(_)) => Ok(Status::Ok),
         Some(Err(error)) => Err(error.clone()),
+    }
+}
+
+pub(crate) fn find_part(parts: &[NamedPart], queue: &str) -> Result<*mut tymeac_request> {
+    let found = parts.iter().find(|(name, _)| **name == *queue);
+    found.map(|(_, part)| part.as_raw().cast()).ok_or_else(|| {
+        let names: Vec<_> = parts.iter().map(|(name, _)| name).collect();
+        Error::new(Status::NotFound, format_args!("there is no part {queue:?} among {names:?}"))
+    })
+}
+
+pub(crate) fn part_at(parts: &[NamedPart], index: usize) -> *mut tymeac_request {
+    parts.get(index).map_or(ptr::null_mut(), |(_, part)| part.as_raw().cast())
+}
+
+/// A request of one queue is its own part.
+fn with_parts<T>(request: &Request, read: impl FnOnce(&[NamedPart]) -> T) -> T {
+    match request.queue() {
+        Some(queue) => read(&[(queue.clone(), request.clone())]),
+        None => read(request.parts()),
     }
 }
 
@@ -88,6 +108,9 @@ unsafe fn read_error<T: Copy>(
 
 /// Waits until the request has ended and returns its outcome, or TYMEAC_PENDING after `timeout_ms`
 /// (0: do not wait; -1: no limit). Giving up here does nothing to the request.
+///
+/// If a handler waits for a second or more, and every worker that might serve the request is
+/// waiting as well, the request ends with TYMEAC_DEADLOCK.
 ///
 /// Threads: any, and several at once.
 #[unsafe(no_mangle)]
@@ -125,7 +148,8 @@ pub unsafe extern "C" fn tymeac_on_done(
 }
 
 /// Withdraws a request that is waiting, so that it never runs. With `force` it also ends one that
-/// is running: a worker process is killed, and a thread sees tymeac_job_cancelled.
+/// is running: a worker process is killed, and a thread sees tymeac_job_cancelled. A request of
+/// several parts ends as soon as this has ended any of them. An agent is never cancelled.
 ///
 /// Returns TYMEAC_OK if the request has ended with TYMEAC_CANCELLED, TYMEAC_PENDING if it is
 /// running and goes on, and TYMEAC_INVALID if it had ended in another way.
@@ -159,7 +183,8 @@ pub unsafe extern "C" fn tymeac_output(request: *const tymeac_request) -> tymeac
     })
 }
 
-/// Why the request failed, in words that start with the queue's name. NULL unless it has.
+/// Why the request failed, in words that start with the name of its queue or function.
+/// NULL unless it has.
 ///
 /// Ownership: the request's; valid until it is freed.
 /// Threads: any.
@@ -196,7 +221,7 @@ pub unsafe extern "C" fn tymeac_error_exit_code(request: *const tymeac_request) 
     unsafe { read_error(request, -1, |error| error.death().and_then(Death::exit_code)) }
 }
 
-/// The request's id, which its handler sees as tymeac_job_id.
+/// The request's id, which its parts share and its handlers see as tymeac_job_id.
 ///
 /// Threads: any.
 #[unsafe(no_mangle)]
@@ -205,7 +230,52 @@ pub unsafe extern "C" fn tymeac_request_id(request: *const tymeac_request) -> ty
     value_of(tymeac_id::EMPTY, || Ok(unsafe { borrow(request) }?.id().into()))
 }
 
-/// Lets go of a request. It does not cancel it, and its callbacks are still called. Takes NULL.
+/// The request's part for a queue, its agent included. A part is a request too: it can be waited
+/// for, read as soon as it has ended, and cancelled. NULL if there is no such part.
+///
+/// Ownership: the request's; valid until that is freed. Do not free it.
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_part(
+    request: *mut tymeac_request,
+    queue: *const c_char,
+) -> *mut tymeac_request {
+    value_of(ptr::null_mut(), || {
+        // SAFETY: the header's rule for pointers.
+        let (request, queue) = unsafe { (borrow(request)?, text(queue, "queue")?) };
+        with_parts(&request, |parts| find_part(parts, queue))
+    })
+}
+
+/// The same parts by number, from 0, with an agent last. NULL past the last.
+///
+/// Ownership: the request's; valid until that is freed. Do not free it.
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_part_at(
+    request: *mut tymeac_request,
+    index: usize,
+) -> *mut tymeac_request {
+    // SAFETY: the header's rule for pointers.
+    value_of(ptr::null_mut(), || {
+        Ok(with_parts(&*unsafe { borrow(request) }?, |it| part_at(it, index)))
+    })
+}
+
+/// The name of a part's queue. Empty for a request of several parts.
+///
+/// Ownership: the request's; valid until it is freed.
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_part_queue(part: *const tymeac_request) -> tymeac_bytes {
+    // SAFETY: the header's rule for pointers.
+    value_of([][..].into(), || {
+        Ok(unsafe { borrow(part) }?.queue().map_or("", |it| it).as_bytes().into())
+    })
+}
+
+/// Lets go of a request. It does not cancel it, and its callbacks are still called. One from
+/// tymeac_wait_for that has no callback is cancelled, so that it takes no notification. Takes NULL.
 ///
 /// Threads: any, once no other call on the request is under way.
 #[unsafe(no_mangle)]
@@ -213,7 +283,9 @@ pub unsafe extern "C" fn tymeac_request_free(request: *mut tymeac_request) {
     if !request.is_null() {
         value_of((), || {
             // SAFETY: the header's rule for pointers; the caller gives its reference up.
-            Inbox::forget(&ManuallyDrop::into_inner(unsafe { borrow(request) }?));
+            let request = ManuallyDrop::into_inner(unsafe { borrow(request) }?);
+            Inbox::forget(&request);
+            request.let_go();
             Ok(())
         });
     }

@@ -2,38 +2,26 @@
 
 use std::collections::HashMap;
 use std::ffi::{CString, c_char, c_int, c_void};
-use std::io::Write;
 use std::ptr;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
-use tymeac_core::{
-    Binding, Error, Isolation, Launcher, Scheduler, Shutdown, Status, Uninterrupted,
-};
+use tymeac_core::{Error, Isolation, Launcher, Scheduler, Shutdown, Status, Uninterrupted};
 
-use crate::arguments::{self, UserData, limit, optional_text, reference, text};
+use crate::arguments::{UserData, limit, optional_text, reference, text, texts};
 use crate::event_loop::Inbox;
 use crate::function::tymeac_function;
-use crate::handler::{CHandler, tymeac_close_hook, tymeac_handler, tymeac_open_hook};
+use crate::handler::{CBinding, CHandler, tymeac_close_hook, tymeac_handler, tymeac_open_hook};
 use crate::status::{status_of, tymeac_status, value_of};
 
 /// Owns queues and functions.
 pub struct tymeac_scheduler {
-    core: Scheduler,
+    pub(crate) core: Scheduler,
     pub(crate) inbox: Arc<Inbox>,
     handlers: Mutex<HashMap<String, Arc<CHandler>>>,
     /// Not locked, since a fork may come while another thread looks a name up.
     functions: ArcSwap<HashMap<Arc<str>, Arc<tymeac_function>>>,
-}
-
-struct CBinding;
-
-impl Binding for CBinding {
-    fn report(&self, error: &Error) {
-        let line = format!("tymeac: a post failed: {}\n", error.to_printable());
-        let _ = std::io::stderr().write_all(line.as_bytes());
-    }
 }
 
 /// Schedulers that were freed under a stuck handler, which may come back and use their handles.
@@ -56,7 +44,7 @@ pub unsafe extern "C" fn tymeac_new(name: *const c_char) -> *mut tymeac_schedule
         // SAFETY: the header's rule for pointers.
         let name = unsafe { optional_text(name, "name") }?;
         let (inbox, handlers, functions) = Default::default();
-        let core = Scheduler::new(name, CBinding)?;
+        let core = Scheduler::new(name, None, CBinding)?;
         Ok(Box::into_raw(Box::new(tymeac_scheduler { core, inbox, handlers, functions })))
     })
 }
@@ -77,10 +65,11 @@ pub unsafe extern "C" fn tymeac_add_queue(
     user_data: *mut c_void,
 ) -> tymeac_status {
     status_of(|| {
+        let owner = UserData::new(scheduler.cast());
         // SAFETY: the header's rule for pointers.
         let (scheduler, name) =
             unsafe { (reference(scheduler, "scheduler")?, text(name, "name")?) };
-        let handler = Arc::new(CHandler::new(handler, UserData::new(user_data), isolation)?);
+        let handler = Arc::new(CHandler::new(owner, handler, UserData::new(user_data), isolation)?);
         let isolation = match isolation {
             THREAD => Isolation::Thread(handler.clone()),
             PROCESS => Isolation::Process(Launcher::Fork(handler.clone())),
@@ -123,8 +112,13 @@ pub unsafe extern "C" fn tymeac_set_hooks(
     })
 }
 
-/// Adds a function: another name for a queue, with its own priority, timeout and when_full.
-/// `count` must be 1.
+/// Adds a function of up to 256 queues, with options of its own. A request to it has a part for
+/// each queue, and each part gets the same input. They are admitted together or not at all, and run
+/// side by side unless tymeac_set_after says otherwise.
+///
+/// With several parts and no agent, the request ends when all have, with an empty output, or with
+/// TYMEAC_FAILED if any did not succeed: read them with tymeac_part. With the option `agent`, that
+/// queue runs last, however the others ended, and its outcome is the request's.
 ///
 /// Ownership: the names are copied.
 /// Threads: any.
@@ -137,10 +131,31 @@ pub unsafe extern "C" fn tymeac_add_function(
 ) -> tymeac_status {
     // SAFETY: the header's rule for pointers.
     status_of(|| unsafe {
-        let queues = arguments::slice(queues, count, "queues")?.iter();
-        let queues: Vec<_> =
-            queues.map(|queue| text(*queue, "a queue")).collect::<Result<_, _>>()?;
-        reference(scheduler, "scheduler")?.core.add_function(text(name, "name")?, &queues, &[])?;
+        let (name, queues) = (text(name, "name")?, texts(queues, count, "queues")?);
+        reference(scheduler, "scheduler")?.core.add_function(name, &queues, &[], &[])?;
+        Ok(Status::Ok)
+    })
+}
+
+/// Makes the part for `queue` wait for those of the function's `earlier` queues, and no others, in
+/// requests from now on. Its handler reads them with tymeac_job_part. If one of them does not
+/// succeed, it ends with TYMEAC_SKIPPED instead of running. A cycle is TYMEAC_INVALID.
+///
+/// Ownership: the names are copied.
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_set_after(
+    scheduler: *mut tymeac_scheduler,
+    function: *const c_char,
+    queue: *const c_char,
+    earlier: *const *const c_char,
+    count: usize,
+) -> tymeac_status {
+    // SAFETY: the header's rule for pointers.
+    status_of(|| unsafe {
+        let (function, queue) = (text(function, "function")?, text(queue, "queue")?);
+        let earlier = texts(earlier, count, "earlier")?;
+        reference(scheduler, "scheduler")?.core.set_after(function, queue, &earlier)?;
         Ok(Status::Ok)
     })
 }
@@ -222,7 +237,8 @@ pub unsafe extern "C" fn tymeac_stats(scheduler: *mut tymeac_scheduler) -> *mut 
 }
 
 /// Refuses new requests, other than its handlers' own; finishes those that it has accepted; runs
-/// the close hooks and the callbacks; and ends its threads and processes.
+/// the close hooks and the callbacks; and ends its threads and processes. Each tymeac_wait_for that
+/// is left when nothing else can move ends with TYMEAC_SHUTDOWN.
 ///
 /// After `grace_ms` (-1: no limit) the remaining requests end with TYMEAC_SHUTDOWN and busy worker
 /// processes are killed. It never waits for a thread that is stuck past its run_timeout. If a

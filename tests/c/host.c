@@ -176,21 +176,6 @@ static void start_afresh(tymeac_request *inherited) {
 
 CASE(a_forked_copy_can_start_afresh) { fork_while_busy(start_afresh); }
 
-static int use_the_scheduler(tymeac_job *job, void *user_data) {
-    (void)job, (void)user_data;
-    CHECK(tymeac_lookup(scheduler, "work"));
-    free(tymeac_stats(scheduler));
-    tymeac_set(scheduler, "work", "capacity", "10");
-    CHECK_STATUS(tymeac_post(work, NULL, 0, NULL), TYMEAC_FORKED);
-    return 0;
-}
-
-PROCESS_CASE(a_handler_in_a_worker_process_is_answered_by_its_copy_of_the_scheduler) {
-    declare(use_the_scheduler, NULL, "run_timeout=5s");
-    CHECK_OK(tymeac_start(scheduler));
-    CHECK_OK(tymeac_call(work, NULL, 0, NULL, NULL));
-}
-
 static void *wait_at_gate(void *gate) {
     pass_gate(gate);
     return NULL;

@@ -304,18 +304,3 @@ CASE(a_request_outlives_its_scheduler_and_keeps_no_descriptor_open) {
     FINISH(good, TYMEAC_OK);
     FINISH(bad, TYMEAC_FAILED);
 }
-
-static int call_own_queue(tymeac_job *job, void *user_data) {
-    (void)user_data;
-    tymeac_call_options options = TYMEAC_CALL_OPTIONS_INIT;
-    options.timeout_ms = 20;
-    if (tymeac_job_input(job).len > 0)
-        CHECK_STATUS(tymeac_call(work, NULL, 0, &options, NULL), TYMEAC_REQUEST_TIMEOUT);
-    return 0;
-}
-
-THREAD_CASE(the_only_worker_calling_its_own_queue_is_freed_by_the_timeout) {
-    declare(call_own_queue, NULL, "");
-    CHECK_OK(tymeac_start(scheduler));
-    CHECK_OK(tymeac_call(work, "outer", 5, NULL, NULL));
-}

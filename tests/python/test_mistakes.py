@@ -8,10 +8,6 @@ from kit import echo
 import tymeac
 
 
-async def coroutine():
-    pass
-
-
 def add(scheduler, name="other", handler=echo, isolation="thread", **options):
     return scheduler.add_queue(name, handler, isolation=isolation, **options)
 
@@ -76,7 +72,6 @@ def test_an_option_in_the_wrong_place_is_told_where_it_belongs(scheduler):
         ("when_full", "block", "reject or wait"),
         ("isolation", "fibre", '"thread" or "process"'),
         ("handler", "echo", "callable"),
-        ("handler", coroutine, "async"),
         ("open", 3, "callable"),
         ("name", "", "1 to 255"),
     ],

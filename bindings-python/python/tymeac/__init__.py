@@ -12,6 +12,7 @@ from ._errors import (
     NotFoundError,
     NoWorkerError,
     OverloadedError,
+    PartsError,
     RequestTimeoutError,
     RunTimeoutError,
     ShutdownError,
@@ -25,6 +26,8 @@ from ._function import Function
 from ._native import Job, job
 from ._request import Request
 from ._scheduler import Scheduler
+from ._stalled import StalledRequest
+from ._storage import Storage
 
 __all__ = [
     "CancelledError",
@@ -39,13 +42,16 @@ __all__ = [
     "NoWorkerError",
     "NotFoundError",
     "OverloadedError",
+    "PartsError",
     "Request",
     "RequestTimeoutError",
     "RunTimeoutError",
     "Scheduler",
     "ShutdownError",
     "SkippedError",
+    "StalledRequest",
     "StartupError",
+    "Storage",
     "TooLargeError",
     "WaitListFullError",
     "WorkerCrashError",

@@ -8,7 +8,8 @@ from collections.abc import Generator
 from typing import Any
 from weakref import WeakValueDictionary
 
-from ._native import Mailbox, RequestBase
+from ._code import running_job
+from ._native import Mailbox, RequestBase, Watch
 
 _tokens = itertools.count()
 
@@ -32,6 +33,14 @@ class _Inbox:
 _inboxes: WeakValueDictionary[int, _Inbox] = WeakValueDictionary()
 
 
+def _watch(request: RequestBase[Any], loop: asyncio.AbstractEventLoop) -> Watch | None:
+    """Lets the scheduler know if it is a handler that waits, so that it can find a deadlock."""
+    running = running_job.get()
+    if running is None or running.loop is not loop:
+        return request._watch(None, False)
+    return request._watch(running.serial, running.task() is asyncio.current_task(loop))
+
+
 def until_ended(request: RequestBase[Any]) -> Generator[Any, None, None]:
     """Passes a cancel on in both directions."""
     if not request.done():
@@ -41,6 +50,7 @@ def until_ended(request: RequestBase[Any]) -> Generator[Any, None, None]:
             inbox = _inboxes[id(loop)] = _Inbox(loop)
         token = next(_tokens)
         inbox.awaited[token] = future = loop.create_future()
+        watch = _watch(request, loop)
         try:
             request._deliver_to(inbox.mailbox, token)
             yield from future
@@ -49,5 +59,7 @@ def until_ended(request: RequestBase[Any]) -> Generator[Any, None, None]:
             raise
         finally:
             del inbox.awaited[token]
+            if watch is not None:
+                watch.end()
     if request.cancelled():
         raise asyncio.CancelledError

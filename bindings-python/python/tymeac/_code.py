@@ -1,7 +1,15 @@
 """A queue's Python code, as its workers get it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from ._native import Job
+
+_COROUTINE = 0x80  # `inspect.CO_COROUTINE`; that module is slow to import.
 
 
 class Code(NamedTuple):
@@ -10,12 +18,32 @@ class Code(NamedTuple):
     close: Callable[[Any], object] | None
     find_scheduler: Callable[[], object]
 
-    def check(self) -> None:
-        import inspect  # Slow to import, and of no use to a template.
+    @property
+    def is_async(self) -> bool:
+        """Whether a worker is sure to need an event loop. Others get one if it turns out so."""
+        return bool(getattr(getattr(self.handler, "__code__", None), "co_flags", 0) & _COROUTINE)
 
+    def check(self) -> None:
         for role in ("handler", "open", "close"):
             given = getattr(self, role)
             if not callable(given) and (given is not None or role == "handler"):
                 raise TypeError(f"{role} must be callable, not {type(given).__name__}")
-            if any(map(inspect.iscoroutinefunction, (given, type(given).__call__))):
-                raise TypeError(f"{role} cannot be an async function")
+
+
+class RunningJob(NamedTuple):
+    """The job of an `async` handler, for its task and those that it starts."""
+
+    job: Job
+    serial: int
+    loop: object
+    task: Callable[[], object]
+
+
+running_job: ContextVar[RunningJob | None] = ContextVar("tymeac.job", default=None)
+
+
+def job_of_task() -> Job:
+    running = running_job.get()
+    if running is None:
+        raise RuntimeError("job() works only in a handler, on its own thread")
+    return running.job

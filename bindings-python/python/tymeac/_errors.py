@@ -1,8 +1,13 @@
 """The exception for each status of the core's error table."""
 
+from __future__ import annotations
+
 import logging
 from concurrent.futures import CancelledError
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ._request import Request
 
 logger = logging.getLogger("tymeac")
 
@@ -30,7 +35,7 @@ class NoWorkerError(Error, status="NO_WORKER"):
 
 
 class OverloadedError(Error, status="OVERLOADED"):
-    """There is no memory, thread or descriptor to spare."""
+    """There is no memory, thread or descriptor to spare, or `max_kept` is reached."""
 
 
 class ShutdownError(Error, status="SHUTDOWN"):
@@ -43,6 +48,14 @@ class TooLargeError(Error, status="TOO_LARGE"):
 
 class HandlerError(Error, status="FAILED"):
     """The handler failed, and there is no exception of its own to raise."""
+
+
+class PartsError(Error):
+    """Not all of a request's `parts` succeeded. The first failure is the `__cause__`."""
+
+    __module__ = "tymeac"
+
+    parts: dict[str, Request[Any]]
 
 
 class RequestTimeoutError(Error, TimeoutError, status="REQUEST_TIMEOUT"):
@@ -77,7 +90,7 @@ class ConnectionLostError(Error, status="CONNECTION_LOST"):
 
 
 class DeadlockError(Error, status="DEADLOCK"):
-    """The wait could never end."""
+    """A handler waited for the request, and every worker that might serve it was blocked too."""
 
 
 class ForkedError(Error, status="FORKED"):
@@ -85,7 +98,7 @@ class ForkedError(Error, status="FORKED"):
 
 
 class NotFoundError(Error, LookupError, status="NOT_FOUND"):
-    """Nothing has that name."""
+    """Nothing has that name or id."""
 
 
 def make(
@@ -99,5 +112,13 @@ def make(
     return error
 
 
-def log_failed_post(message: str, error: BaseException) -> None:
-    logger.error("a post failed: %s", message, exc_info=error if error.__traceback__ else None)
+def of_parts(message: str, parts: dict[str, Request[Any]]) -> PartsError:
+    error = PartsError(message)
+    error.parts = parts
+    failures = (part.exception() for part in parts.values() if not part.cancelled())
+    error.__cause__ = next((it for it in failures if it is not None), None)
+    return error
+
+
+def log_stalled(what: str, message: str, error: BaseException) -> None:
+    logger.error("%s: %s", what, message, exc_info=error if error.__traceback__ else None)

@@ -26,7 +26,7 @@ class RequestOptions(TypedDict, total=False):
 
 
 class Function(FunctionBase[P, R]):
-    """A queue, or a function that stands for one. It takes its handler's own arguments."""
+    """A queue, or a function of one or more. It takes its handlers' own arguments."""
 
     __module__ = "tymeac"
 
@@ -34,11 +34,13 @@ class Function(FunctionBase[P, R]):
     handler: Callable[P, R]
     """The plain callable, which runs in the caller's own thread."""
     _scheduler: Scheduler
+    _changes: list[tuple[str, str]]
 
     def options(self, **options: Unpack[RequestOptions]) -> Function[P, R]:
         """This function with another `priority` or `timeout` for the requests made through it."""
-        changed = Function(self, as_pairs(options))  # type: ignore[arg-type]
-        changed.__dict__ = self.__dict__
+        changes = as_pairs(options)  # type: ignore[arg-type]
+        changed = Function(self, changes)
+        changed.__dict__ = dict(self.__dict__, _changes=self._changes + changes)
         return changed
 
     def map(self, *iterables: Iterable[Any]) -> Iterator[R]:
@@ -61,8 +63,9 @@ class Function(FunctionBase[P, R]):
         return f"<tymeac.Function {self.name!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # The handler is state, since it may well refer to this function.
-        return self._scheduler.__getitem__, (self.name,), self.handler
+        # The handler is state, since it may well refer to this function. A thread's stays here.
+        handler = self.handler if self._scheduler._can_send(self.handler) else None
+        return self._scheduler._function, (self.name, self._changes), handler
 
     def __setstate__(self, handler: Callable[P, R]) -> None:
         self._stand_for(handler)
@@ -72,7 +75,7 @@ class Function(FunctionBase[P, R]):
         functools.update_wrapper(self, handler, updated=())
 
     def _start(self) -> None:
-        self._scheduler._start_for_request()
+        self._scheduler.start()
 
 
 def _results(requests: deque[Request[R]]) -> Iterator[R]:

@@ -29,10 +29,14 @@ def as_text(option: str, value: Value) -> str:
         return ",".join(str(it.fileno() if isinstance(it, HasFileno) else it) for it in value)
     if isinstance(value, (int, float, Real)) and not isinstance(value, bool):
         return str(int(value) if value % 1 == 0 else float(value))
-    if option != "grace":
-        check_option(option)
     raise TypeError(f"{option} cannot be a {type(value).__name__}")
 
 
 def as_pairs(options: Mapping[str, Value]) -> list[tuple[str, str]]:
-    return [(option, as_text(option, value)) for option, value in options.items()]
+    try:
+        return [(option, as_text(option, value)) for option, value in options.items()]
+    except TypeError:
+        # A misspelt name is the likelier mistake, and the more helpful to hear of.
+        for option in options:
+            check_option(option)
+        raise

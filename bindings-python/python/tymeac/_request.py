@@ -25,6 +25,26 @@ class _Mirror:
         self.waiters: list[_base._Waiter] = []
 
 
+class _Copy(Future[Any]):
+    """What a request that has ended is in another process."""
+
+    def __init__(
+        self, id: str, result: object, error: BaseException | None, is_cancelled: bool
+    ) -> None:
+        super().__init__()
+        self.id, self._fields = id, (id, result, error, is_cancelled)
+        if is_cancelled:
+            self.cancel()
+            self.set_running_or_notify_cancel()
+        elif error is None:
+            self.set_result(result)
+        else:
+            self.set_exception(error)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Copy, self._fields
+
+
 class Request(RequestBase[T], Future[T]):
     """One use of a function: a `concurrent.futures.Future` that can also be awaited."""
 
@@ -42,6 +62,15 @@ class Request(RequestBase[T], Future[T]):
     def __repr__(self) -> str:
         state = "finished" if self.done() else "running" if self.running() else "waiting"
         return f"<tymeac.Request {self.id} {'cancelled' if self.cancelled() else state}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that an agent can pass its `parts` on, and a `PartsError` can leave a worker."""
+        if not self.done():
+            raise TypeError("a request cannot be pickled before it has ended")
+        if self.cancelled():
+            return _Copy, (self.id, None, None, True)
+        error = self.exception()
+        return _Copy, (self.id, self.result() if error is None else None, error, False)
 
     def set_result(self, *_: object, **__: object) -> NoReturn:
         raise InvalidStateError("only its scheduler can move a request on")

@@ -2,30 +2,51 @@
 
 from __future__ import annotations
 
-import contextlib
+import pickle
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeAlias, TypeVar, cast
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Literal,
+    NoReturn,
+    ParamSpec,
+    Protocol,
+    TypeAlias,
+    TypeVar,
+    cast,
+    overload,
+)
 
-from . import _lifetime, _shipping
+from . import _lifetime, _origin, _shipping
 from ._code import Code
-from ._errors import ForkedError
 from ._function import Function
-from ._native import Engine
+from ._native import Engine, encode
 from ._options import Duration, Value, as_pairs, as_text
+from ._stalled import StalledRequest
+from ._storage import Storage, check_key
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+    from ._request import Request
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 Isolation: TypeAlias = Literal["thread", "process"]
 
-_is_standing_in = False
+_by_address: weakref.WeakValueDictionary[str, Scheduler] = weakref.WeakValueDictionary()
+
+
+class QueueDecorator(Protocol):
+    @overload
+    def __call__(self, handler: Callable[P, Coroutine[Any, Any, R]], /) -> Function[P, R]: ...
+    @overload
+    def __call__(self, handler: Callable[P, R], /) -> Function[P, R]: ...
 
 
 class Scheduler:
@@ -34,16 +55,39 @@ class Scheduler:
     __module__ = "tymeac"
 
     def __init__(self, name: str | None = None, **options: Value) -> None:
-        self.name = name
-        self._engine = Engine(name)
+        alias = _origin.new_alias()
+        self._set_up(name, alias, _origin.host_engine(alias))
         self._engine.set(None, as_pairs(options))
-        self._is_stand_in = _is_standing_in
+
+    def _set_up(self, name: str | None, alias: str | None, host: Engine | None) -> None:
+        self.name = name
+        self._engine = Engine(name, alias)
+        # In a worker process, the way to the scheduler that this one stands for.
+        self._host = host
         self._lock = threading.RLock()
         self._handlers: dict[str, Callable[..., Any]] = {}
-        # By the name of a queue or function. Only queues have their code here.
-        self._in_process: dict[str, Code | None] = {}
+        self._process_queues: dict[str, Code] = {}
         weakref.finalize(self, _lifetime.orphaned, id(self._engine)).atexit = False
+        _by_address.update((it, self) for it in ((host or self._engine).address, alias) if it)
 
+    @property
+    def _acting(self) -> Engine:
+        """What a module does as a worker imports it, the host has done for itself."""
+        return self._engine if self._host is None or _origin.is_importing() else self._host
+
+    @overload
+    def add_queue(
+        self,
+        name: str,
+        handler: Callable[P, Coroutine[Any, Any, R]],
+        *,
+        isolation: Isolation,
+        open: Callable[[], object] | None = None,
+        close: Callable[[Any], object] | None = None,
+        **options: Value,
+    ) -> Function[P, R]: ...
+
+    @overload
     def add_queue(
         self,
         name: str,
@@ -53,26 +97,37 @@ class Scheduler:
         open: Callable[[], object] | None = None,
         close: Callable[[Any], object] | None = None,
         **options: Value,
-    ) -> Function[P, R]:
+    ) -> Function[P, R]: ...
+
+    def add_queue(
+        self,
+        name: str,
+        handler: Callable[..., Any],
+        *,
+        isolation: Isolation,
+        open: Callable[[], object] | None = None,
+        close: Callable[[Any], object] | None = None,
+        **options: Value,
+    ) -> Function[..., Any]:
         """Adds a queue whose workers, threads or processes, run `handler`.
 
         Each worker calls `open()` before its first job, and `close(state)` with the result after
-        its last. `options` are those of a queue and of a function.
+        its last. Any of the three may be `async`. `options` are those of a queue and of a function.
         """
         _check_names(name)
         code = Code(handler, open, close, weakref.ref(self))
         code.check()
         with self._lock:
             if isolation == "thread":
-                self._engine.add_thread_queue(name, code, as_pairs(options))
+                self._acting.add_thread_queue(name, code, as_pairs(options))
             elif isolation == "process":
-                command, recipe = _template_for(code) if self._engine.is_running() else ([], b"")
-                self._engine.add_process_queue(name, command, recipe, as_pairs(options))
-                self._in_process[name] = code
+                command, recipe = self._template(code) if self._engine.is_running() else ([], b"")
+                self._acting.add_process_queue(name, command, recipe, as_pairs(options))
+                self._process_queues[name] = code
             else:
                 raise ValueError(f'isolation must be "thread" or "process", not {isolation!r}')
             self._handlers[name] = handler
-        return cast("Function[P, R]", self[name])
+        return self[name]
 
     def queue(
         self,
@@ -82,12 +137,12 @@ class Scheduler:
         open: Callable[[], object] | None = None,
         close: Callable[[Any], object] | None = None,
         **options: Value,
-    ) -> Callable[[Callable[P, R]], Function[P, R]]:
+    ) -> QueueDecorator:
         """`add_queue` as a decorator. The queue is named after the function by default."""
         if name is not None:
             _check_names(name)
 
-        def add(handler: Callable[P, R]) -> Function[P, R]:
+        def add(handler: Callable[..., Any], /) -> Function[..., Any]:
             queue = getattr(handler, "__name__", None) if name is None else name
             if queue is None:
                 raise TypeError(f"{handler!r} has no name of its own: give the queue one")
@@ -95,58 +150,84 @@ class Scheduler:
                 queue, handler, isolation=isolation, open=open, close=close, **options
             )
 
-        return add
+        return cast("QueueDecorator", add)
 
     def add_function(
-        self, name: str, queues: Sequence[str], **options: Value
+        self,
+        name: str,
+        queues: Sequence[str],
+        *,
+        agent: str | None = None,
+        after: Mapping[str, Sequence[str]] | None = None,
+        **options: Value,
     ) -> Function[..., Any]:
-        """Adds another name for a queue, with its own `priority`, `timeout` and `when_full`."""
-        if isinstance(queues, str):
-            raise TypeError(f"queues must be a list of names, such as [{queues!r}]")
-        _check_names(name, *queues)
+        """Adds a function whose requests have a part for each of `queues`, run side by side.
+
+        `after` makes a queue wait for others, as in `{"ship": ["price", "stock"]}`. The `agent` is
+        a queue that runs last, however the others ended. Each of these gets the parts that it came
+        after as its first argument. The result is the agent's, or else `{queue: result}`, or with
+        one queue that queue's own.
+        """
+        _check_names(name, *([] if agent is None else [agent]))
+        queues = _list_of_names("queues", queues)
+        if not isinstance(after, Mapping | None):
+            raise TypeError('after must be a mapping, such as {"ship": ["price", "stock"]}')
+        _check_names(*after or ())
+        order = [(it, _list_of_names(f"after[{it!r}]", rest)) for it, rest in (after or {}).items()]
         with self._lock:
-            self._engine.add_function(name, queues, as_pairs(options))
-            self._handlers[name] = self._handlers[queues[0]]
-            if queues[0] in self._in_process:
-                self._in_process[name] = None
+            self._acting.add_function(name, queues, order, as_pairs(options | {"agent": agent}))
+            if len(queues) == 1:
+                self._handlers[name] = self._handlers[queues[0]]
         return self[name]
 
     def __getitem__(self, name: str) -> Function[..., Any]:
         _check_names(name)
-        with self._lock:
-            if self._is_stand_in and name not in self._handlers:
-                self.add_queue(name, self._check_is_original, isolation="thread")
-            function = Function(self._engine.lookup(name, name in self._in_process), [])
-            function.name, function._scheduler = name, self
-            function._stand_for(self._handlers[name])
-        return function
+        if self._host is not None and not _origin.is_importing():
+            self._host.lookup(name)
+        return self._function(name, [])
 
     def __iter__(self) -> Iterator[str]:
         """The names of its queues and functions."""
-        return iter(list(self._handlers))
+        return iter(self._acting.names())
 
     def set(self, target: str | None = None, **options: Value) -> None:
         """Changes options of a queue, a function or, with no target, the scheduler: all or none."""
         if target is not None:
             _check_names(target)
-        self._engine.set(target, as_pairs(options))
+        self._acting.set(target, as_pairs(options))
+
+    @property
+    def storage(self) -> Storage:
+        """The common storage, which the host and all of its workers share."""
+        return Storage(self)
+
+    def notify(self, key: str, value: object = None) -> None:
+        """Ends the oldest `wait_for(key)` with a copy of `value`, or keeps that for the next."""
+        self._started().notify(check_key(key), encode(value))
+
+    def wait_for(self, key: str, timeout: Duration | None = None) -> Request[Any]:
+        """A request that ends with the value of one `notify(key, value)`. It does not block."""
+        return self._started().wait_for(check_key(key), as_text("timeout", timeout))
+
+    def stalled(self) -> list[StalledRequest]:
+        """The failures that had no caller to go to, oldest first."""
+        engine = self._acting
+        return [StalledRequest(*fields, engine) for fields in engine.stalled()]
 
     def stats(self) -> dict[str, Any]:
         """The queues and their workers, as plain JSON data."""
         import json  # Of no use to a template.
 
-        self._check_is_original()
-        stats: dict[str, Any] = json.loads(self._engine.stats())
+        stats: dict[str, Any] = json.loads(self._acting.stats())
         return stats
 
     def start(self) -> None:
         """Starts the scheduler: for the first time, after a shutdown, or in a forked host."""
         with self._lock:
-            if self._is_stand_in or self._engine.is_running():
+            if self._host is not None or self._engine.is_running():
                 return
-            for name, code in self._in_process.items():
-                if code is not None:
-                    self._engine.set_template(name, *_template_for(code))
+            for name, code in self._process_queues.items():
+                self._engine.set_template(name, *self._template(code))
             _lifetime.start(self._engine)
 
     def shutdown(self, grace: Duration | None = None) -> None:
@@ -155,7 +236,7 @@ class Scheduler:
         After `grace`, or a Ctrl-C, the rest end with `ShutdownError` and busy worker processes are
         killed. It never waits for a thread that is stuck past its `run_timeout`.
         """
-        if not self._is_stand_in:
+        if self._host is None:
             _lifetime.shut_down(self._engine, as_text("grace", grace))
 
     def __enter__(self) -> Self:
@@ -185,34 +266,52 @@ class Scheduler:
         return f"<tymeac.Scheduler {self.name!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return stand_in, (self.name,)
+        return find, (self.name, (self._host or self._engine).address)
 
-    def _start_for_request(self) -> None:
-        self._check_is_original()
-        self.start()
+    def _function(self, name: str, changes: list[tuple[str, str]]) -> Function[..., Any]:
+        with self._lock:
+            base = self._host.function_of_host(name) if self._host else self._engine.lookup(name)
+            function = Function(base, changes)
+            function.name, function._scheduler, function._changes = name, self, changes
+            function.handler = _no_handler
+            if name in self._handlers:
+                function._stand_for(self._handlers[name])
+        return function
 
-    def _check_is_original(self) -> None:
-        if self._is_stand_in:
-            raise ForkedError(
-                "this is a worker process's copy of the scheduler; only the host's own can be used"
-            )
+    def _can_send(self, handler: object) -> bool:
+        return any(code.handler is handler for code in self._process_queues.values())
+
+    def _started(self) -> Engine:
+        if self._engine.awaits_start():
+            self.start()
+        return self._acting
+
+    def _template(self, code: Code) -> tuple[list[str], bytes]:
+        """The command that starts a template, and the recipe for its handler."""
+        import subprocess
+
+        flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+        path = [entry for entry in sys.path if isinstance(entry, str)]
+        # It binds no name in `__main__`, which becomes the namespace of the host's script.
+        program = (
+            f"__import__('sys').path[:] = {path!a}; __import__('tymeac._template')._template.main()"
+        )
+        callables = _shipping.capture(code.handler, code.open, code.close)
+        recipe = pickle.dumps((self.name, self._engine.address, callables))
+        return [sys.executable, *flags, "-c", program], recipe
 
 
-@contextlib.contextmanager
-def standing_in() -> Iterator[None]:
-    """While a worker imports the application, a scheduler that is made stands for the host's."""
-    global _is_standing_in
-    _is_standing_in = True
-    try:
-        yield
-    finally:
-        _is_standing_in = False
-
-
-def stand_in(name: str | None = None) -> Scheduler:
-    scheduler = Scheduler(name)
-    scheduler._is_stand_in = True
+def find(name: str | None, address: str) -> Scheduler:
+    """The scheduler of this address if it is in this process, or else one that stands for it."""
+    scheduler = _by_address.get(address)
+    if scheduler is None:
+        scheduler = Scheduler.__new__(Scheduler)
+        scheduler._set_up(name, None, Engine.stand_in(address))
     return scheduler
+
+
+def _no_handler(*_: object, **__: object) -> NoReturn:
+    raise TypeError("this function has several handlers, or one that is in another process")
 
 
 def _check_names(*names: object) -> None:
@@ -221,15 +320,9 @@ def _check_names(*names: object) -> None:
             raise TypeError(f"a queue or function goes by its name, a str, not by {name!r}")
 
 
-def _template_for(code: Code) -> tuple[list[str], bytes]:
-    """The command that starts a template, and the recipe for its handler."""
-    import subprocess
-
-    flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
-    path = [entry for entry in sys.path if isinstance(entry, str)]
-    # It binds no name in `__main__`, which becomes the namespace of the host's script.
-    program = (
-        f"__import__('sys').path[:] = {path!a}; __import__('tymeac._template')._template.main()"
-    )
-    recipe = _shipping.capture(code.handler, code.open, code.close)
-    return [sys.executable, *flags, "-c", program], recipe
+def _list_of_names(what: str, names: Sequence[str]) -> list[str]:
+    if isinstance(names, str):
+        raise TypeError(f"{what} must be a list of names, such as [{names!r}]")
+    listed = list(names)
+    _check_names(*listed)
+    return listed

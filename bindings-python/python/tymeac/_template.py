@@ -2,10 +2,12 @@
 
 import contextlib
 import gc
+import importlib
 import io
+import pickle
 import sys
 
-from . import _native, _scheduler, _shipping
+from . import _native, _origin, _scheduler, _shipping
 from ._code import Code
 
 
@@ -13,12 +15,17 @@ def main() -> None:
     # So that a crash loses no finished line.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
+    _origin.is_worker = True
     _native.run_template(sys.argv[1:])
 
 
 def load(recipe: bytes) -> Code:
-    with _scheduler.standing_in():
-        code = Code(*_shipping.restore(recipe), _scheduler.stand_in)
+    name, address, callables = pickle.loads(recipe)
+    with _origin.loading():
+        scheduler = _scheduler.find(name, address)
+        code = Code(*_shipping.restore(callables), lambda: scheduler)
+    if code.is_async:
+        importlib.import_module("tymeac._coroutines")  # once, rather than in each worker
     flush()
     # A collection in a worker would otherwise copy every page that it shares with the template.
     gc.freeze()

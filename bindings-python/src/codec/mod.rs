@@ -4,14 +4,16 @@ mod plain;
 
 use std::sync::Mutex;
 
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, ffi};
-use tymeac_core::{Foreign, Payload};
+use tymeac_core::{Foreign, Payload, Readers};
 
 use crate::errors::{OrRaise, cannot};
 use crate::gil::call;
 use crate::imported;
+use crate::parts::Family;
 use plain::{Reader, Writer};
 
 /// The newest protocol under which a read-only array arrives writable.
@@ -26,49 +28,78 @@ pub struct Call {
     pub args: Py<PyTuple>,
     pub kwargs: Option<Py<PyDict>>,
     pub context: Py<PyAny>,
+    pub family: Option<Family>,
+    /// For the parts that run in processes.
+    encoded: Option<Box<Payload>>,
 }
 
-impl Foreign for Call {}
+/// An object that has its bytes with it if a process needs them.
+macro_rules! encoded_if_need_be {
+    ($object:ty) => {
+        impl Foreign for $object {
+            fn size(&self) -> usize {
+                self.encoded.as_deref().map_or(0, Payload::size)
+            }
+
+            fn write_to(&self, write: &mut dyn FnMut(&[u8])) {
+                self.encoded.as_ref().inspect(|encoded| encoded.write_to(write));
+            }
+        }
+    };
+}
+
+encoded_if_need_be!(Call);
+encoded_if_need_be!(Parcel);
 
 /// A result or an exception on its way from a thread. Its reader takes it out.
-pub struct Parcel(Mutex<Option<Py<PyAny>>>);
-
-impl Foreign for Parcel {}
+pub struct Parcel {
+    value: Mutex<Option<Py<PyAny>>>,
+    encoded: Option<Box<Payload>>,
+}
 
 impl Parcel {
-    pub fn new(value: Py<PyAny>) -> Self {
-        Self(Mutex::new(Some(value)))
+    pub fn new(value: Py<PyAny>, encoded: Option<Box<Payload>>) -> Self {
+        Self { value: Mutex::new(Some(value)), encoded }
     }
 
     pub fn take(&self) -> Option<Py<PyAny>> {
-        self.0.lock().ok()?.take()
+        self.value.lock().ok()?.take()
     }
 
     pub fn traverse(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        self.0.try_lock().map_or(Ok(()), |value| visit.call(&*value))
+        self.value.try_lock().map_or(Ok(()), |value| visit.call(&*value))
     }
 
     pub fn peek<'py>(&self, py: Python<'py>) -> Option<Bound<'py, PyAny>> {
-        Some(self.0.lock().ok()?.as_ref()?.bind(py).clone())
+        Some(self.value.lock().ok()?.as_ref()?.bind(py).clone())
     }
 }
 
+/// The input of a request. If its parts will share objects, it leaves their `family`.
 #[inline]
-pub fn call_for_thread(
+pub fn input(
+    readers: Readers,
     args: &Bound<'_, PyTuple>,
     kwargs: Option<&Bound<'_, PyDict>>,
+    family: &mut Option<Family>,
 ) -> PyResult<Payload> {
+    if !readers.here {
+        return encode_call(args, kwargs);
+    }
+    let py = args.py();
     // SAFETY: the thread is attached, and the call returns a new reference or null.
-    let context = unsafe { Bound::from_owned_ptr_or_err(args.py(), ffi::PyContext_CopyCurrent()) }?;
-    let kwargs = kwargs.map(|kwargs| kwargs.clone().unbind());
-    Ok(Payload::foreign(Call { args: args.clone().unbind(), kwargs, context: context.unbind() }))
+    let context = unsafe { Bound::from_owned_ptr_or_err(py, ffi::PyContext_CopyCurrent()) }?;
+    Ok(Payload::foreign(Call {
+        encoded: readers.elsewhere.then(|| encode_call(args, kwargs).map(Box::new)).transpose()?,
+        family: readers.several.then(|| family.insert(Family::new(py)).clone_ref(py)),
+        args: args.clone().unbind(),
+        kwargs: kwargs.map(|kwargs| kwargs.clone().unbind()),
+        context: context.unbind(),
+    }))
 }
 
 #[inline]
-pub fn encode_call(
-    args: &Bound<'_, PyTuple>,
-    kwargs: Option<&Bound<'_, PyDict>>,
-) -> PyResult<Payload> {
+fn encode_call(args: &Bound<'_, PyTuple>, kwargs: Option<&Bound<'_, PyDict>>) -> PyResult<Payload> {
     let (py, mut writer) = (args.py(), Writer::default());
     if writer.write_call(args, kwargs).is_none() {
         writer = pickle((args, kwargs).into_pyobject(py)?.as_any(), "pickle the arguments")?;
@@ -80,17 +111,25 @@ pub fn encode_call(
 pub fn decode_call<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Arguments<'py>> {
     match bytes.first() {
         Some(&PICKLE) => unpickle(py, bytes, "unpickle the arguments")?.extract(),
-        _ => Reader::new(py, bytes).read_call(),
+        Some(_) => Reader::new(py, bytes).read_call(),
+        None => Err(PyTypeError::new_err(
+            "the arguments were not pickled, since the function had no process queue then",
+        )),
     }
 }
 
 #[inline]
 pub fn encode_result(result: &Bound<'_, PyAny>) -> PyResult<Payload> {
+    encode_value(result, "pickle the result")
+}
+
+#[inline]
+fn encode_value(value: &Bound<'_, PyAny>, what: &str) -> PyResult<Payload> {
     let mut writer = Writer::default();
-    if writer.write(result).is_none() {
-        writer = pickle(result, "pickle the result")?;
+    if writer.write(value).is_none() {
+        writer = pickle(value, what)?;
     }
-    writer.finish().or_raise(result.py())
+    writer.finish().or_raise(value.py())
 }
 
 #[inline]
@@ -99,6 +138,17 @@ pub fn decode_result<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, 
         Some(&PICKLE) => unpickle(py, bytes, "unpickle the result"),
         _ => Reader::new(py, bytes).read(),
     }
+}
+
+/// A value of the common storage or of a notification, as bytes.
+#[pyfunction]
+pub fn encode<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
+    Ok(PyBytes::new(value.py(), &encode_value(value, "pickle the value")?.gather()))
+}
+
+#[pyfunction]
+pub fn decode<'py>(py: Python<'py>, encoded: &[u8]) -> PyResult<Bound<'py, PyAny>> {
+    decode_result(py, encoded)
 }
 
 /// Plain pickle is quick, but also succeeds on things from a main script that the other side

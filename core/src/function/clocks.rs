@@ -2,35 +2,30 @@
 
 use std::time::Duration;
 
-use super::{Expiry, Route};
+use super::admission::Terms;
 use crate::error::{Error, Status};
 use crate::os::Time;
-use crate::request::{Force, Home, Request};
+use crate::request::{Force, Request};
+use crate::worker::Settings;
 
 #[inline]
-pub fn start(route: &Route, request: &Request, expiry: Expiry) {
-    if let Some((timeout, due)) = expiry {
-        stop_at(due, route, request, Force::Tell, ("end within its timeout", timeout));
-    }
-    if let Some(limit) = route.settings.options.wait_timeout {
-        let due = Time::now() + limit;
-        stop_at(due, route, request, Force::None, ("start within wait_timeout", limit));
+pub fn start_timeout(request: &Request, terms: Terms) {
+    if let Some((timeout, due)) = terms.expiry {
+        request.stop_at(due, Force::Tell, move || expired("end within its timeout", timeout));
     }
 }
 
-fn stop_at(
-    due: Time,
-    route: &Route,
-    request: &Request,
-    force: Force,
-    (missed, limit): (&'static str, Duration),
-) {
-    let timers = route.queue.services().timers.clone();
-    let (queue, expiring) = (route.queue.clone(), request.clone());
-    let key = timers.at(due, move || {
-        let limit = humantime::format_duration(limit);
-        let message = format_args!("the request did not {missed} ({limit})");
-        queue.stop(&expiring, &Error::new(Status::RequestTimeout, message), force);
-    });
-    request.add_sink(Box::new(move |_| timers.cancel(key)));
+/// Call it when the part is ready to start.
+#[inline]
+pub fn start_wait_timeout(part: &Request, settings: &Settings) {
+    if let Some(limit) = settings.options.wait_timeout {
+        part.stop_at(Time::now() + limit, Force::None, move || {
+            expired("start within wait_timeout", limit)
+        });
+    }
+}
+
+fn expired(missed: &str, limit: Duration) -> Error {
+    let limit = humantime::format_duration(limit);
+    Error::new(Status::RequestTimeout, format_args!("the request did not {missed} ({limit})"))
 }

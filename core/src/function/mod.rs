@@ -1,63 +1,44 @@
-//! A function: what callers name, and the admission of their requests.
+//! A function: what callers name, and the making of their requests.
 
+mod admission;
 mod clocks;
+mod join;
+mod route;
+mod shape;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use arc_swap::ArcSwap;
+pub use route::{Readers, Route};
+pub use shape::Shape;
 
 use crate::error::{Error, Result, Status};
-use crate::options::{self, FunctionOptions, WhenFull};
-use crate::os::Time;
-use crate::queue::Queue;
-use crate::request::{Home, Payload, Request, Serial};
+use crate::options::CallOptions;
+use crate::port::{Command, Errand, Identity, StalledRequest, Uplink};
+use crate::queue::Stall;
+use crate::request::{Home, Payload, Request, Role, Share};
 use crate::sync::Patience;
-use crate::worker::Settings;
-
-/// What one request does differently from its function.
-#[derive(Clone, Copy, Default)]
-pub struct CallOptions {
-    /// From 1.
-    pub priority: Option<usize>,
-    /// `Some(None)` lifts the function's own.
-    pub timeout: Option<Option<Duration>>,
-}
-
-impl CallOptions {
-    /// Sets `priority` or `timeout` from text, as the options table reads them.
-    pub fn set(&mut self, option: &str, value: &str) -> Result<()> {
-        let mut parsed = FunctionOptions::default();
-        parsed.set(option, value)?;
-        match option {
-            "priority" => self.priority = Some(parsed.priority),
-            "timeout" => self.timeout = Some(parsed.timeout),
-            _ => return Err(options::unknown(option, "request")),
-        }
-        Ok(())
-    }
-}
+use admission::Terms;
+use join::Join;
 
 /// A handle that stays valid across changes of options, shutdowns and restarts.
 pub struct Function {
-    /// The error is why the scheduler is not running.
-    route: ArcSwap<Result<Route>>,
+    /// The error is why the scheduler is not running in this process.
+    route: ArcSwap<Result<Arc<Route>>>,
+    name: String,
+    scheduler: Arc<Identity>,
 }
 
-/// All that admission reads, replaced whole when any of it changes.
-pub(crate) struct Route {
-    pub queue: Arc<Queue>,
-    pub settings: Arc<Settings>,
-    pub options: FunctionOptions,
-}
+/// The input of a request from a worker process goes to the host as bytes.
+const IN_THE_HOST: Readers = Readers { here: false, elsewhere: true, several: false };
 
 impl Function {
-    pub(crate) fn new(route: Result<Route>) -> Self {
-        Self { route: ArcSwap::from_pointee(route) }
+    pub(crate) fn new(name: &str, scheduler: Arc<Identity>, route: Result<Route>) -> Self {
+        Self { route: ArcSwap::from_pointee(route.map(Arc::new)), name: name.to_owned(), scheduler }
     }
 
     pub(crate) fn reroute(&self, route: Result<Route>) {
-        self.route.store(Arc::new(route));
+        self.route.store(Arc::new(route.map(Arc::new)));
     }
 
     /// Whether its scheduler has never been started or shut down.
@@ -68,112 +49,128 @@ impl Function {
 
     /// Fails if an input of this size would be refused. It spares a caller the copy.
     pub fn check_size(&self, size: usize) -> Result<()> {
-        self.with_route(|route| route.counting_refusals(route.check_size(size)))
+        self.with_route(|route| route.map_or(Ok(()), |route| route.check_size(size)))
     }
 
     #[inline]
     pub fn submit(
         &self,
-        input: Payload,
-        call: CallOptions,
+        input: impl FnOnce(Readers) -> Result<Payload>,
+        options: CallOptions,
         patience: &dyn Patience,
     ) -> Result<Request> {
-        self.with_route(|route| {
-            let (serial, expiry) = route.admit(input.size(), call, patience)?;
-            let request = route.queue.enter(serial, input, false);
-            clocks::start(route, &request, expiry);
-            Ok(request)
-        })
-    }
-
-    #[inline(always)]
-    pub fn post(&self, input: Payload, call: CallOptions, patience: &dyn Patience) -> Result<()> {
-        self.with_route(|route| {
-            let (serial, expiry) = route.admit(input.size(), call, patience)?;
-            if expiry.is_none() && route.settings.options.wait_timeout.is_none() {
-                route.queue.enter_by_value(serial, input);
-            } else {
-                clocks::start(route, &route.queue.enter(serial, input, true), expiry);
+        self.with_route(|route| match route {
+            Ok(route) => {
+                let (input, terms) = (input(route.readers)?, route.terms(options));
+                route.check_size(input.size())?;
+                match route.readers.several {
+                    true => Join::begin(route, input, (Role::Ordinary, terms), None, patience),
+                    false => begin_alone(route, input, (Role::Ordinary, terms), patience),
+                }
             }
-            Ok(())
+            Err(uplink) => {
+                let (function, input) = (self.name.clone(), input(IN_THE_HOST)?);
+                uplink.begin(&self.scheduler.address, Errand::Submit { function, input, options })
+            }
         })
     }
 
     #[inline(always)]
-    fn with_route<R>(&self, action: impl FnOnce(&Route) -> Result<R>) -> Result<R> {
-        match &**self.route.load() {
-            Ok(route) if route.queue.services().are_forked() => Err(Error::forked()),
-            Ok(route) => action(route),
-            Err(error) => Err(error.clone()),
-        }
-    }
-}
-
-/// A request's `timeout`, and when it passes.
-type Expiry = Option<(Duration, Time)>;
-
-impl Route {
-    /// Reserves room for a request, or refuses it.
-    #[inline(always)]
-    fn admit(
+    pub fn post(
         &self,
-        size: usize,
-        call: CallOptions,
+        input: impl FnOnce(Readers) -> Result<Payload>,
+        options: CallOptions,
         patience: &dyn Patience,
-    ) -> Result<(Serial, Expiry)> {
-        let priority = call.priority.unwrap_or(self.options.priority).max(1);
-        let timeout = call.timeout.unwrap_or(self.options.timeout);
-        let expiry = timeout.map(|timeout| (timeout, Time::now() + timeout));
-        let reserved = self.check_size(size).and_then(|()| {
-            match self.queue.reserve(priority, &self.settings)? {
-                Some(serial) => Ok(serial),
-                None => self.when_full(priority, expiry, patience),
+    ) -> Result<()> {
+        self.with_route(|route| {
+            let input = input(route.map_or(IN_THE_HOST, |route| route.readers))?;
+            let route = match route {
+                Ok(route) => route,
+                Err(uplink) => return self.post_to_host(uplink, input, options),
+            };
+            let terms = route.terms(options);
+            route.check_size(input.size())?;
+            match route.readers.several {
+                true => Join::begin(route, input, (Role::Post, terms), None, patience).map(drop),
+                false => post_alone(route, input, terms, patience),
             }
-        });
-        Ok((self.counting_refusals(reserved)?, expiry))
-    }
-
-    #[inline]
-    fn check_size(&self, size: usize) -> Result<()> {
-        let limit = self.settings.max_payload;
-        if size as u64 > limit { Err(Error::too_large("input", size, limit)) } else { Ok(()) }
-    }
-
-    #[inline]
-    fn counting_refusals<T>(&self, admission: Result<T>) -> Result<T> {
-        admission.map_err(|refusal| {
-            self.queue.count_refusal();
-            refusal.in_queue(self.queue.name())
         })
     }
 
     #[cold]
-    fn when_full(
+    fn post_to_host(
         &self,
-        priority: usize,
-        expiry: Expiry,
-        patience: &dyn Patience,
-    ) -> Result<Serial> {
-        let refuse = |remedy| {
-            let capacity = self.settings.options.capacity;
-            let full =
-                format!("no wait list for priority {priority} has room (capacity {capacity})");
-            Err(Error::new(Status::WaitListFull, format_args!("{full}; {remedy}")))
-        };
-        if self.options.when_full == WhenFull::Reject {
-            return refuse("raise capacity or max_workers, or set when_full to wait");
-        }
-        if self.queue.services().must_not_block_this_thread() {
-            return refuse("a handler or a callback does not wait for room");
-        }
-        let deadline = expiry.map_or(Time::NEVER, |(_, deadline)| deadline);
-        while patience.wait(deadline, &mut |until| self.queue.wait_for_room(priority, until))? {
-            if let Some(serial) = self.queue.reserve(priority, &self.queue.settings())? {
-                return Ok(serial);
-            }
-        }
-        let timeout = humantime::format_duration(expiry.unwrap_or_default().0);
-        let message = format_args!("no wait list had room within the timeout ({timeout})");
-        Err(Error::new(Status::RequestTimeout, message))
+        uplink: &'static Uplink,
+        input: Payload,
+        options: CallOptions,
+    ) -> Result<()> {
+        let post = Command::Post { function: self.name.clone(), input, options };
+        uplink.ask(&self.scheduler.address, post).map(drop)
     }
+
+    /// Posts what has failed of a stalled request, under its old id and with no `timeout`.
+    pub(crate) fn retry(&self, stall: &Stall, patience: &dyn Patience) -> Result<()> {
+        let StalledRequest { id, input, mut parts, .. } = stall.request.clone();
+        let (attempt, terms) =
+            (stall.attempt + 1, Terms { priority: stall.priority, expiry: None });
+        let route = self.route.load_full();
+        let route = route.as_ref().as_ref().map_err(Error::clone)?;
+        match parts.last().map(|(_, last)| last.role()) {
+            None => {
+                let share = Share::new(id, attempt, input, Vec::new());
+                return post_alone(route, Payload::foreign(share), terms, patience);
+            }
+            // It has seen the failures of the others, so it alone runs again.
+            Some(Role::Agent) => drop(parts.pop()),
+            Some(_) => parts.retain(|(_, part)| part.status() == Status::Ok),
+        }
+        if route.steps.iter().all(|step| parts.iter().any(|(name, _)| name == step.queue.name())) {
+            let message = "it has no agent any more, so nothing is left to run";
+            return Err(Error::invalid(message).in_function(&self.name));
+        }
+        Join::begin(route, input, (Role::Post, terms), Some((id, attempt, &parts)), patience)
+            .map(drop)
+    }
+
+    /// In a worker process, `action` gets the way to the host instead.
+    #[inline(always)]
+    fn with_route<R>(
+        &self,
+        action: impl FnOnce(Result<&Arc<Route>, &'static Uplink>) -> Result<R>,
+    ) -> Result<R> {
+        let route = self.route.load();
+        action(match &**route {
+            Ok(route) if !route.steps[0].queue.services().are_forked() => Ok(route),
+            absent => Err(self.scheduler.uplink().ok_or_else(|| match absent {
+                Ok(_) => Error::forked(),
+                Err(error) => error.clone(),
+            })?),
+        })
+    }
+}
+
+/// A request to the route's first queue alone, here and below.
+#[inline]
+fn begin_alone(
+    route: &Route,
+    input: Payload,
+    (role, terms): (Role, Terms),
+    patience: &dyn Patience,
+) -> Result<Request> {
+    let (step, serial) = (&route.steps[0], route.admit_one(terms, patience)?);
+    let request = step.queue.enter(serial, input, role, terms.priority, &step.settings);
+    clocks::start_timeout(&request, terms);
+    clocks::start_wait_timeout(&request, &step.settings);
+    Ok(request)
+}
+
+#[inline(always)]
+fn post_alone(route: &Route, input: Payload, terms: Terms, patience: &dyn Patience) -> Result<()> {
+    let step = &route.steps[0];
+    if terms.expiry.is_some() || step.settings.options.wait_timeout.is_some() {
+        return begin_alone(route, input, (Role::Post, terms), patience).map(drop);
+    }
+    let serial = route.admit_one(terms, patience)?;
+    step.queue.enter_by_value(serial, input, terms.priority, &step.settings);
+    Ok(())
 }

@@ -1,13 +1,17 @@
 //! The options table. C's strings, Python's keywords, live changes and the reference page all
 //! come from it.
 
+mod call;
 mod value;
 
 use std::os::fd::RawFd;
 use std::time::Duration;
 
 use crate::error::{Error, Result, suggestion};
-use value::{count, descriptors, duration, optional, positive_duration, size, text, when_full};
+pub use call::CallOptions;
+use value::{
+    amount, count, descriptors, duration, optional, positive_duration, size, text, when_full,
+};
 
 /// The most wait lists that a queue may have.
 pub const MAX_WAIT_LISTS: usize = 64;
@@ -71,6 +75,18 @@ options! {
             "The number of priorities. List 1 is served first.";
         capacity: usize = "1000000", count(1..=usize::MAX),
             "The most parts in each wait list. Memory is taken as a list fills.";
+        overall_threshold: Option<usize> = "none", optional(count(0..=usize::MAX)),
+            "Starts a worker when more parts than this wait in all lists together.";
+        list_threshold: Option<usize> = "none", optional(count(0..=usize::MAX)),
+            "Starts a worker when more parts than this wait in the new part's list.";
+        weighted_threshold: Option<f64> = "none", optional(amount),
+            "As `list_threshold`, with `weight` divided by the list's number added to its parts.";
+        average_threshold: Option<f64> = "none", optional(amount),
+            "As `weighted_threshold`, summed up to the new part's list and shared among busy workers.";
+        weight: f64 = "1", amount,
+            "How much sooner the first lists reach the last two thresholds.";
+        max_deferred: usize = "1024", count(1..=usize::MAX),
+            "The most deferred or `async` jobs that one worker has open.";
         wait_timeout: Option<Duration> = "none", optional(positive_duration),
             "How long a part may wait to start.";
         run_timeout: Option<Duration> = "none", optional(positive_duration),
@@ -93,6 +109,8 @@ options! {
             "The caller's patience, from the call to the outcome.";
         when_full: WhenFull = "reject", when_full,
             "With no room in a wait list, `reject` refuses the request and `wait` blocks its caller.";
+        agent: Option<String> = "none", optional(text),
+            "A queue that runs last, and sees how every other part ended.";
     }
 }
 
@@ -101,6 +119,12 @@ options! {
     SchedulerOptions {
         max_payload: Option<u64> = "4GiB", optional(size(0..=u64::MAX)),
             "The largest input or output.";
+        keep_for: Option<Duration> = "24h", optional(duration),
+            "How long a notification is kept for a `wait_for` that has not come yet.";
+        max_kept: Option<usize> = "100000", optional(count(0..=usize::MAX)),
+            "The most notifications kept. Past it a new one is refused.";
+        max_stalled: Option<usize> = "10000", optional(count(0..=usize::MAX)),
+            "The most stalled requests. Past it the oldest is dropped, logged and counted.";
     }
 }
 
@@ -111,6 +135,18 @@ pub enum WhenFull {
 }
 
 impl QueueOptions {
+    /// The wait list that a priority tries first, from 0.
+    #[inline]
+    pub(crate) fn list_for(&self, priority: usize) -> usize {
+        priority.min(self.wait_lists) - 1
+    }
+
+    #[inline]
+    pub(crate) fn has_threshold(&self) -> bool {
+        self.overall_threshold.or(self.list_threshold).is_some()
+            || self.weighted_threshold.or(self.average_threshold).is_some()
+    }
+
     /// Checks the options against each other.
     pub(crate) fn check(&self) -> Result<()> {
         let Self { min_workers, max_workers, .. } = self;

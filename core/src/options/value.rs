@@ -28,6 +28,11 @@ pub fn count(range: RangeInclusive<usize>) -> impl Fn(&str) -> Parsed<usize> {
     }
 }
 
+pub fn amount(text: &str) -> Parsed<f64> {
+    let number = text.trim().parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0);
+    number.ok_or_else(|| "a number from 0".to_owned())
+}
+
 pub fn duration(text: &str) -> Parsed<Duration> {
     match text.trim().parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),

@@ -8,6 +8,7 @@ mod poll;
 pub mod process;
 mod signals;
 mod socket;
+mod stream;
 mod thread;
 
 pub use clock::Time;
@@ -17,6 +18,7 @@ pub use poll::{Doorbell, Poller, wait_readable};
 pub use process::fork_epoch;
 pub use signals::{ChildSignals, reset_signals, signal_name};
 pub use socket::{Received, Socket};
+pub use stream::Stream;
 pub use thread::{Thread, spawn_thread, usable_cpus};
 
 /// Sixteen bytes that nobody can guess.

@@ -52,6 +52,18 @@ impl Poller {
         Ok(epoll::add(&self.0, fd, epoll::EventData::new_u64(token), flags)?)
     }
 
+    /// Says whether room to write to a watched descriptor reports its token too.
+    pub fn watch_for_room(
+        &self,
+        fd: BorrowedFd<'_>,
+        token: u64,
+        is_wanted: bool,
+    ) -> io::Result<()> {
+        let mut flags = epoll::EventFlags::IN | epoll::EventFlags::ET;
+        flags.set(epoll::EventFlags::OUT, is_wanted);
+        Ok(epoll::modify(&self.0, fd, epoll::EventData::new_u64(token), flags)?)
+    }
+
     pub fn wait(&self, on_token: impl FnMut(u64)) {
         let mut events = [MaybeUninit::uninit(); 64];
         if let Ok((ready, _)) = epoll::wait(&self.0, &mut events, None) {

@@ -1,4 +1,4 @@
-//! A socket pair that carries whole messages, each with at most one descriptor.
+//! A socket pair that carries whole messages, each with at most two descriptors.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 pub struct Socket(OwnedFd);
 
 pub enum Received<T> {
-    Message(T, Option<OwnedFd>),
+    Message(T, Vec<OwnedFd>),
     Nothing,
     /// The other end has gone, or talks nonsense.
     End,
@@ -36,25 +36,25 @@ impl Socket {
 
     /// Waits for room if need be.
     pub fn send(&self, message: &impl Serialize) -> io::Result<()> {
-        self.send_with(message, None, SendFlags::empty())
+        self.send_with(message, &[], SendFlags::empty())
     }
 
     /// Fails rather than wait for the other end.
-    pub fn try_send(&self, message: &impl Serialize, fd: Option<BorrowedFd<'_>>) -> io::Result<()> {
-        self.send_with(message, fd, SendFlags::DONTWAIT)
+    pub fn try_send(&self, message: &impl Serialize, fds: &[BorrowedFd<'_>]) -> io::Result<()> {
+        self.send_with(message, fds, SendFlags::DONTWAIT)
     }
 
     fn send_with(
         &self,
         message: &impl Serialize,
-        fd: Option<BorrowedFd<'_>>,
+        fds: &[BorrowedFd<'_>],
         flags: SendFlags,
     ) -> io::Result<()> {
         let bytes = postcard::to_stdvec(message).map_err(io::Error::other)?;
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
         let mut control = SendAncillaryBuffer::new(&mut space);
-        if fd.is_some() {
-            control.push(SendAncillaryMessage::ScmRights(fd.as_slice()));
+        if !fds.is_empty() {
+            control.push(SendAncillaryMessage::ScmRights(fds));
         }
         let flags = flags | SendFlags::NOSIGNAL;
         retry_on_intr(|| net::sendmsg(self, &[IoSlice::new(&bytes)], &mut control, flags))?;
@@ -64,7 +64,7 @@ impl Socket {
     /// Never waits.
     pub fn receive<T: DeserializeOwned>(&self) -> Received<T> {
         let mut bytes = [0; Self::MAX_MESSAGE];
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
         let len = loop {
@@ -76,11 +76,12 @@ impl Socket {
                 Err(_) => return Received::End,
             }
         };
-        let fd = control.drain().find_map(|message| match message {
-            RecvAncillaryMessage::ScmRights(mut fds) => fds.next(),
+        let fds = control.drain().find_map(|message| match message {
+            RecvAncillaryMessage::ScmRights(fds) => Some(fds.collect()),
             _ => None,
         });
-        postcard::from_bytes(&bytes[..len]).map_or(Received::End, |it| Received::Message(it, fd))
+        let message = postcard::from_bytes(&bytes[..len]);
+        message.map_or(Received::End, |it| Received::Message(it, fds.unwrap_or_default()))
     }
 
     /// Shows the other end that we are done, even if a forked copy of this process has the socket.

@@ -28,10 +28,6 @@ pub struct Gate {
     unstaffed: Mutex<Option<Error>>,
 }
 
-pub fn abandoned() -> Error {
-    Error::new(Status::Shutdown, "the shutdown's grace period ended before the request did")
-}
-
 impl Gate {
     pub fn close(&self, closure: Closure) {
         self.bars.fetch_or(closure as u8, SeqCst);
@@ -61,7 +57,7 @@ impl Gate {
     fn explain(&self, bars: u8, services: &Services) -> Option<Error> {
         let closure = bars & !UNSTAFFED;
         if closure > u8::from(services.employs_this_thread()) {
-            return Some(Error::new(Status::Shutdown, "the scheduler has been shut down"));
+            return Some(Error::shut_down());
         }
         let unstaffed = self.unstaffed.lock().clone()?;
         Some(unstaffed.recast(Status::NoWorker, "it has no worker"))
@@ -71,7 +67,7 @@ impl Gate {
     #[inline]
     pub fn verdict(&self) -> Option<Error> {
         match self.bars.load(SeqCst) {
-            bars if bars & Closure::Abandoned as u8 != 0 => Some(abandoned()),
+            bars if bars & Closure::Abandoned as u8 != 0 => Some(Error::abandoned()),
             bars if bars & UNSTAFFED != 0 => self.unstaffed.lock().clone(),
             _ => None,
         }

@@ -1,20 +1,29 @@
 //! A queue: its wait lists, and the workers that serve them.
 
+mod commons;
+mod counts;
+mod deadlock;
 mod gate;
+mod growth;
 mod roster;
+mod stalled;
 mod wait_list;
 mod wait_lists;
+mod waits;
 mod workload;
 
 use std::sync::Arc;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Status};
 use crate::os::Time;
-use crate::request::{Force, Home, IdKey, Payload, Request, Serial};
+use crate::request::{Force, Home, Id, Payload, Request, Role, Serial, Ticket};
 use crate::services::Services;
 use crate::stats::QueueStats;
 use crate::worker::{Crew, Isolation, Part, Settings, Source};
+pub use commons::Commons;
 pub use gate::Closure;
+use growth::Arrival;
+pub use stalled::{Stall, Stalled};
 use workload::Workload;
 
 /// Aligned so that the reference count, which callers write, has a cache line to itself.
@@ -23,6 +32,8 @@ pub struct Queue {
     workload: Arc<Workload>,
     crew: Arc<dyn Crew>,
     services: Arc<Services>,
+    /// Its workers are processes.
+    pub is_isolated: bool,
 }
 
 impl Queue {
@@ -31,20 +42,25 @@ impl Queue {
         name: &str,
         isolation: &Isolation,
         settings: Arc<Settings>,
-        services: &Arc<Services>,
+        commons: &Arc<Commons>,
     ) -> Result<Arc<Self>> {
-        let workload = Workload::new(name, settings, services.clone());
+        let workload = Workload::new(name, settings, commons.clone());
         let crew = isolation.crew(workload.clone()).map_err(|error| error.in_queue(name))?;
         workload.introduce(&crew);
-        Ok(Arc::new(Self { workload, crew, services: services.clone() }))
+        let is_isolated = matches!(isolation, Isolation::Process(_));
+        Ok(Arc::new(Self { workload, crew, services: commons.services.clone(), is_isolated }))
     }
 
     pub fn start(&self) {
         self.crew.review();
     }
 
-    pub fn name(&self) -> &str {
+    pub fn name(&self) -> &Arc<str> {
         &self.workload.name
+    }
+
+    pub fn commons(&self) -> &Commons {
+        &self.workload.commons
     }
 
     pub fn settings(&self) -> Arc<Settings> {
@@ -56,7 +72,7 @@ impl Queue {
         self.crew.review();
     }
 
-    /// Finds room for a part, which must then [`enter`](Self::enter). `None` if the lists are full.
+    /// Finds room for a part, which must then enter, be held or back out. `None` if the lists are full.
     #[inline(always)]
     pub fn reserve(&self, priority: usize, settings: &Settings) -> Result<Option<Serial>> {
         match self.workload.reserve(priority, &settings.options)? {
@@ -77,29 +93,96 @@ impl Queue {
         })
     }
 
-    pub fn count_refusal(&self) {
-        self.workload.count_refusal();
+    pub fn back_out(&self, serial: Serial) {
+        self.workload.back_out(serial);
+    }
+
+    pub fn count_refusal(&self, status: Status) {
+        self.workload.count_refusal(status);
     }
 
     /// Enters a part with a record, and returns the caller's reference to it.
     #[inline]
-    pub fn enter(self: &Arc<Self>, serial: Serial, input: Payload, is_post: bool) -> Request {
-        let (request, ticket) = Request::new(self.clone(), serial, input, is_post);
-        self.push(Part { serial, input: Payload::default(), ticket: Some(ticket) });
+    pub fn enter(
+        self: &Arc<Self>,
+        serial: Serial,
+        input: Payload,
+        role: Role,
+        priority: usize,
+        settings: &Settings,
+    ) -> Request {
+        let (request, ticket) = match role {
+            Role::Post => self.record_post(serial, input),
+            _ => Request::new(self.clone(), serial, input, role),
+        };
+        let part = Part { serial, input: Payload::default(), ticket: Some(ticket) };
+        self.push(part, priority, settings, true);
         request
+    }
+
+    /// A clock may end it while its job has the input, so it keeps its own for the stalled list.
+    fn record_post(self: &Arc<Self>, serial: Serial, input: Payload) -> (Request, Ticket) {
+        let (workload, input) = (self.workload.clone(), input.into_shared());
+        let (post, ticket) = Request::new(self.clone(), serial, input.clone(), Role::Post);
+        post.add_sink(Box::new(move |ended| {
+            if let Some(Err(error)) = ended.outcome() {
+                workload.stall(serial, input, error.clone());
+            }
+        }));
+        (post, ticket)
     }
 
     /// Enters a post that nothing will refer to.
     #[inline(always)]
-    pub fn enter_by_value(&self, serial: Serial, input: Payload) {
-        self.push(Part { serial, input, ticket: None });
+    pub fn enter_by_value(
+        &self,
+        serial: Serial,
+        input: Payload,
+        priority: usize,
+        settings: &Settings,
+    ) {
+        self.push(Part { serial, input, ticket: None }, priority, settings, true);
+    }
+
+    /// Makes the record of a part that keeps its room but does not start before [`Self::release`].
+    pub fn hold(self: &Arc<Self>, serial: Serial, input: Payload, role: Role) -> (Request, Ticket) {
+        self.workload.lists.of(serial).hold();
+        Request::new(self.clone(), serial, input, role)
+    }
+
+    /// Call it once for each part that is held, even one that has been withdrawn.
+    pub fn release(&self, ticket: Ticket, priority: usize, settings: &Settings, may_block: bool) {
+        let (serial, is_waiting) = (ticket.request().serial(), ticket.request().is_waiting());
+        self.workload.lists.of(serial).unhold(!is_waiting);
+        if is_waiting {
+            let part = Part { serial, input: Payload::default(), ticket: Some(ticket) };
+            self.push(part, priority, settings, may_block);
+        }
     }
 
     #[inline(always)]
-    fn push(&self, part: Part) {
+    fn push(&self, part: Part, priority: usize, settings: &Settings, may_block: bool) {
         let list = part.serial.list();
         self.workload.push(part);
-        self.crew.notify(list);
+        if may_block {
+            self.crew.notify(list)
+        } else {
+            self.crew.nudge()
+        }
+        let options = &settings.options;
+        if options.has_threshold()
+            && self
+                .workload
+                .weigh(Arrival { list, has_overflowed: list > options.list_for(priority) })
+        {
+            self.crew.nudge();
+        }
+    }
+
+    /// Ends a part with `reason` if it is held or in a wait list, and says whether it was. Unlike
+    /// [`Home::stop`] it never blocks.
+    pub fn withdraw(&self, part: &Request, reason: &Error) -> bool {
+        self.workload.withdraw(part, reason)
     }
 
     pub fn stats(&self) -> QueueStats {
@@ -121,7 +204,7 @@ impl Queue {
     pub fn close(&self, closure: Closure) {
         self.workload.close(closure);
         if closure == Closure::Abandoned {
-            self.crew.abandon(&gate::abandoned());
+            self.crew.abandon(&Error::abandoned());
             self.workload.turn_out_the_hopeless();
         }
     }
@@ -151,12 +234,16 @@ impl Home for Queue {
         &self.services
     }
 
-    fn id_key(&self) -> IdKey {
-        self.workload.id_key()
+    fn id(&self, serial: Serial) -> Id {
+        self.workload.id_key().id(serial)
+    }
+
+    fn queue(&self) -> Option<&Arc<str>> {
+        Some(self.name())
     }
 
     fn stop(&self, request: &Request, reason: &Error, force: Force) {
-        if !self.workload.withdraw(request, reason) {
+        if !self.withdraw(request, reason) {
             self.crew.stop(request, reason, force);
         }
     }
@@ -170,8 +257,9 @@ impl Home for Queue {
         self.crew.collect();
     }
 
-    fn sleep_nearby(&self, request: &Request, deadline: Time) {
+    fn sleep_nearby(&self, request: &Request, deadline: Time) -> bool {
         self.crew.sleep_nearby(request, deadline);
+        false
     }
 
     fn listen(&self, request: &Request) {

@@ -2,9 +2,10 @@
 //! and reads no clock.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
+use super::growth::{self, Arrival, Load};
 use crate::error::{Error, Status};
 use crate::options::QueueOptions;
 use crate::os::Time;
@@ -22,6 +23,8 @@ const LEAST_PATIENCE_WITH_STUCK: Duration = Duration::from_secs(1);
 pub struct Roster {
     members: Vec<Member>,
     recruited: u64,
+    /// Workers that thresholds have called for, and that have not been recruited yet.
+    wanted: usize,
     /// The tallies of those who have left.
     departed: (u64, u64),
     /// Failures to open, in a row, and the last of them.
@@ -42,6 +45,14 @@ struct Member {
     stuck: Option<(Time, Error)>,
 }
 
+impl Member {
+    /// Whether it will come for another part without anything else having to happen first.
+    fn serves(&self, options: &QueueOptions) -> bool {
+        let is_leaving = self.is_leaving || self.worker.is_closing.load(SeqCst);
+        self.stuck.is_none() && !is_leaving && !self.worker.is_blocked(options)
+    }
+}
+
 impl Roster {
     pub fn has_vacancy(&self, options: &QueueOptions, now: Time) -> bool {
         !self.is_dismissed && self.members.len() < options.max_workers && self.retry_at <= now
@@ -54,20 +65,40 @@ impl Roster {
         now: Time,
         unclaimed: u64,
     ) -> Option<Arc<Worker>> {
-        let starting = self.count(|member| !member.is_open && member.stuck.is_none());
+        let starting = self.count(|member| !member.is_open && member.serves(options));
+        let unserved = (unclaimed as usize).saturating_sub(starting);
+        self.wanted = self.wanted.min(unserved);
+        let may_grow =
+            !options.has_threshold() || self.wanted > 0 || self.count(|it| it.serves(options)) == 0;
         let is_needed =
-            self.is_disabled || self.staying() < options.min_workers || unclaimed > starting as u64;
+            self.is_disabled || self.staying() < options.min_workers || (unserved > 0 && may_grow);
         // After a failure, one at a time.
         if !is_needed || !self.has_vacancy(options, now) || (self.failures > 0 && starting > 0) {
             return None;
         }
+        self.wanted = self.wanted.saturating_sub(1);
         self.recruited += 1;
-        let (pid, is_busy, tally) = Default::default();
-        let worker = Arc::new(Worker { id: self.recruited, pid, is_busy, tally });
+        let worker = Arc::new(Worker::new(self.recruited));
         let member =
             Member { worker: worker.clone(), is_open: false, is_leaving: false, stuck: None };
         self.members.push(member);
         Some(worker)
+    }
+
+    /// Says whether an arrival calls for a worker, which the next [`Self::recruit`] then gives.
+    /// `waiting` is the parts in each list that are ready to start.
+    pub fn weigh(&mut self, options: &QueueOptions, waiting: Vec<u64>, arrival: Arrival) -> bool {
+        let is_taker = |member: &Member| {
+            member.serves(options)
+                && member.worker.job().is_none()
+                && member.worker.takes_more(options)
+        };
+        let takers = self.count(is_taker) + self.wanted;
+        let load = Load { waiting, takers, busy: self.count(|member| member.worker.is_busy()) };
+        let is_called_for = self.members.len() + self.wanted < options.max_workers
+            && growth::calls_for_worker(options, load, arrival);
+        self.wanted += usize::from(is_called_for);
+        is_called_for
     }
 
     pub fn opened(&mut self, worker: &Worker) {
@@ -90,7 +121,10 @@ impl Roster {
     }
 
     pub fn set_stuck(&mut self, worker: &Worker, now: Time, cause: Option<Error>) {
-        self.member(worker).stuck = cause.map(|cause| (now, cause));
+        // A docket's word may come after the worker has left.
+        if let Some(member) = self.members.iter_mut().find(|member| member.worker.id == worker.id) {
+            member.stuck = cause.map(|cause| (now, cause));
+        }
     }
 
     pub fn left(&mut self, worker: &Worker, now: Time, failure: Option<Error>) {
@@ -100,7 +134,11 @@ impl Roster {
         self.members.retain(|member| member.worker.id != worker.id);
         if let Some(failure) = failure {
             self.back_off(self.failures.saturating_add(1), now, failure);
-        } else if is_open && !is_leaving && completed + failed == 0 {
+        } else if is_open
+            && !is_leaving
+            && completed + failed == 0
+            && !worker.has_deferred.load(Relaxed)
+        {
             let is_in_a_row = now.since(self.last_early_death) < 2 * LONGEST_BACK_OFF;
             self.early_deaths = if is_in_a_row { self.early_deaths.saturating_add(1) } else { 1 };
             self.last_early_death = now;
@@ -170,15 +208,20 @@ impl Roster {
     pub fn workers(&self) -> Vec<WorkerStats> {
         let describe = |Member { worker, is_open, stuck, .. }: &Member| WorkerStats {
             id: worker.id,
-            state: match (stuck, is_open, worker.is_busy.load(Relaxed)) {
+            state: match (stuck, is_open, worker.is_busy()) {
                 (Some(_), ..) => WorkerState::Stuck,
                 (_, false, _) => WorkerState::Starting,
                 (.., true) => WorkerState::Busy,
                 (.., false) => WorkerState::Idle,
             },
             pid: Some(worker.pid.load(Relaxed)).filter(|pid| *pid != 0),
+            deferred: worker.deferred.load(SeqCst),
         };
         self.members.iter().map(describe).collect()
+    }
+
+    pub fn members(&self) -> Vec<Arc<Worker>> {
+        self.members.iter().map(|member| member.worker.clone()).collect()
     }
 
     fn staying(&self) -> usize {

@@ -27,6 +27,8 @@ pub struct WaitList {
     front: Mutex<VecDeque<Part>>,
     /// Entries whose requests have been withdrawn.
     dead: AtomicI64,
+    /// Parts that have room and no entry yet.
+    held: CachePadded<AtomicU64>,
 }
 
 #[derive(Default)]
@@ -64,6 +66,24 @@ impl WaitList {
     pub fn depth(&self) -> u64 {
         let departures = self.departures.load(SeqCst);
         self.arrivals().saturating_sub(departures)
+    }
+
+    /// The parts that could start now.
+    pub fn ready(&self) -> u64 {
+        let held = self.held.load(SeqCst);
+        self.depth().saturating_sub(held)
+    }
+
+    pub fn hold(&self) {
+        self.held.fetch_add(1, SeqCst);
+    }
+
+    /// Undoes [`Self::hold`]. A part that has been withdrawn meanwhile leaves no entry to sweep.
+    pub fn unhold(&self, is_withdrawn: bool) {
+        self.held.fetch_sub(1, SeqCst);
+        if is_withdrawn {
+            self.dead.fetch_sub(1, Relaxed);
+        }
     }
 
     #[inline(always)]

@@ -7,24 +7,30 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use crossbeam_utils::CachePadded;
 
+use super::commons::Commons;
+use super::counts::Counts;
 use super::gate::{Closure, Gate};
+use super::growth::Arrival;
 use super::roster::Roster;
+use super::stalled::Stall;
 use super::wait_list::WaitList;
 use super::wait_lists::WaitLists;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Status};
 use crate::options::QueueOptions;
 use crate::os::{self, Time};
-use crate::request::{Ending, IdKey, Outcome, Payload, Request, Serial, Ticket};
+use crate::port::{Port, StalledRequest};
+use crate::request::{Ending, Hold, IdKey, Outcome, Payload, Request, Serial, Share, Watch};
 use crate::services::{Alarm, Services, weakly};
 use crate::stats::{QueueState, QueueStats};
 use crate::sync::{Event, Mutex};
 use crate::worker::{Crew, Part, Settings, Source, Worker};
 
 pub struct Workload {
-    pub name: String,
-    services: Arc<Services>,
+    this: Weak<Self>,
+    pub name: Arc<str>,
+    pub commons: Arc<Commons>,
     id_key: IdKey,
-    lists: WaitLists,
+    pub lists: WaitLists,
     gate: Gate,
     pub room: Event,
     revision: AtomicU64,
@@ -37,20 +43,13 @@ pub struct Workload {
     crew: OnceLock<Weak<dyn Crew>>,
 }
 
-/// What no worker's tally has.
-#[derive(Default)]
-struct Counts {
-    rejected: AtomicU64,
-    backed_out: AtomicU64,
-    failed: AtomicU64,
-}
-
 impl Workload {
-    pub fn new(name: &str, settings: Arc<Settings>, services: Arc<Services>) -> Arc<Self> {
+    pub fn new(name: &str, settings: Arc<Settings>, commons: Arc<Commons>) -> Arc<Self> {
         let workload = Arc::new_cyclic(|this: &Weak<Self>| Self {
-            name: name.to_owned(),
-            alarm: Alarm::new(&services.timers, weakly(this, Self::time_has_passed)),
-            services,
+            this: this.clone(),
+            name: name.into(),
+            alarm: Alarm::new(&commons.services.timers, weakly(this, Self::time_has_passed)),
+            commons,
             id_key: IdKey(os::random_key()),
             lists: WaitLists::new(),
             gate: Gate::default(),
@@ -72,31 +71,69 @@ impl Workload {
 
     pub fn apply(&self, settings: Arc<Settings>) {
         self.lists.provide(settings.options.wait_lists);
-        *self.settings.lock() = settings;
-        self.with_roster(|_, _, _| self.revision.fetch_add(1, SeqCst));
+        let before = mem::replace(&mut *self.settings.lock(), settings).options.max_workers;
+        self.with_roster(|roster, options, _| {
+            self.revision.fetch_add(1, SeqCst);
+            self.weigh_backlog(roster, options, options.max_workers.saturating_sub(before));
+        });
         self.room.notify();
     }
 
     #[inline(always)]
     pub fn reserve(&self, priority: usize, options: &QueueOptions) -> Result<Option<Serial>> {
         // Asked first too, so that refused callers do not keep a shutdown from seeing its end.
-        self.gate.refusal(&self.services).map_or(Ok(()), Err)?;
+        self.gate.refusal(&self.commons.services).map_or(Ok(()), Err)?;
         let reserved = self.lists.reserve(priority, options);
-        let Some(refusal) = self.gate.refusal(&self.services) else { return Ok(reserved) };
-        if let Some(serial) = reserved {
-            self.counts.backed_out.fetch_add(1, SeqCst);
-            self.release_room(serial);
-        }
+        let Some(refusal) = self.gate.refusal(&self.commons.services) else { return Ok(reserved) };
+        reserved.inspect(|serial| self.back_out(*serial));
         Err(refusal)
+    }
+
+    pub fn back_out(&self, serial: Serial) {
+        self.counts.backed_out.fetch_add(1, SeqCst);
+        self.release_room(serial);
+    }
+
+    /// Says whether a part that has just entered passes a threshold, so that a worker is wanted.
+    pub fn weigh(&self, arrival: Arrival) -> bool {
+        self.has_vacancy()
+            && self.roster.lock().weigh(&self.settings().options, self.ready(), arrival)
+    }
+
+    /// Gives `places` that have just come free to a backlog that is past a threshold already.
+    fn weigh_backlog(&self, roster: &mut Roster, options: &QueueOptions, places: usize) {
+        let ready = self.ready();
+        let mut weigh =
+            |list| roster.weigh(options, ready.clone(), Arrival { list, has_overflowed: false });
+        for _ in 0..places {
+            if !options.has_threshold()
+                || !(0..ready.len()).filter(|it| ready[*it] > 0).any(&mut weigh)
+            {
+                return;
+            }
+        }
+    }
+
+    /// Call it when a worker may have become blocked, since that one no longer counts.
+    pub fn reconsider_growth(&self) {
+        if self.has_vacancy() && self.waiting() > 0 {
+            self.alarm.ring_by(Time::PAST);
+        }
+    }
+
+    fn ready(&self) -> Vec<u64> {
+        self.lists.iter().map(WaitList::ready).collect()
     }
 
     /// Whether [`Self::reserve`] would say something other than "full".
     pub fn may_admit(&self, priority: usize) -> bool {
         let options = &self.settings().options;
-        self.gate.refusal(&self.services).is_some() || self.lists.has_room(priority, options)
+        self.gate.refusal(&self.commons.services).is_some()
+            || self.lists.has_room(priority, options)
     }
 
-    pub fn count_refusal(&self) {
+    pub fn count_refusal(&self, status: Status) {
+        self.counts.count_cause(status);
         self.counts.rejected.fetch_add(1, Relaxed);
     }
 
@@ -113,7 +150,7 @@ impl Workload {
         while let Some(verdict) = self.gate.verdict() {
             let Some(mut part) = self.take() else { return };
             self.release_room(part.serial);
-            self.end(&mut part, &mut Err(verdict), |_| _ = self.counts.failed.fetch_add(1, SeqCst));
+            self.finish(None, &mut part, &mut Err(verdict));
         }
     }
 
@@ -153,29 +190,35 @@ impl Workload {
     }
 
     #[inline]
-    fn end(&self, part: &mut Part, outcome: &mut Outcome, count: impl FnOnce(bool)) {
-        // Let go of first: a caller that hears of the end may expect its arguments to be free.
-        part.input = Payload::default();
-        match part.ticket.take().map(Ticket::end) {
-            None => self.conclude(None, outcome, count),
-            Some(Some(ending)) => self.conclude(Some(ending), outcome, count),
-            Some(None) => {}
+    fn conclude(&self, worker: Option<&Worker>, ending: Ending, outcome: &mut Outcome) {
+        self.count(worker, outcome);
+        ending.publish(mem::replace(outcome, Ok(Payload::default())));
+    }
+
+    /// Every part's end passes here, before it is published, so that a caller finds it counted.
+    #[inline]
+    fn count(&self, worker: Option<&Worker>, outcome: &mut Outcome) {
+        if let Err(error) = outcome {
+            *error = error.in_queue(&self.name);
+            self.counts.count_cause(error.status());
+        }
+        match worker {
+            Some(worker) => worker.tally.count(outcome.is_ok()),
+            None => self.counts.count(outcome.is_ok()),
         }
     }
 
-    /// Every part ends here. It is counted first, so that a caller finds its own request counted.
-    #[inline]
-    fn conclude(&self, ending: Option<Ending>, outcome: &mut Outcome, count: impl FnOnce(bool)) {
-        if let Err(error) = outcome {
-            *error = error.in_queue(&self.name);
-            if ending.as_ref().is_none_or(Ending::is_post) {
-                self.services.callbacks.report(error.clone());
-            }
-        }
-        count(outcome.is_ok());
-        if let Some(ending) = ending {
-            ending.publish(mem::replace(outcome, Ok(Payload::default())));
-        }
+    /// Puts a post of one part on the stalled list.
+    #[cold]
+    pub fn stall(&self, serial: Serial, input: Payload, error: Error) {
+        let (id, attempt, input) = match input.downcast::<Share>() {
+            Some(retry) => (retry.id, retry.attempt, retry.input.clone()),
+            None => (self.id_key.id(serial), 1, input.into_shared()),
+        };
+        let request =
+            StalledRequest { id, name: self.name.to_string(), error, parts: Vec::new(), input };
+        self.commons
+            .stall("a post failed", Stall { request, attempt, priority: serial.list() + 1 });
     }
 
     pub fn accepted(&self) -> u64 {
@@ -186,7 +229,15 @@ impl Workload {
     /// Completed and failed.
     pub fn tally(&self) -> (u64, u64) {
         let (completed, failed) = self.roster.lock().tally();
-        (completed, failed + self.counts.failed.load(SeqCst))
+        let others = self.counts.tally();
+        (completed + others.0, failed + others.1)
+    }
+
+    /// Parts that have left their wait lists and not ended.
+    pub fn started_parts(&self) -> u64 {
+        let (completed, failed) = self.tally();
+        let waiting: u64 = self.lists.iter().map(WaitList::depth).sum();
+        (self.accepted() - completed - failed).saturating_sub(waiting)
     }
 
     pub fn stats(&self) -> QueueStats {
@@ -202,6 +253,8 @@ impl Workload {
             completed,
             failed,
             rejected: self.counts.rejected.load(Relaxed),
+            backed_out: self.counts.backed_out.load(Relaxed),
+            scheduling_failures: self.counts.scheduling_failures(),
             workers,
         }
     }
@@ -209,7 +262,11 @@ impl Workload {
 
 impl Source for Workload {
     fn services(&self) -> &Arc<Services> {
-        &self.services
+        &self.commons.services
+    }
+
+    fn port(&self) -> &dyn Port {
+        &*self.commons.port
     }
 
     fn id_key(&self) -> IdKey {
@@ -229,7 +286,7 @@ impl Source for Workload {
     }
 
     fn waiting(&self) -> u64 {
-        self.lists.iter().map(WaitList::depth).sum()
+        self.lists.iter().map(WaitList::ready).sum()
     }
 
     fn take(&self) -> Option<Part> {
@@ -257,18 +314,41 @@ impl Source for Workload {
         let Some(ending) = request.withdraw(&mut input) else { return false };
         self.lists.of(request.serial()).note_withdrawal();
         self.room.notify();
-        self.fail(Some(ending), reason);
+        let advice = "it was still waiting, so raise that, its priority or max_workers";
+        let is_late = reason.status() == Status::RequestTimeout;
+        self.conclude(
+            None,
+            ending,
+            &mut Err(if is_late { reason.advising(advice) } else { reason.clone() }),
+        );
         true
     }
 
-    fn finish(&self, worker: &Worker, part: &mut Part, outcome: &mut Outcome) {
-        self.end(part, outcome, |succeeded| worker.tally.count(succeeded));
+    fn finish(&self, worker: Option<&Worker>, part: &mut Part, outcome: &mut Outcome) {
+        let Some(ticket) = part.ticket.take() else {
+            // Listed first, so that a shutdown that sees it counted leaves it on the list.
+            if let Err(error) = outcome {
+                self.stall(part.serial, mem::take(&mut part.input), error.in_queue(&self.name));
+            }
+            return self.count(worker, outcome);
+        };
+        // Let go of first: a caller that hears of the end may expect its arguments to be free.
+        part.input = Payload::default();
+        if let Some(ending) = ticket.end() {
+            self.conclude(worker, ending, outcome);
+        }
     }
 
-    fn fail(&self, ending: Option<Ending>, reason: &Error) {
-        self.conclude(ending, &mut Err(reason.clone()), |_| {
-            _ = self.counts.failed.fetch_add(1, SeqCst)
-        });
+    fn interrupt(&self, request: &Request, reason: &Error) {
+        if let Some(ending) = request.interrupt() {
+            self.conclude(None, ending, &mut Err(reason.clone()));
+        }
+    }
+
+    fn watch(&self, worker: &Arc<Worker>, request: &Request, hold: Hold) -> Option<Watch> {
+        let is_ours = Arc::ptr_eq(request.home().services(), self.services());
+        let this = self.this.upgrade().filter(|_| is_ours && !self.services().are_forked())?;
+        Some(self.commons.waits.begin(this, worker, request, hold))
     }
 
     fn has_vacancy(&self) -> bool {
@@ -300,6 +380,9 @@ impl Source for Workload {
     }
 
     fn left(&self, worker: &Worker, failure: Option<Error>) {
-        self.with_roster(|roster, _, now| roster.left(worker, now, failure));
+        self.with_roster(|roster, options, now| {
+            roster.left(worker, now, failure);
+            self.weigh_backlog(roster, options, 1);
+        });
     }
 }

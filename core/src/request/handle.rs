@@ -1,20 +1,41 @@
 //! What the holder of a request can do with it.
 
 use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::state::Phase;
-use super::{Force, Id, Outcome, Request, Serial};
+use super::{Force, Hold, Home, Id, NamedPart, Outcome, Request, Role, Serial};
 use crate::error::{Error, Result, Status};
 use crate::os::Time;
-use crate::sync::Spinner;
+use crate::sync::{Patience, with_spinner};
 
-thread_local! {
-    static SPINNER: Spinner = const { Spinner::new() };
-}
+/// A handler that waits for less than this is only polling, and cannot be in a deadlock.
+const LONGEST_POLL: Duration = Duration::from_millis(900);
 
 impl Request {
+    /// The parts of a request have its id.
     pub fn id(&self) -> Id {
-        self.record().home.id_key().id(self.serial())
+        self.kin().map_or_else(|| self.home().id(self.serial()), |(id, _)| *id)
+    }
+
+    /// Its queue, unless it has several or none.
+    pub fn queue(&self) -> Option<&Arc<str>> {
+        self.home().queue()
+    }
+
+    /// Empty unless it has several. An agent is the last.
+    pub fn parts(&self) -> &[NamedPart] {
+        self.home().parts()
+    }
+
+    pub fn agent(&self) -> Option<&Self> {
+        self.parts().last().map(|(_, part)| part).filter(|part| part.is_agent())
+    }
+
+    pub fn is_agent(&self) -> bool {
+        self.role() == Role::Agent
     }
 
     /// The outcome, if the job is over. Never blocks.
@@ -22,55 +43,98 @@ impl Request {
     pub fn poll(&self) -> Result<Option<&Outcome>> {
         if self.outcome().is_none() {
             self.check_not_forked()?;
-            self.record().home.collect();
+            self.home().collect();
         }
         Ok(self.outcome())
     }
 
     /// The outcome, or `None` once the deadline has passed.
     #[inline]
-    pub fn wait(&self, deadline: Time) -> Result<Option<&Outcome>> {
+    pub fn wait(&self, deadline: Time, patience: &impl Patience) -> Result<Option<&Outcome>> {
         if self.poll()?.is_none() && !deadline.has_passed() {
             let has_ended = || !matches!(self.poll(), Ok(None));
-            SPINNER.with(|spinner| spinner.wait(has_ended, || self.sleep(deadline)));
+            let mut watch = None;
+            patience.wait(deadline, &mut |until| {
+                let sleep = || {
+                    if watch.is_none() && deadline.since(Time::now()) > LONGEST_POLL {
+                        watch = self.watch(Hold::Worker);
+                    }
+                    self.sleep(until);
+                };
+                with_spinner(|spinner| spinner.wait(has_ended, sleep)).is_none() || has_ended()
+            })?;
         }
         Ok(self.outcome())
     }
 
     fn sleep(&self, deadline: Time) {
         let record = self.record();
-        if !record.state.has_listener() {
-            record.home.sleep_nearby(self, deadline);
-        }
-        if self.outcome().is_none() {
+        let has_slept = !record.state.has_listener() && record.home.sleep_nearby(self, deadline);
+        if !has_slept && self.outcome().is_none() {
             self.listen();
             record.state.sleep_until_ended(deadline);
         }
     }
 
-    /// Whether its job has started and it has not ended.
+    /// Whether a job of it has started and it has not ended.
     pub fn is_running(&self) -> bool {
-        let record = self.record();
-        matches!(self.poll(), Ok(None)) && self.is_taken() && record.home.has_started(self)
+        matches!(self.poll(), Ok(None)) && self.is_taken() && self.home().has_started(self)
     }
 
-    /// Withdraws the request if it is waiting, and with `force` ends it even if it is running.
-    /// Returns whether it has now ended as cancelled.
+    /// Withdraws the parts that are waiting, and with `force` ends those that are running too.
+    /// Returns whether the request has now ended as cancelled.
     pub fn cancel(&self, force: bool) -> Result<bool> {
-        if self.poll()?.is_none() {
+        if self.poll()?.is_none() && !self.is_agent() {
             let reason = Error::new(Status::Cancelled, "the request was cancelled");
-            let force = if force { Force::Kill } else { Force::None };
-            self.record().home.stop(self, &reason, force);
-            // Another thread may be a few instructions from publishing its own ending.
-            if self.record().state.phase() == Phase::Ending {
-                self.record().state.sleep_until_ended(Time::NEVER);
-            }
+            self.stop(&reason, if force { Force::Kill } else { Force::None });
         }
         Ok(self.is_cancelled())
     }
 
+    pub(crate) fn stop(&self, reason: &Error, force: Force) {
+        self.home().stop(self, reason, force);
+        // Another thread may be a few instructions from publishing its own ending.
+        if self.record().state.phase() == Phase::Ending {
+            self.sleep_until_ended();
+        }
+    }
+
+    /// For a request that another thread is ending.
+    pub(crate) fn sleep_until_ended(&self) {
+        self.record().state.sleep_until_ended(Time::NEVER);
+    }
+
+    /// Stops the request when `due` has passed, unless it has ended by then.
+    pub(crate) fn stop_at(
+        &self,
+        due: Time,
+        force: Force,
+        reason: impl FnOnce() -> Error + Send + 'static,
+    ) {
+        let (timers, expiring) = (self.home().services().timers.clone(), self.clone());
+        let key = timers.at(due, move || expiring.home().stop(&expiring, &reason(), force));
+        self.record().extras().clocks.fetch_add(1, Relaxed);
+        self.add_sink(Box::new(move |_| timers.cancel(key)));
+    }
+
     pub fn is_cancelled(&self) -> bool {
-        matches!(self.outcome(), Some(Err(error)) if error.status() == Status::Cancelled)
+        self.status() == Status::Cancelled
+    }
+
+    pub fn status(&self) -> Status {
+        match self.outcome() {
+            None => Status::Pending,
+            Some(outcome) => outcome.as_ref().map_or_else(Error::status, |_| Status::Ok),
+        }
+    }
+
+    /// Call it when its holder is done with it. A `wait_for` that nobody would hear of is cancelled.
+    #[inline]
+    pub fn let_go(&self) {
+        if self.role() == Role::WaitFor && !self.has_callback() {
+            // In a forked copy there is nothing to cancel.
+            let _ = self.cancel(false);
+        }
     }
 
     /// Runs `action` on the thread that ends the request, or here if it has ended. It must not
@@ -85,14 +149,22 @@ impl Request {
     }
 
     /// Runs `callback` on the scheduler's callback pool when the request ends, or here if it has.
+    /// One that a handler sets goes on with that handler's work, so a shutdown admits its requests.
     pub fn on_done(&self, callback: impl FnOnce(&Self) + Send + 'static) -> Result<()> {
         if self.poll()?.is_some() {
             callback(self);
             return Ok(());
         }
-        self.when_ended(|request| {
+        self.record().extras().has_callback.store(true, Relaxed);
+        let is_a_handlers = self.home().services().employs_this_thread();
+        let watch = self.watch(Hold::Maybe(None));
+        self.when_ended(move |request| {
+            drop(watch);
             let ended = request.clone();
-            request.record().home.services().callbacks.run(Box::new(move || callback(&ended)));
+            request.home().services().callbacks.run(Box::new(move || match is_a_handlers {
+                true => ended.home().services().as_handler(|| callback(&ended)),
+                false => callback(&ended),
+            }));
         })
     }
 
@@ -106,12 +178,42 @@ impl Request {
         self.record().extras.get()?.attachment.get()?.downcast_ref()
     }
 
+    /// Makes it a part of the request `id`.
+    pub(crate) fn set_kin(&self, id: Id, earlier: Vec<Self>) {
+        let _ = self.record().extras().kin.set((id, earlier));
+    }
+
+    /// The parts that this one comes after.
+    pub(crate) fn earlier(&self) -> &[Self] {
+        self.kin().map_or(&[], |(_, earlier)| earlier)
+    }
+
+    fn kin(&self) -> Option<&(Id, Vec<Self>)> {
+        self.record().extras.get()?.kin.get()
+    }
+
+    /// Whether anyone could hear of its end: it has a reference beside its ticket and its clocks.
+    pub(crate) fn has_audience(&self) -> bool {
+        let clocks = self.record().extras.get().map_or(0, |extras| extras.clocks.load(Relaxed));
+        self.record().state.references() > 1 + clocks || self.has_callback()
+    }
+
+    fn has_callback(&self) -> bool {
+        self.record().extras.get().is_some_and(|extras| extras.has_callback.load(Relaxed))
+    }
+
+    #[inline]
+    pub(crate) fn home(&self) -> &dyn Home {
+        &*self.record().home
+    }
+
     pub(crate) fn serial(&self) -> Serial {
         self.record().serial
     }
 
-    pub(crate) fn is_post(&self) -> bool {
-        self.record().is_post
+    #[inline]
+    pub(crate) fn role(&self) -> Role {
+        self.record().role
     }
 
     pub(crate) fn is_waiting(&self) -> bool {
@@ -122,14 +224,14 @@ impl Request {
         self.record().state.phase() == Phase::Taken
     }
 
-    fn listen(&self) {
+    pub(crate) fn listen(&self) {
         if self.outcome().is_none() && self.record().state.announce_listener() {
-            self.record().home.listen(self);
+            self.home().listen(self);
         }
     }
 
     #[inline]
     fn check_not_forked(&self) -> Result<()> {
-        if self.record().home.services().are_forked() { Err(Error::forked()) } else { Ok(()) }
+        if self.home().services().are_forked() { Err(Error::forked()) } else { Ok(()) }
     }
 }

@@ -1,16 +1,20 @@
 //! Request ids. They are derived when asked for, so an id that nobody reads costs nothing.
 
 use std::fmt;
+use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
 use siphasher::sip128::SipHasher13;
 
+use crate::error::{Error, Result};
+
 /// A part's place in its queue: which wait list it entered, and as which arrival.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Serial(pub u64);
 
 impl Serial {
-    /// Stands in for a part while a worker opens.
-    pub const OPENING: Self = Self(u64::MAX);
+    /// For what is in no wait list: a worker's opening, a whole of several parts, a `wait_for`.
+    pub const NONE: Self = Self(u64::MAX);
     const LIST_SHIFT: u32 = 56;
 
     pub fn new(list: usize, arrival: u64) -> Self {
@@ -34,8 +38,17 @@ impl IdKey {
 }
 
 /// Shown as 32 hexadecimal digits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Id(u128);
+
+impl FromStr for Id {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let id = u128::from_str_radix(text, 16).ok().filter(|_| text.len() == 32);
+        id.map(Self).ok_or_else(|| Error::invalid("an id is 32 hexadecimal digits"))
+    }
+}
 
 impl fmt::Display for Id {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {

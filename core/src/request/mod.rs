@@ -6,14 +6,21 @@ mod mailbox;
 mod payload;
 mod pool;
 mod record;
+mod share;
 mod state;
+mod watch;
 
+use std::any::Any;
 use std::sync::Arc;
 
 pub use id::{Id, IdKey, Serial};
 pub use mailbox::Mailbox;
 pub use payload::{Foreign, Payload};
 pub use record::{Ending, Request, Ticket};
+pub use share::Share;
+pub use watch::{Hold, Watch, Watcher, watched_by};
+
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::os::Time;
@@ -26,6 +33,21 @@ pub type Outcome = Result<Payload>;
 /// inside a pump, so it must not block, run user code, or make or cancel a request itself.
 pub type Sink = Box<dyn FnOnce(&Request) + Send>;
 
+/// A part of a request, with the name of its queue.
+pub type NamedPart = (Arc<str>, Request);
+
+/// What sets a request apart from an ordinary one.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    Ordinary,
+    /// Nobody will read the outcome.
+    Post,
+    /// It cannot be cancelled.
+    Agent,
+    /// It waits for a notification, which it should not take once its holder has gone.
+    WaitFor,
+}
+
 /// How far an attempt to stop a request goes if its job has started.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Force {
@@ -37,24 +59,40 @@ pub enum Force {
     Kill,
 }
 
-/// A request's way up to the queue that holds it.
-pub trait Home: Send + Sync {
+/// A request's way up to what holds it: a queue, a join, the notifications, or the host of a
+/// worker process.
+pub trait Home: Any + Send + Sync {
     fn services(&self) -> &Arc<Services>;
 
-    fn id_key(&self) -> IdKey;
+    fn id(&self, serial: Serial) -> Id;
 
     /// Ends the request with `reason` if `force` allows.
     fn stop(&self, request: &Request, reason: &Error, force: Force);
 
-    /// Whether the job of a request that has been taken has really begun.
-    fn has_started(&self, request: &Request) -> bool;
+    /// The request's queue, if it has just one.
+    fn queue(&self) -> Option<&Arc<str>> {
+        None
+    }
 
-    /// Brings in the replies that worker processes have ready.
-    fn collect(&self);
+    /// The request's parts if it has several, each after those that it comes after.
+    fn parts(&self) -> &[NamedPart] {
+        &[]
+    }
 
-    /// Sleeps for a while where the request's worker can wake this thread directly, if it can.
-    fn sleep_nearby(&self, request: &Request, deadline: Time);
+    /// Whether a job of a request that has been taken has really begun.
+    fn has_started(&self, _request: &Request) -> bool {
+        false
+    }
+
+    /// Brings in the replies that other processes have ready.
+    fn collect(&self) {}
+
+    /// Sleeps for a while where the other process can wake this thread directly, if it can.
+    /// Returns true if there is no need to sleep anywhere else.
+    fn sleep_nearby(&self, _request: &Request, _deadline: Time) -> bool {
+        false
+    }
 
     /// Sees to it that the request ends promptly even though nobody collects.
-    fn listen(&self, request: &Request);
+    fn listen(&self, _request: &Request) {}
 }

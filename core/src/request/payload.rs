@@ -1,7 +1,11 @@
 //! The input or output of a job.
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::error::{Error, Result};
 use crate::os;
@@ -11,26 +15,42 @@ const INLINE: usize = 32;
 
 /// A binding's own value: an object for a thread, or bytes in pieces for a process.
 pub trait Foreign: Any + Send + Sync {
+    /// Its bytes, if it has them in one piece.
+    fn bytes(&self) -> &[u8] {
+        &[]
+    }
+
     /// Its size in bytes, or 0 for an object, which stays in the host.
     fn size(&self) -> usize {
-        0
+        self.bytes().len()
     }
 
     /// Hands `write` its bytes in order: `size` of them in all.
-    fn write_to(&self, _write: &mut dyn FnMut(&[u8])) {}
+    fn write_to(&self, write: &mut dyn FnMut(&[u8])) {
+        write(self.bytes());
+    }
 }
 
+impl Foreign for Vec<u8> {
+    fn bytes(&self) -> &[u8] {
+        self
+    }
+}
+
+#[derive(Clone)]
 pub struct Payload(Contents);
 
 /// Aligned, or each move of a payload would stall on the stores of the move before it.
+#[derive(Clone)]
 #[repr(align(8))]
 struct Words([[u8; 8]; INLINE / 8]);
 
+#[derive(Clone)]
 #[repr(u32)]
 enum Contents {
     Inline { len: u32, bytes: Words },
     Heap(Vec<u8>),
-    Foreign(Box<dyn Foreign>),
+    Foreign(Arc<dyn Foreign>),
 }
 
 impl Payload {
@@ -83,19 +103,35 @@ impl Payload {
     }
 
     pub fn foreign(value: impl Foreign) -> Self {
-        Self(Contents::Foreign(Box::new(value)))
+        Self(Contents::Foreign(Arc::new(value)))
     }
 
-    /// Empty for a foreign value.
+    /// The same payload, in a form whose clones copy no more than a few words.
+    pub(crate) fn into_shared(self) -> Self {
+        if let Contents::Heap(bytes) = self.0 { Self::foreign(bytes) } else { self }
+    }
+
+    /// Empty for a foreign value that is an object, or in pieces.
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         match &self.0 {
             Contents::Inline { len, bytes } => &bytes.0.as_flattened()[..*len as usize],
             Contents::Heap(bytes) => bytes,
-            Contents::Foreign(_) => &[],
+            Contents::Foreign(value) => value.bytes(),
         }
     }
 
+    /// All that [`Self::write_to`] would write.
+    pub fn gather(&self) -> Cow<'_, [u8]> {
+        if self.bytes().len() == self.size() {
+            return self.bytes().into();
+        }
+        let mut bytes = Vec::with_capacity(self.size());
+        self.write_to(|piece| bytes.extend_from_slice(piece));
+        bytes.into()
+    }
+
+    #[inline]
     pub fn downcast<T: Foreign>(&self) -> Option<&T> {
         let Contents::Foreign(value) = &self.0 else { return None };
         (&**value as &dyn Any).downcast_ref()
@@ -110,7 +146,7 @@ impl Payload {
     }
 
     #[inline]
-    pub(crate) fn write_to(&self, mut write: impl FnMut(&[u8])) {
+    pub fn write_to(&self, mut write: impl FnMut(&[u8])) {
         match &self.0 {
             Contents::Foreign(value) => value.write_to(&mut write),
             _ => write(self.bytes()),
@@ -128,6 +164,18 @@ impl Default for Payload {
 impl From<Vec<u8>> for Payload {
     fn from(bytes: Vec<u8>) -> Self {
         Self(Contents::Heap(bytes))
+    }
+}
+
+impl Serialize for Payload {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(&self.gather())
+    }
+}
+
+impl<'de> Deserialize<'de> for Payload {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::copy_of(Deserialize::deserialize(deserializer)?).map_err(de::Error::custom)
     }
 }
 

@@ -11,20 +11,20 @@
 use std::any::Any;
 use std::mem::{self, ManuallyDrop};
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, OnceLock};
 
 use once_cell::race::OnceBox;
 
 use super::state::{Phase, State};
-use super::{Home, Outcome, Payload, Serial, Sink, pool};
+use super::{Home, Id, Outcome, Payload, Role, Serial, Sink, pool};
 use crate::sync::{Cell, Mutex};
 
 /// The state word and a small outcome share a cache line: a waiting caller needs only that one.
 #[repr(C, align(64))]
 pub(super) struct Record {
     pub state: State,
-    /// Nobody will read the outcome.
-    pub is_post: bool,
+    pub role: Role,
     outcome: Cell<Option<Outcome>>,
     input: Cell<Payload>,
     pub serial: Serial,
@@ -36,6 +36,11 @@ pub(super) struct Record {
 #[derive(Default)]
 pub(super) struct Extras {
     sinks: Mutex<Vec<Sink>>,
+    pub has_callback: AtomicBool,
+    /// Timers that hold a reference.
+    pub clocks: AtomicU32,
+    /// Of one part among several: the request's id, and the parts that it comes after.
+    pub kin: OnceLock<(Id, Vec<Request>)>,
     pub attachment: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
@@ -68,7 +73,7 @@ impl Request {
         home: Arc<dyn Home>,
         serial: Serial,
         input: Payload,
-        is_post: bool,
+        role: Role,
     ) -> (Self, Ticket) {
         let record = Record {
             state: State::new(),
@@ -76,11 +81,18 @@ impl Request {
             input: Cell::new(input),
             serial,
             home,
-            is_post,
+            role,
             extras: OnceBox::new(),
         };
         let record = NonNull::from(Box::leak(Box::write(pool::take(), record)));
         (Self(record), Ticket(Self(record)))
+    }
+
+    /// A request that has no input and no wait list, and ends by its ticket.
+    pub(crate) fn taken(home: Arc<dyn Home>, role: Role) -> (Self, Ticket) {
+        let (request, mut ticket) = Self::new(home, Serial::NONE, Payload::default(), role);
+        ticket.take(&mut Payload::default());
+        (request, ticket)
     }
 
     #[inline]
@@ -175,6 +187,11 @@ impl Ticket {
         }
     }
 
+    /// Ends a request that has been taken. False if it was interrupted first.
+    pub fn publish(self, outcome: Outcome) -> bool {
+        self.end().map(|ending| ending.publish(outcome)).is_some()
+    }
+
     /// `None` if the request was interrupted first.
     #[inline]
     pub fn end(self) -> Option<Ending> {
@@ -183,11 +200,6 @@ impl Ticket {
 }
 
 impl Ending {
-    #[inline]
-    pub fn is_post(&self) -> bool {
-        self.0.is_post()
-    }
-
     #[inline]
     pub fn publish(self, outcome: Outcome) {
         let request = self.0;

@@ -119,6 +119,10 @@ impl State {
         }
     }
 
+    pub fn references(&self) -> u32 {
+        self.0.load(Relaxed) / ONE_REFERENCE
+    }
+
     #[inline]
     pub fn retain(&self) {
         if self.0.fetch_add(ONE_REFERENCE, Relaxed) > u32::MAX / 2 {

@@ -2,36 +2,29 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
+use super::phases::Phase;
+use super::storage::Storage;
 use crate::error::{Error, Result, Status, suggestion};
-use crate::function::{Function, Route};
+use crate::function::{Function, Route, Shape};
 use crate::options::{self, FunctionOptions, QueueOptions, SchedulerOptions};
 use crate::os;
-use crate::queue::Queue;
-use crate::services::Services;
-use crate::stats::QueueStats;
+use crate::port::Identity;
+use crate::queue::{Queue, Stalled};
+use crate::stats::{QueueStats, Stats};
 use crate::worker::{Isolation, Settings};
 
 const MAX_NAME: usize = 255;
 
-#[derive(Default)]
-pub enum Phase {
-    #[default]
-    New,
-    Running(Arc<Services>),
-    Stopping(Arc<Services>),
-    /// The services are those of the last run, if there was one.
-    Stopped(Option<Arc<Services>>),
-    /// It was started in the process of which this is a forked copy, such as a template.
-    Forked,
-}
-
-#[derive(Default)]
 pub struct Declarations {
+    identity: Arc<Identity>,
     pub phase: Phase,
     pub options: SchedulerOptions,
     pub queues: BTreeMap<String, DeclaredQueue>,
     functions: BTreeMap<String, DeclaredFunction>,
+    pub storage: Storage,
+    pub stalled: Arc<Stalled>,
 }
 
 pub struct DeclaredQueue {
@@ -42,7 +35,9 @@ pub struct DeclaredQueue {
 }
 
 struct DeclaredFunction {
-    queue: String,
+    /// How many were added before it.
+    number: usize,
+    shape: Shape,
     options: FunctionOptions,
     handle: Arc<Function>,
 }
@@ -94,6 +89,26 @@ impl DeclaredQueue {
 }
 
 impl Declarations {
+    pub fn new(identity: Arc<Identity>) -> Self {
+        let (queues, functions, storage, stalled) = Default::default();
+        let phase = if identity.is_stand_in() { Phase::Forked } else { Phase::New };
+        Self {
+            identity,
+            phase,
+            options: SchedulerOptions::default(),
+            queues,
+            functions,
+            storage,
+            stalled,
+        }
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        let mut names: Vec<_> = self.functions.keys().cloned().collect();
+        names.sort_by_key(|name| self.functions[name].number);
+        names
+    }
+
     pub fn queue(&mut self, name: &str) -> Result<&mut DeclaredQueue> {
         if !self.queues.contains_key(name) {
             return Err(not_found("queue", name, &self.queues));
@@ -119,18 +134,23 @@ impl Declarations {
         if matches!(queue.isolation, Isolation::Process(_)) {
             queue.options.max_workers = os::usable_cpus();
         }
+        let shape = Shape::new(&[name])?;
         apply(options, &mut function, Some(&mut queue.options))
             .and_then(|()| queue.check())
+            .and_then(|()| self.check_agent(&shape, &function))
             .map_err(|error| error.in_queue(name))?;
-        if let Phase::Running(services) = &self.phase {
+        if let Phase::Running(run) = &self.phase {
             if queue.isolation.forks_the_host() {
                 return Err(too_late_to_fork(name, "the scheduler has started"));
             }
             let settings = queue.settings(&self.options);
-            queue.started.insert(Queue::new(name, &queue.isolation, settings, services)?).start();
+            queue
+                .started
+                .insert(Queue::new(name, &queue.isolation, settings, &run.commons)?)
+                .start();
         }
         self.queues.insert(name.to_owned(), queue);
-        self.insert_function(name, name, function);
+        self.insert_function(name, shape, function);
         Ok(())
     }
 
@@ -138,20 +158,49 @@ impl Declarations {
         &mut self,
         name: &str,
         queues: &[&str],
+        after: &[(&str, Vec<&str>)],
         options: &[(&str, &str)],
     ) -> Result<()> {
         self.check_new("function", name)?;
-        queues.iter().try_for_each(|queue| self.queue(queue).map(drop))?;
-        let [queue] = queues else {
-            let count = queues.len();
-            return Err(Error::invalid(format_args!(
-                "function {name:?} must have one queue, not {count}"
-            )));
-        };
         let mut function = FunctionOptions::default();
-        apply(options, &mut function, None)?;
-        self.insert_function(name, queue, function);
+        let mut declare = || {
+            let mut shape = Shape::new(queues)?;
+            queues.iter().try_for_each(|queue| self.check_queue("queue", queue))?;
+            after.iter().try_for_each(|(queue, earlier)| shape.set_after(queue, earlier))?;
+            apply(options, &mut function, None)?;
+            self.check_agent(&shape, &function).map(|()| shape)
+        };
+        let shape = declare().map_err(|error| error.in_function(name))?;
+        self.insert_function(name, shape, function);
         Ok(())
+    }
+
+    pub fn set_after(&mut self, name: &str, queue: &str, earlier: &[&str]) -> Result<()> {
+        self.lookup(name)?;
+        let function = self.functions.get_mut(name).expect("it was found");
+        function.shape.set_after(queue, earlier).map_err(|error| error.in_function(name))?;
+        self.reroute(|function| function == name);
+        Ok(())
+    }
+
+    fn check_queue(&self, kind: &str, name: &str) -> Result<()> {
+        match (self.queues.contains_key(name), self.functions.contains_key(name)) {
+            (true, _) => Ok(()),
+            (false, true) => {
+                Err(Error::invalid(format_args!("{name:?} is a function, not a queue")))
+            }
+            (false, false) => Err(not_found(kind, name, &self.queues)),
+        }
+    }
+
+    fn check_agent(&self, shape: &Shape, options: &FunctionOptions) -> Result<()> {
+        match &options.agent {
+            Some(agent) if shape.has(agent) => Err(Error::invalid(format_args!(
+                "{agent:?} cannot be its agent and one of its queues too"
+            ))),
+            Some(agent) => self.check_queue("queue for the agent", agent),
+            None => Ok(()),
+        }
     }
 
     fn check_new(&self, kind: &str, name: &str) -> Result<()> {
@@ -163,30 +212,25 @@ impl Declarations {
         check_name(kind, name)
     }
 
-    fn insert_function(&mut self, name: &str, queue: &str, options: FunctionOptions) {
-        let handle = Arc::new(Function::new(self.route(queue, &options)));
-        let function = DeclaredFunction { queue: queue.to_owned(), options, handle };
+    fn insert_function(&mut self, name: &str, shape: Shape, options: FunctionOptions) {
+        let route = self.route(name, &shape, &options);
+        let handle = Arc::new(Function::new(name, self.identity.clone(), route));
+        let function = DeclaredFunction { number: self.functions.len(), shape, options, handle };
         self.functions.insert(name.to_owned(), function);
     }
 
     pub fn set(&mut self, target: Option<&str>, options: &[(&str, &str)]) -> Result<()> {
         let Some(name) = target else { return self.set_on_scheduler(options) };
         self.lookup(name)?;
-        let function = self.functions.get_mut(name).expect("it was found");
-        let mut changed = function.options.clone();
-        let Some(queue) = self.queues.get_mut(name) else {
-            apply(options, &mut changed, None)?;
-            function.options = changed;
-            self.reroute(|function| function == name);
-            return Ok(());
-        };
-        let mut new = queue.options.clone();
+        let (function, queue) = (&self.functions[name], self.queues.get(name));
+        let mut changed = (function.options.clone(), queue.map(|queue| queue.options.clone()));
         let mut change = || {
-            apply(options, &mut changed, Some(&mut new))?;
+            apply(options, &mut changed.0, changed.1.as_mut())?;
+            self.check_agent(&function.shape, &changed.0)?;
             // Before the start, options may pass through a contradiction on their way.
-            if matches!(self.phase, Phase::Running(_)) {
+            if let (Phase::Running(_), Some(old), Some(new)) = (&self.phase, queue, &changed.1) {
                 new.check()?;
-                if new.keep_fds != queue.options.keep_fds {
+                if new.keep_fds != old.options.keep_fds {
                     return Err(Error::invalid(
                         "keep_fds cannot change while the queue is running",
                     ));
@@ -194,10 +238,17 @@ impl Declarations {
             }
             Ok(())
         };
-        change().map_err(|error| error.in_queue(name))?;
-        (function.options, queue.options) = (changed, new);
-        queue.started.as_ref().inspect(|started| started.apply(queue.settings(&self.options)));
-        self.reroute(|function| self.functions[function].queue == name);
+        let about = if queue.is_some() { Error::in_queue } else { Error::in_function };
+        change().map_err(|error| about(&error, name))?;
+        self.functions.get_mut(name).expect("it was found").options = changed.0;
+        if let Some((queue, options)) = self.queues.get_mut(name).zip(changed.1) {
+            queue.options = options;
+            queue.started.as_ref().inspect(|started| started.apply(queue.settings(&self.options)));
+        }
+        self.reroute(|other| {
+            let DeclaredFunction { shape, options, .. } = &self.functions[other];
+            other == name || shape.has(name) || options.agent.as_deref() == Some(name)
+        });
         Ok(())
     }
 
@@ -209,6 +260,7 @@ impl Declarations {
             }
         }
         self.options = changed;
+        self.stalled.set_limit(self.options.max_stalled);
         for queue in self.queues.values() {
             queue.started.as_ref().inspect(|started| started.apply(queue.settings(&self.options)));
         }
@@ -216,31 +268,35 @@ impl Declarations {
         Ok(())
     }
 
-    fn route(&self, queue: &str, options: &FunctionOptions) -> Result<Route> {
-        match (&self.queues[queue].started, &self.phase) {
-            (_, Phase::Forked) => Err(Error::forked()),
-            (Some(queue), _) => Ok(Route {
-                queue: queue.clone(),
-                settings: queue.settings(),
-                options: options.clone(),
-            }),
-            (None, Phase::New) => Err(Error::invalid("the scheduler has not been started")),
-            (None, _) => Err(Error::new(Status::Shutdown, "the scheduler has been shut down")),
-        }
+    fn route(&self, name: &str, shape: &Shape, options: &FunctionOptions) -> Result<Route> {
+        self.phase.run()?;
+        // A queue that was added during a shutdown, or after one, has not been started.
+        let started = |queue: &str| self.queues[queue].started.clone().ok_or_else(Error::shut_down);
+        Route::new(name, shape, options, started)
     }
 
     pub fn reroute(&self, which: impl Fn(&str) -> bool) {
-        for (_, function) in self.functions.iter().filter(|(name, _)| which(name)) {
-            function.handle.reroute(self.route(&function.queue, &function.options));
+        for (name, function) in self.functions.iter().filter(|(name, _)| which(name)) {
+            function.handle.reroute(self.route(name, &function.shape, &function.options));
         }
     }
 
-    pub fn queue_stats(&self) -> BTreeMap<String, QueueStats> {
+    pub fn stats(&self) -> Stats {
         let stats = |queue: &DeclaredQueue| match &queue.started {
             Some(started) => started.stats(),
             None => QueueStats { waiting: vec![0; queue.options.wait_lists], ..Default::default() },
         };
-        self.queues.iter().map(|(name, queue)| (name.clone(), stats(queue))).collect()
+        let queues: BTreeMap<_, _> =
+            self.queues.iter().map(|(name, queue)| (name.clone(), stats(queue))).collect();
+        let mut in_flight: u64 =
+            queues.values().map(|it| it.accepted - it.completed - it.failed).sum();
+        if let Ok(run) = self.phase.run() {
+            let joined = &run.commons.joined;
+            in_flight = in_flight.saturating_sub(joined.parts.load(Relaxed))
+                + joined.requests.load(Relaxed);
+        }
+        let (stalled, stalled_dropped) = self.stalled.counts();
+        Stats { in_flight, stalled, stalled_dropped, queues }
     }
 }
 

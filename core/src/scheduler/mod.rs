@@ -1,59 +1,93 @@
-//! A scheduler: the queues and functions that its host declares, and starting them.
+//! A scheduler: the queues and functions that its host declares, and what they share.
 
 mod declarations;
+mod notifications;
+mod original;
 mod phases;
+mod registry;
 mod shutdown;
+mod storage;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
-use std::{mem, thread};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::MutexGuard;
 
 use crate::error::{Error, Result, Status};
 use crate::function::Function;
 use crate::os;
+use crate::port::{Answer, Command, Errand, Identity, StalledRequest, StorageCommand};
+use crate::request::{Id, Payload, Request};
 use crate::services::{Binding, Services};
 use crate::stats::Stats;
 use crate::sync::{Patience, Uninterrupted};
 use crate::worker::Isolation;
-use declarations::{Declarations, Phase};
+use declarations::Declarations;
+use original::Original;
+use phases::Phase;
+use registry::Host;
 pub use shutdown::Shutdown;
 
-/// Enough for another thread of a forked copy to finish noticing the fork.
-const TRIES_AFTER_FORK: usize = 20;
-
+/// In a worker process, one that is a forked copy or a stand-in acts on the host's.
 pub struct Scheduler {
-    declarations: Mutex<Declarations>,
-    /// The fork epoch in which the declarations were last locked.
-    epoch: AtomicU32,
+    original: Arc<Original>,
     binding: Arc<dyn Binding>,
 }
 
+/// Gives a command, and takes its answer out of the variant that such a command has.
+macro_rules! ask {
+    ($scheduler:expr, $command:expr => $variant:ident) => {
+        match $scheduler.ask($command, &Uninterrupted)? {
+            Answer::$variant(answer) => Ok(answer),
+            _ => unreachable!("each command has its kind of answer"),
+        }
+    };
+}
+
 impl Scheduler {
-    pub fn new(name: Option<&str>, binding: impl Binding + 'static) -> Result<Self> {
+    /// Its workers can reach it by its [`Self::address`], or by `alias`.
+    pub fn new(
+        name: Option<&str>,
+        alias: Option<&str>,
+        binding: impl Binding + 'static,
+    ) -> Result<Self> {
         name.map(|name| declarations::check_name("scheduler", name)).transpose()?;
         os::process::count_forks();
-        let epoch = os::fork_epoch().into();
-        Ok(Self { declarations: Mutex::default(), epoch, binding: Arc::new(binding) })
+        let original = Arc::new(Original::new(Identity::unique(), alias));
+        registry::register(&original);
+        Ok(Self { original, binding: Arc::new(binding) })
+    }
+
+    /// For a worker process, or its template: it stands for the host's scheduler of that address.
+    pub fn stand_in(address: &str, binding: impl Binding + 'static) -> Self {
+        let original = Arc::new(Original::new(Identity::standing_for(address), None));
+        Self { original, binding: Arc::new(binding) }
+    }
+
+    pub fn address(&self) -> &str {
+        &self.original.identity.address
+    }
+
+    fn is_original(&self) -> bool {
+        let identity = &self.original.identity;
+        !identity.is_stand_in() && identity.uplink().is_none()
     }
 
     fn declarations(&self) -> Result<MutexGuard<'_, Declarations>> {
-        for _ in 0..TRIES_AFTER_FORK {
-            if self.epoch.load(Acquire) == os::fork_epoch() {
-                return Ok(self.declarations.lock());
-            }
-            if let Some(mut declarations) = self.declarations.try_lock() {
-                declarations.notice_fork();
-                self.epoch.store(os::fork_epoch(), Release);
-                return Ok(declarations);
-            }
-            thread::sleep(Duration::from_millis(1));
+        match self.is_original() {
+            true => self.original.declarations(),
+            false => Err(Error::new(
+                Status::Forked,
+                "a worker process cannot declare anything in its host",
+            )),
         }
-        // It was locked at the fork, so it is half changed and stays locked.
-        Err(Error::forked())
+    }
+
+    fn ask(&self, command: Command, patience: &dyn Patience) -> Result<Answer> {
+        match self.original.identity.uplink() {
+            Some(uplink) => uplink.ask(self.address(), command),
+            None => self.original.obey(command, patience),
+        }
     }
 
     /// Adds a queue and the function of the same name, with options of either kind.
@@ -66,13 +100,20 @@ impl Scheduler {
         self.declarations()?.add_queue(name, isolation, options)
     }
 
+    /// `after` has a queue with those that it comes after, for any number of them.
     pub fn add_function(
         &self,
         name: &str,
         queues: &[&str],
+        after: &[(&str, Vec<&str>)],
         options: &[(&str, &str)],
     ) -> Result<()> {
-        self.declarations()?.add_function(name, queues, options)
+        self.declarations()?.add_function(name, queues, after, options)
+    }
+
+    /// Makes a queue of a function come after `earlier` and no others, in requests from now on.
+    pub fn set_after(&self, function: &str, queue: &str, earlier: &[&str]) -> Result<()> {
+        self.declarations()?.set_after(function, queue, earlier)
     }
 
     /// Replaces a queue's code, from the next time that the scheduler starts.
@@ -81,22 +122,108 @@ impl Scheduler {
     }
 
     pub fn lookup(&self, name: &str) -> Result<Arc<Function>> {
-        self.declarations()?.lookup(name)
+        if self.is_original() {
+            return self.declarations()?.lookup(name);
+        }
+        self.ask(Command::Lookup(name.to_owned()), &Uninterrupted)?;
+        Ok(self.function_of_host(name))
+    }
+
+    /// For a stand-in. Each request finds out whether the host has such a function.
+    pub fn function_of_host(&self, name: &str) -> Arc<Function> {
+        let message = "this is a copy of the scheduler, from which only a running worker can reach the host's";
+        let route = Err(Error::new(Status::Forked, message));
+        Arc::new(Function::new(name, self.original.identity.clone(), route))
+    }
+
+    /// Those of its queues and functions, in the order in which they were added.
+    pub fn names(&self) -> Result<Vec<String>> {
+        ask!(self, Command::Names => Names)
     }
 
     /// Changes options of a queue, a function or, with no target, the scheduler: all or none.
     pub fn set(&self, target: Option<&str>, options: &[(&str, &str)]) -> Result<()> {
-        self.declarations()?.set(target, options)
+        let options =
+            options.iter().map(|&(option, value)| (option.into(), value.into())).collect();
+        self.ask(Command::Set { target: target.map(str::to_owned), options }, &Uninterrupted)
+            .map(drop)
+    }
+
+    pub fn stats(&self) -> Result<Stats> {
+        ask!(self, Command::Stats => Stats)
+    }
+
+    pub fn storage_keys(&self) -> Result<Vec<String>> {
+        ask!(self, Command::Storage(StorageCommand::Keys) => Names)
+    }
+
+    pub fn storage_get(&self, key: &str) -> Result<Option<Payload>> {
+        ask!(self, Command::Storage(StorageCommand::Get { key: key.to_owned() }) => Value)
+    }
+
+    /// Returns the value that was there. `None` is no value, here and below.
+    pub fn storage_swap(&self, key: &str, new: Option<&[u8]>) -> Result<Option<Payload>> {
+        let (key, new) = (key.to_owned(), copy(new)?);
+        ask!(self, Command::Storage(StorageCommand::Swap { key, new }) => Value)
+    }
+
+    pub fn storage_compare_and_set(
+        &self,
+        key: &str,
+        old: Option<&[u8]>,
+        new: Option<&[u8]>,
+    ) -> Result<bool> {
+        let (key, old, new) = (key.to_owned(), copy(old)?, copy(new)?);
+        ask!(self, Command::Storage(StorageCommand::CompareAndSet { key, old, new }) => Flag)
+    }
+
+    /// Counts from 0 and returns the sum, which is kept as decimal text.
+    pub fn storage_add(&self, key: &str, amount: i64) -> Result<i64> {
+        ask!(self, Command::Storage(StorageCommand::Add { key: key.to_owned(), amount }) => Number)
+    }
+
+    pub fn notify(&self, key: &str, value: &[u8]) -> Result<()> {
+        let (key, value) = (key.to_owned(), Payload::copy_of(value)?);
+        self.ask(Command::Notify { key, value }, &Uninterrupted).map(drop)
+    }
+
+    pub fn wait_for(&self, key: &str, timeout: Option<Duration>) -> Result<Request> {
+        let errand = Errand::WaitFor { key: key.to_owned(), timeout };
+        match self.original.identity.uplink() {
+            Some(uplink) => uplink.begin(self.address(), errand),
+            None => self.original.begin(errand, &Uninterrupted),
+        }
+    }
+
+    /// Oldest first.
+    pub fn stalled(&self) -> Result<Vec<StalledRequest>> {
+        ask!(self, Command::Stalled => Stalled)
+    }
+
+    /// Takes a request off the stalled list and posts what has failed of it. One that is refused
+    /// stays on the list.
+    pub fn retry(&self, id: Id, patience: &dyn Patience) -> Result<()> {
+        self.ask(Command::Retry(id), patience).map(drop)
+    }
+
+    pub fn purge(&self, id: Id) -> Result<()> {
+        self.ask(Command::Purge(id), &Uninterrupted).map(drop)
     }
 
     /// Starts the scheduler if it is not running: for the first time, after a shutdown, or in a
     /// forked copy of its host.
     pub fn start(&self) -> Result<()> {
+        if !self.is_original() {
+            return Ok(());
+        }
         let mut declarations = self.declarations()?;
         match declarations.phase {
             Phase::Running(_) => Ok(()),
             Phase::Stopping(_) => Err(Error::new(Status::Shutdown, "a shutdown is under way")),
-            _ => phases::start(&mut declarations, Services::new(self.binding.clone())),
+            _ => {
+                let host = Host(Arc::downgrade(&self.original));
+                phases::start(&mut declarations, Services::new(self.binding.clone()), host)
+            }
         }
     }
 
@@ -104,35 +231,37 @@ impl Scheduler {
         self.declarations().is_ok_and(|it| matches!(it.phase, Phase::Running(_)))
     }
 
-    pub fn stats(&self) -> Result<Stats> {
-        let declarations = self.declarations()?;
-        if matches!(declarations.phase, Phase::Forked) {
-            return Err(Error::forked());
-        }
-        let queues = declarations.queue_stats();
-        let in_flight = queues.values().map(|it| it.accepted - it.completed - it.failed).sum();
-        Ok(Stats { in_flight, queues })
+    /// Whether it has never been started or shut down.
+    pub fn awaits_start(&self) -> bool {
+        self.declarations().is_ok_and(|it| matches!(it.phase, Phase::New))
     }
 
     /// Stops admitting, finishes what was accepted, and ends the workers. If `patience` is
     /// interrupted, the shutdown stays under way until this is called again.
     pub fn shutdown(&self, grace: Option<Duration>, patience: &dyn Patience) -> Result<Shutdown> {
-        let Some(run) = self.declarations()?.begin_shutdown()? else {
+        if !self.is_original() {
+            return Err(phases::own_shutdown());
+        }
+        let Some((run, queues)) = self.declarations()?.begin_shutdown()? else {
             return Ok(Shutdown::Complete);
         };
-        let extent = shutdown::stop(&run, grace, patience)?;
-        self.declarations()?.end_shutdown(&run.services);
+        let extent = shutdown::stop(&run, &queues, grace, patience)?;
+        self.declarations()?.end_shutdown(&run);
         Ok(extent)
     }
 }
 
+fn copy(bytes: Option<&[u8]>) -> Result<Option<Payload>> {
+    bytes.map(Payload::copy_of).transpose()
+}
+
 impl Drop for Scheduler {
     fn drop(&mut self) {
-        let is_live = |phase: &Phase| matches!(phase, Phase::Running(_) | Phase::Stopping(_));
-        match self.declarations().map(|declarations| is_live(&declarations.phase)) {
-            Ok(true) => _ = self.shutdown(None, &Uninterrupted),
-            Ok(false) => {}
-            Err(_) => mem::forget(mem::take(self.declarations.get_mut())),
+        if self
+            .declarations()
+            .is_ok_and(|it| matches!(it.phase, Phase::Running(_) | Phase::Stopping(_)))
+        {
+            let _ = self.shutdown(None, &Uninterrupted);
         }
     }
 }

@@ -5,47 +5,88 @@ use std::sync::Arc;
 
 use parking_lot::MutexGuard;
 
-use super::declarations::{Declarations, Phase, too_late_to_fork};
-use super::shutdown::Run;
+use super::declarations::{Declarations, too_late_to_fork};
+use super::notifications::Notifications;
+use super::registry::Host;
+use super::shutdown::has_workers;
 use crate::error::{Error, Result, Status};
 use crate::os;
-use crate::queue::Queue;
+use crate::queue::{Commons, Queue};
 use crate::services::Services;
 use crate::worker::{Isolation, Settings};
 
+pub enum Phase {
+    New,
+    Running(Arc<Run>),
+    Stopping(Arc<Run>),
+    /// With the last run, if there was one.
+    Stopped(Option<Arc<Run>>),
+    /// It runs in another process, of which this is a forked copy or a worker.
+    Forked,
+}
+
+/// What one start of a scheduler made, beside its queues.
+pub struct Run {
+    pub commons: Arc<Commons>,
+    pub notifications: Arc<Notifications>,
+}
+
+impl Phase {
+    /// The present run or the last, or else why there is none.
+    pub fn run(&self) -> Result<&Arc<Run>> {
+        match self {
+            Self::Running(run) | Self::Stopping(run) | Self::Stopped(Some(run)) => Ok(run),
+            Self::New => Err(Error::invalid("the scheduler has not been started")),
+            Self::Stopped(None) => Err(Error::shut_down()),
+            Self::Forked => Err(Error::forked()),
+        }
+    }
+}
+
+pub fn own_shutdown() -> Error {
+    let message = "a handler cannot shut down its own scheduler, which would wait for it";
+    Error::new(Status::Deadlock, message)
+}
+
 /// What a queue is made from: its name, its code and its options.
 type Plan = (String, Isolation, Arc<Settings>);
+
+type Queues = Vec<Arc<Queue>>;
 
 /// Starts everything or nothing.
 pub fn start(
     declarations: &mut MutexGuard<'_, Declarations>,
     services: Arc<Services>,
+    host: Host,
 ) -> Result<()> {
     let plans = declarations.plan()?;
+    declarations.stalled.set_limit(declarations.options.max_stalled);
+    let notifications = Notifications::new(&services);
+    let commons = Commons::new(services, host, &declarations.stalled);
     let queues = if plans.iter().any(|(_, isolation, _)| isolation.forks_the_host()) {
         // A template should find the scheduler forked, and unlocked. There is no other thread.
         let before = declarations.enter(Phase::Forked);
-        let queues = MutexGuard::unlocked(declarations, || make_queues(&plans, &services));
+        let queues = MutexGuard::unlocked(declarations, || make_queues(&plans, &commons));
         declarations.enter(before);
         queues
     } else {
-        make_queues(&plans, &services)
+        make_queues(&plans, &commons)
     }?;
     for (declared, queue) in declarations.queues.values_mut().zip(&queues) {
         declared.started = Some(queue.clone());
     }
-    declarations.enter(Phase::Running(services));
+    declarations.enter(Phase::Running(Arc::new(Run { commons, notifications })));
     queues.iter().for_each(|queue| queue.start());
     Ok(())
 }
 
 /// Every template is forked before the first thread starts.
-fn make_queues(plans: &[Plan], services: &Arc<Services>) -> Result<Vec<Arc<Queue>>> {
+fn make_queues(plans: &[Plan], commons: &Arc<Commons>) -> Result<Queues> {
     let mut queues = Vec::new();
     let made = plans.iter().try_for_each(|(name, isolation, settings)| {
-        Queue::new(name, isolation, settings.clone(), services).map(|queue| queues.push(queue))
+        Queue::new(name, isolation, settings.clone(), commons).map(|queue| queues.push(queue))
     });
-    made.and_then(|()| services.timers.start())
+    made.and_then(|()| commons.services.timers.start())
         .inspect_err(|_| queues.iter().for_each(|queue| queue.disband()))?;
     Ok(queues)
 }
@@ -61,7 +102,7 @@ impl Declarations {
     /// Checks that a start can go ahead.
     fn plan(&self) -> Result<Vec<Plan>> {
         if let Phase::Stopped(Some(last)) = &self.phase
-            && (self.run(last.clone()).has_workers() || !last.callbacks.wind_down())
+            && (has_workers(&self.started()) || !last.commons.services.callbacks.wind_down())
         {
             // A new worker beside it would break `max_workers`.
             let message = "a thread is still in a handler or a callback from before the shutdown";
@@ -86,42 +127,35 @@ impl Declarations {
     /// In a forked copy, leaks the run that belongs to the original: its threads are gone, its
     /// locks may be held, and its workers are not ours to stop.
     pub fn notice_fork(&mut self) {
-        let (Phase::Running(run) | Phase::Stopping(run) | Phase::Stopped(Some(run))) = &self.phase
-        else {
-            return;
-        };
-        if run.are_forked() {
+        if self.phase.run().is_ok_and(|run| run.commons.services.are_forked()) {
             self.queues.values_mut().for_each(|queue| mem::forget(queue.started.take()));
+            mem::forget(mem::take(&mut self.stalled));
             mem::forget(self.enter(Phase::Forked));
         }
     }
 
-    /// The run to stop, if there has been one.
-    pub fn begin_shutdown(&mut self) -> Result<Option<Run>> {
-        let services = match &self.phase {
-            Phase::Forked => return Err(Error::forked()),
-            Phase::New | Phase::Stopped(None) => {
-                self.enter(Phase::Stopped(None));
-                return Ok(None);
-            }
-            Phase::Running(run) | Phase::Stopping(run) | Phase::Stopped(Some(run)) => run.clone(),
-        };
-        if services.employs_this_thread() {
-            let message = "a handler cannot shut down its own scheduler, which would wait for it";
-            return Err(Error::new(Status::Deadlock, message));
+    /// The run to stop and its queues, if there has been one.
+    pub fn begin_shutdown(&mut self) -> Result<Option<(Arc<Run>, Queues)>> {
+        if matches!(self.phase, Phase::New | Phase::Stopped(None)) {
+            self.enter(Phase::Stopped(None));
+            return Ok(None);
         }
-        self.phase = Phase::Stopping(services.clone());
-        Ok(Some(self.run(services)))
+        let run = self.phase.run()?.clone();
+        if run.commons.services.employs_this_thread() {
+            return Err(own_shutdown());
+        }
+        self.phase = Phase::Stopping(run.clone());
+        Ok(Some((run, self.started())))
     }
 
-    fn run(&self, services: Arc<Services>) -> Run {
-        Run { services, queues: self.queues.values().filter_map(|it| it.started.clone()).collect() }
+    fn started(&self) -> Queues {
+        self.queues.values().filter_map(|it| it.started.clone()).collect()
     }
 
     /// Another thread may have ended this shutdown too, and even have started afresh.
-    pub fn end_shutdown(&mut self, services: &Arc<Services>) {
-        if matches!(&self.phase, Phase::Stopping(run) if Arc::ptr_eq(run, services)) {
-            self.phase = Phase::Stopped(Some(services.clone()));
+    pub fn end_shutdown(&mut self, ended: &Arc<Run>) {
+        if matches!(&self.phase, Phase::Stopping(run) if Arc::ptr_eq(run, ended)) {
+            self.phase = Phase::Stopped(Some(ended.clone()));
         }
     }
 }

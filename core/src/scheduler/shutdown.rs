@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+use super::phases::Run;
 use crate::error::Result;
 use crate::os::Time;
 use crate::queue::{Closure, Queue};
-use crate::services::Services;
 use crate::sync::Patience;
 
-/// Past the grace period, how long workers get to notice and close.
+/// How long workers get to close past the grace period, and to move on from a standstill.
 const COURTESY: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,37 +20,38 @@ pub enum Shutdown {
     ThreadsLeft,
 }
 
-/// What one start of a scheduler made.
-pub struct Run {
-    pub services: Arc<Services>,
-    pub queues: Vec<Arc<Queue>>,
+pub fn has_workers(queues: &[Arc<Queue>]) -> bool {
+    queues.iter().any(|queue| queue.remaining_workers() != (0, 0))
 }
 
-impl Run {
-    pub fn has_workers(&self) -> bool {
-        self.queues.iter().any(|queue| queue.remaining_workers() != (0, 0))
-    }
-}
-
-pub fn stop(run: &Run, grace: Option<Duration>, patience: &dyn Patience) -> Result<Shutdown> {
-    let Run { services, queues } = run;
+pub fn stop(
+    run: &Run,
+    queues: &[Arc<Queue>],
+    grace: Option<Duration>,
+    patience: &dyn Patience,
+) -> Result<Shutdown> {
+    let services = &run.commons.services;
     let deadline = Time::after(grace);
     let close = |closure| queues.iter().for_each(|queue| queue.close(closure));
     // Read in this order, the sums are equal only if at some moment nothing was unfinished.
-    let is_drained = || {
+    let mut standstill = None;
+    let mut is_drained = || {
         let ended: u64 = queues.iter().map(|queue| queue.ended()).sum();
-        ended == queues.iter().map(|queue| queue.accepted()).sum::<u64>()
+        let accepted: u64 = queues.iter().map(|queue| queue.accepted()).sum();
+        end_vain_waits(run, queues, ended + accepted, &mut standstill);
+        ended == accepted
     };
     let have_left = || queues.iter().all(|queue| queue.remaining_workers().0 == 0);
 
     let mut is_in_time = true;
     for closure in [Closure::ToOutsiders, Closure::ToAll] {
         close(closure);
-        is_in_time = is_in_time && poll(patience, deadline, is_drained)?;
+        is_in_time = is_in_time && poll(patience, deadline, &mut is_drained)?;
     }
     if !is_in_time {
         close(Closure::Abandoned);
     }
+    run.notifications.close();
     queues.iter().for_each(|queue| queue.dismiss());
     if !(is_in_time && poll(patience, deadline, have_left)?) {
         // Again and again, for a thread that had taken a part and not yet begun it.
@@ -74,15 +75,35 @@ pub fn stop(run: &Run, grace: Option<Duration>, patience: &dyn Patience) -> Resu
         services.timers.stop();
         true
     })?;
-    let is_complete = is_wound_down && wind_down()? && !run.has_workers();
+    let is_complete = is_wound_down && wind_down()? && !has_workers(queues);
     Ok(if is_complete { Shutdown::Complete } else { Shutdown::ThreadsLeft })
+}
+
+/// Accepted work may still send the notifications that handlers wait for. Those waits are ended
+/// once all that work has come to a standstill, which `since` dates with the `progress` then.
+fn end_vain_waits(
+    run: &Run,
+    queues: &[Arc<Queue>],
+    progress: u64,
+    since: &mut Option<(Time, u64)>,
+) {
+    if !run.notifications.has_waits() || !run.commons.all_wait_for_notifications(queues) {
+        *since = None;
+        return;
+    }
+    let (began, _) = *since
+        .insert(since.filter(|(_, then)| *then == progress).unwrap_or((Time::now(), progress)));
+    if (began + COURTESY).has_passed() {
+        run.notifications.end_waits();
+        *since = None;
+    }
 }
 
 /// Polling keeps shutdown off the request path: no worker checks whether someone waits for it.
 fn poll(
     patience: &dyn Patience,
     deadline: Time,
-    is_done: impl Fn() -> bool + Sync,
+    mut is_done: impl FnMut() -> bool + Send,
 ) -> Result<bool> {
     let mut pause = Duration::from_micros(20);
     patience.wait(deadline, &mut |until| {

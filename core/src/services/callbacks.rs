@@ -18,10 +18,10 @@ const STACK: usize = 8 << 20;
 
 pub type Callback = Box<dyn FnOnce() + Send>;
 
-/// What a binding does on the pool's threads.
+/// What a binding does on the threads that run its code.
 pub trait Binding: Send + Sync {
-    /// Is told of each failure that has no caller to go to.
-    fn report(&self, error: &Error);
+    /// Logs `what` happened to a request that has no caller, and the `error` that it ended with.
+    fn report(&self, what: &str, error: &Error);
 
     /// Runs a thread's whole life, for a binding that must prepare the thread first.
     fn enter(&self, life: &mut dyn FnMut()) {
@@ -76,9 +76,9 @@ impl Callbacks {
         }
     }
 
-    pub fn report(self: &Arc<Self>, error: Error) {
+    pub fn report(self: &Arc<Self>, what: String, error: Error) {
         let binding = self.binding.clone();
-        self.run(Box::new(move || binding.report(&error)));
+        self.run(Box::new(move || binding.report(&what, &error)));
     }
 
     pub fn include_this_thread(&self) -> bool {

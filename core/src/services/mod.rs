@@ -11,13 +11,14 @@ use std::sync::{Arc, Weak};
 
 pub use alarm::Alarm;
 pub use callbacks::{Binding, Callbacks};
-pub use reactor::{Reactor, Token};
-pub use timers::Timers;
+pub use reactor::{Reactor, Watched};
+pub use timers::{TimerKey, Timers};
 
 use crate::os;
 
-/// The stack of a thread that runs no user code.
-const SMALL_STACK: usize = 256 << 10;
+/// The stack of a thread that runs no user code. The end of one part may lead to that of the next,
+/// as deep as a function has parts.
+pub const SMALL_STACK: usize = 2 << 20;
 
 /// An action for a timer or the reactor, which must not keep its owner alive.
 pub fn weakly<T: Send + Sync>(owner: &Weak<T>, action: fn(&T)) -> impl Fn() + Send + Sync + use<T> {
@@ -55,8 +56,13 @@ impl Services {
         self.epoch != os::fork_epoch()
     }
 
-    pub fn employ_this_thread(&self) {
-        EMPLOYER.set(self);
+    /// Runs `action` with the standing of this scheduler's handlers: a shutdown admits its
+    /// requests, and it never waits for room.
+    pub fn as_handler<R>(&self, action: impl FnOnce() -> R) -> R {
+        let before = EMPLOYER.replace(self);
+        let result = action();
+        EMPLOYER.set(before);
+        result
     }
 
     pub fn employs_this_thread(&self) -> bool {
@@ -65,6 +71,6 @@ impl Services {
 
     /// Whether this thread runs handlers or callbacks, which others are waiting for.
     pub fn must_not_block_this_thread(&self) -> bool {
-        self.employs_this_thread() || self.callbacks.include_this_thread()
+        !EMPLOYER.get().is_null() || self.callbacks.include_this_thread()
     }
 }

@@ -1,15 +1,16 @@
-//! The thread that answers doorbells and templates when no caller is there to do it.
+//! The thread that answers doorbells, templates and uplinks when no caller is there to do it.
 
+use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::SMALL_STACK;
 use crate::os::{self, Doorbell, Poller, Thread};
 use crate::sync::Mutex;
 
 /// The token of the doorbell that ends the thread.
-const STOP: u64 = u64::MAX;
+const STOP: u64 = 0;
 
 #[derive(Default)]
 pub struct Reactor(Mutex<Option<(Arc<Shared>, Thread)>>);
@@ -17,25 +18,36 @@ pub struct Reactor(Mutex<Option<(Arc<Shared>, Thread)>>);
 struct Shared {
     poller: Poller,
     stop: Doorbell,
-    actions: Mutex<Vec<Arc<dyn Fn() + Send + Sync>>>,
+    actions: Mutex<Actions>,
 }
 
-/// Names an action of the reactor's.
-#[derive(Clone, Copy)]
-pub struct Token(u64);
+#[derive(Default)]
+struct Actions {
+    by_token: HashMap<u64, Arc<dyn Fn() + Send + Sync>>,
+    issued: u64,
+}
+
+/// The reactor keeps an action for as long as this lives.
+pub struct Watched {
+    reactor: Weak<Shared>,
+    token: u64,
+}
 
 impl Reactor {
-    /// Keeps `action`, which is brief and runs no user code, until the reactor stops.
-    pub fn register(&self, action: impl Fn() + Send + Sync + 'static) -> io::Result<Token> {
+    /// Runs `action`, which is brief and runs no user code, whenever something is written to `fd`,
+    /// or it ends.
+    pub fn watch(
+        &self,
+        fd: BorrowedFd<'_>,
+        action: impl Fn() + Send + Sync + 'static,
+    ) -> io::Result<Watched> {
         let shared = self.start()?;
         let mut actions = shared.actions.lock();
-        actions.push(Arc::new(action));
-        Ok(Token(actions.len() as u64 - 1))
-    }
-
-    /// Runs an action whenever something is written to `fd`, or it ends.
-    pub fn watch(&self, fd: BorrowedFd<'_>, action: Token) -> io::Result<()> {
-        self.start()?.poller.watch(fd, action.0)
+        actions.issued += 1;
+        let token = actions.issued;
+        shared.poller.watch(fd, token)?;
+        actions.by_token.insert(token, Arc::new(action));
+        Ok(Watched { reactor: Arc::downgrade(&shared), token })
     }
 
     pub fn stop(&self) {
@@ -66,13 +78,30 @@ impl Shared {
         let mut stopped = false;
         while !stopped {
             self.poller.wait(|token| {
-                if token == STOP {
-                    stopped = true;
-                } else {
-                    let action = self.actions.lock()[token as usize].clone();
-                    action();
-                }
+                stopped |= token == STOP;
+                let action = self.actions.lock().by_token.get(&token).cloned();
+                action.inspect(|action| action());
             });
+        }
+    }
+}
+
+impl Watched {
+    /// Says whether the action also runs when there is room to write to `fd`, the one it watches.
+    /// If that is wanted and there is room now, it runs soon.
+    pub fn for_room(&self, fd: BorrowedFd<'_>, is_wanted: bool) {
+        if let Some(reactor) = self.reactor.upgrade() {
+            // It fails only for a descriptor that is not watched.
+            let _ = reactor.poller.watch_for_room(fd, self.token, is_wanted);
+        }
+    }
+}
+
+impl Drop for Watched {
+    fn drop(&mut self) {
+        if let Some(reactor) = self.reactor.upgrade() {
+            let action = reactor.actions.lock().by_token.remove(&self.token);
+            drop(action);
         }
     }
 }

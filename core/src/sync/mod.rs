@@ -10,8 +10,10 @@ mod spin;
 pub use baton::Baton;
 pub use event::Event;
 pub use fifo::Fifo;
-pub use primitives::{AtomicU32, AtomicU64, Cell, Futex, Mutex, fence, in_sequence, prefetch};
-pub use spin::Spinner;
+pub use primitives::{
+    AtomicU32, AtomicU64, Cell, Futex, Guard, Mutex, fence, in_sequence, prefetch,
+};
+pub use spin::{Spinner, with_spinner};
 
 use crate::error::Result;
 use crate::os::Time;

@@ -20,6 +20,16 @@ const SHORT_WAIT: Duration = Duration::from_micros(150);
 /// A yield this long gave the core to a stranger. On a busy machine sleepers are served sooner.
 const LOST_CORE: Duration = Duration::from_millis(1);
 
+thread_local! {
+    static SPINNER: Spinner = const { Spinner::new() };
+}
+
+/// Lends this thread's spinner, for its waits as a caller.
+#[inline]
+pub fn with_spinner<R>(wait: impl FnOnce(&Spinner) -> R) -> R {
+    SPINNER.with(wait)
+}
+
 /// One thread's memory of how its recent waits went.
 #[derive(Default)]
 pub struct Spinner {

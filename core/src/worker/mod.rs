@@ -1,6 +1,11 @@
 //! Workers: the threads and processes that run a queue's handler.
 
+mod badge;
+mod deferred;
+mod docket;
 mod handler;
+mod job;
+mod lookout;
 mod pacer;
 mod process;
 mod source;
@@ -9,9 +14,13 @@ mod work;
 
 use std::sync::Arc;
 
-pub use handler::{Handler, Job, Session};
+pub use badge::Worker;
+pub use deferred::Deferred;
+pub use handler::{Handler, Session};
+pub use job::Job;
+pub use lookout::Lookout;
 pub use process::{Launcher, run_template};
-pub use source::{Part, Settings, Source, Worker};
+pub use source::{Part, Settings, Source};
 
 use crate::error::{Error, Result};
 use crate::os::Time;
@@ -43,6 +52,9 @@ impl Isolation {
 pub trait Crew: Send + Sync {
     /// A part has entered this wait list.
     fn notify(&self, list: usize);
+
+    /// As [`Self::notify`], for a sink: it never blocks.
+    fn nudge(&self);
 
     /// The settings or the need for workers may have changed.
     fn review(&self);

@@ -1,14 +1,12 @@
 //! A worker's way up to its queue.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
-use crossbeam_utils::CachePadded;
-
+use super::Worker;
 use crate::error::{Error, Status};
 use crate::options::QueueOptions;
-use crate::request::{Ending, IdKey, Outcome, Payload, Request, Serial, Ticket};
+use crate::port::Port;
+use crate::request::{Hold, IdKey, Outcome, Payload, Request, Role, Serial, Ticket, Watch};
 use crate::services::Services;
 
 /// The options in force for a queue.
@@ -43,7 +41,7 @@ pub struct Part {
 
 impl Part {
     pub fn is_post(&self) -> bool {
-        self.request().is_none_or(Request::is_post)
+        self.request().is_none_or(|request| request.role() == Role::Post)
     }
 
     pub fn request(&self) -> Option<&Request> {
@@ -51,39 +49,12 @@ impl Part {
     }
 }
 
-/// How many parts have ended. It has one writer at a time.
-#[derive(Default)]
-pub struct Tally {
-    completed: AtomicU64,
-    failed: AtomicU64,
-}
-
-impl Tally {
-    #[inline]
-    pub fn count(&self, succeeded: bool) {
-        let counter = if succeeded { &self.completed } else { &self.failed };
-        counter.store(counter.load(Relaxed) + 1, Release);
-    }
-
-    /// Completed and failed.
-    pub fn read(&self) -> (u64, u64) {
-        (self.completed.load(Acquire), self.failed.load(Acquire))
-    }
-}
-
-/// What a worker shows of itself. Each has cache lines of its own, since it writes them per job.
-pub struct Worker {
-    pub id: u64,
-    /// 0 until it is known.
-    pub pid: AtomicU32,
-    pub is_busy: AtomicBool,
-    pub tally: CachePadded<Tally>,
-}
-
 /// Where workers take parts, end them, and report on themselves. The queue implements it once,
 /// for both isolations. It never calls back into the crew.
 pub trait Source: Send + Sync {
     fn services(&self) -> &Arc<Services>;
+
+    fn port(&self) -> &dyn Port;
 
     fn id_key(&self) -> IdKey;
 
@@ -95,7 +66,7 @@ pub trait Source: Send + Sync {
     /// The first wait list that has an entry.
     fn first_waiting(&self) -> Option<usize>;
 
-    /// How many parts take up room.
+    /// How many parts are ready to start, and have not.
     fn waiting(&self) -> u64;
 
     /// The oldest part of the first wait list. It takes up room until [`Self::release_room`].
@@ -112,19 +83,16 @@ pub trait Source: Send + Sync {
     /// Ends a request with `reason` if it is in a wait list, and says whether it was.
     fn withdraw(&self, request: &Request, reason: &Error) -> bool;
 
-    /// Ends a part with what became of its job, unless it has ended already. It moves out of
-    /// both what it needs, which for a post that succeeded is nothing.
-    fn finish(&self, worker: &Worker, part: &mut Part, outcome: &mut Outcome);
-
-    /// Ends a part from outside its worker. `ending` is `None` for a post with no record.
-    fn fail(&self, ending: Option<Ending>, reason: &Error);
+    /// Ends a part with what became of its job, unless it has ended already. It moves out of both
+    /// what it needs, which for a post that succeeded is nothing. Only the one thread that keeps a
+    /// `worker`'s tally names it.
+    fn finish(&self, worker: Option<&Worker>, part: &mut Part, outcome: &mut Outcome);
 
     /// Ends a request that has been taken, ahead of its job, unless it has ended already.
-    fn interrupt(&self, request: &Request, reason: &Error) {
-        if let Some(ending) = request.interrupt() {
-            self.fail(Some(ending), reason);
-        }
-    }
+    fn interrupt(&self, request: &Request, reason: &Error);
+
+    /// Notes that a worker waits for a request, if it is this scheduler's.
+    fn watch(&self, worker: &Arc<Worker>, request: &Request, hold: Hold) -> Option<Watch>;
 
     /// A cheap test of whether [`Self::recruit`] is worth calling.
     fn has_vacancy(&self) -> bool;

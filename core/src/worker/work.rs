@@ -1,8 +1,11 @@
 //! A worker's life: open, run jobs, close. The same loop drives threads and processes.
 
-use super::{Handler, Job};
+use std::sync::Arc;
+
+use super::deferred::Deferrals;
+use super::{Handler, Job, Session};
 use crate::error::{Error, Result};
-use crate::request::{Outcome, Payload};
+use crate::request::{Outcome, Payload, Watcher, watched_by};
 
 pub enum Step {
     Ran,
@@ -13,10 +16,15 @@ pub enum Step {
 pub struct Limits {
     pub recycle_after: u64,
     pub max_payload: u64,
+    pub max_deferred: u64,
 }
 
 /// Where the loop gets its jobs: the queue itself for a thread, the channel for a process.
 pub trait Feed: Send {
+    fn deferrals(&self) -> &Arc<Deferrals>;
+
+    fn watcher(&self) -> Arc<dyn Watcher>;
+
     /// Calls `open` and reports how that went.
     fn open<S>(&mut self, open: impl FnOnce(&Job<'_>) -> Result<S>) -> Option<S>;
 
@@ -25,42 +33,86 @@ pub trait Feed: Send {
     /// Calls `run` on the next job, if there is one, and reports the outcome.
     fn next(&mut self, run: impl FnOnce(&Job<'_>, &mut Outcome)) -> Step;
 
-    /// Blocks until [`Self::next`] may have something other than `Empty` to say.
+    /// Blocks until [`Self::next`] may have something other than `Empty` to say, or the deferrals
+    /// have news.
     fn wait(&mut self);
+
+    /// The worker will not ask for a job for a while, or ever again.
+    fn step_aside(&mut self);
 
     fn close(&mut self, close: impl FnOnce());
 }
 
 pub fn work(handler: &dyn Handler, feed: &mut impl Feed) {
-    handler.enter(&mut || {
-        let Some(mut session) = feed.open(|job| handler.open(job)) else { return };
-        let mut jobs = 0;
-        loop {
-            let limits = feed.limits();
-            let run = |job: &Job<'_>, outcome: &mut Outcome| {
-                jobs += 1;
-                if jobs >= limits.recycle_after {
-                    job.retire();
-                }
-                session.run(job, outcome);
-                let size = outcome.as_ref().map_or(0, Payload::size);
-                if size as u64 > limits.max_payload {
-                    *outcome = Err(Error::too_large("output", size, limits.max_payload));
-                }
-            };
-            match feed.next(run) {
-                Step::Ran => {}
-                Step::Empty => session.while_waiting(&mut || feed.wait()),
-                Step::Retire => break,
+    handler.binding().enter(&mut || {
+        watched_by(feed.watcher(), || {
+            if let Some(mut session) = feed.open(|job| handler.open(job)) {
+                run_jobs(&mut *session, feed);
+                feed.step_aside();
+                finish_deferred_jobs(&mut *session, feed.deferrals());
+                feed.close(|| session.close());
+            }
+        });
+    });
+}
+
+fn run_jobs(session: &mut dyn Session, feed: &mut impl Feed) {
+    let deferrals = feed.deferrals().clone();
+    let mut jobs = 0;
+    loop {
+        let limits = feed.limits();
+        if deferrals.count() > 0 || deferrals.has_news() {
+            if deferrals.attend(session) {
+                return;
+            }
+            let limit = limits.max_deferred as usize;
+            if deferrals.count() >= limit {
+                feed.step_aside();
+                session.while_waiting(&mut || deferrals.wait_for_fewer_than(limit));
+                continue;
             }
         }
-        feed.close(|| session.close());
-    });
+        let run = |job: &Job<'_>, outcome: &mut Outcome| {
+            jobs += 1;
+            if jobs >= limits.recycle_after {
+                job.retire();
+            }
+            session.run(job, outcome);
+            check_size(outcome, limits.max_payload);
+        };
+        match feed.next(run) {
+            Step::Ran => {}
+            Step::Empty => session.while_waiting(&mut || feed.wait()),
+            Step::Retire => return,
+        }
+    }
+}
+
+fn finish_deferred_jobs(session: &mut dyn Session, deferrals: &Deferrals) {
+    if deferrals.count() > 0 {
+        deferrals.announce_retirement();
+    }
+    while deferrals.count() > 0 {
+        session.while_waiting(&mut || deferrals.wait_for_fewer_than(1));
+        deferrals.attend(session);
+    }
+}
+
+#[inline]
+pub fn check_size(outcome: &mut Outcome, max_payload: u64) {
+    let size = outcome.as_ref().map_or(0, Payload::size);
+    if size as u64 > max_payload {
+        *outcome = Err(Error::too_large("output", size, max_payload));
+    }
 }
 
 impl From<&super::Settings> for Limits {
     fn from(settings: &super::Settings) -> Self {
-        let recycle_after = settings.options.recycle_after.map_or(u64::MAX, |jobs| jobs as u64);
-        Self { recycle_after, max_payload: settings.max_payload }
+        let options = &settings.options;
+        Self {
+            recycle_after: options.recycle_after.map_or(u64::MAX, |jobs| jobs as u64),
+            max_payload: settings.max_payload,
+            max_deferred: options.max_deferred as u64,
+        }
     }
 }

@@ -8,7 +8,7 @@ use loom::thread;
 use super::*;
 use crate::error::{Error, Status};
 use crate::os::Time;
-use crate::request::{Force, IdKey};
+use crate::request::Force;
 use crate::services::Services;
 
 /// The record alone never turns to its queue.
@@ -18,18 +18,12 @@ impl Home for Nowhere {
     fn services(&self) -> &Arc<Services> {
         unreachable!()
     }
-    fn id_key(&self) -> IdKey {
+    fn id(&self, _: Serial) -> Id {
         unreachable!()
     }
     fn stop(&self, _: &Request, _: &Error, _: Force) {
         unreachable!()
     }
-    fn has_started(&self, _: &Request) -> bool {
-        unreachable!()
-    }
-    fn collect(&self) {}
-    fn sleep_nearby(&self, _: &Request, _: Time) {}
-    fn listen(&self, _: &Request) {}
 }
 
 /// Runs a model on a new request, and checks that its record is freed exactly once.
@@ -38,7 +32,8 @@ fn check(model: fn(Request, Ticket)) {
     checker.preemption_bound = Some(3);
     checker.check(move || {
         let home = Arc::new(Nowhere);
-        let (callers, lists) = Request::new(home.clone(), Serial(0), b"in".to_vec().into(), false);
+        let (callers, lists) =
+            Request::new(home.clone(), Serial(0), b"in".to_vec().into(), Role::Ordinary);
         model(callers, lists);
         assert_eq!(Arc::strong_count(&home), 1);
     });

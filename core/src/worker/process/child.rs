@@ -1,15 +1,18 @@
 //! A worker process's dealings with the host.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::channel::{Fault, WorkerEnd};
+use super::channel::{Fault, Rouser, Verdict, WorkerEnd};
 use crate::error::{Error, Result};
-use crate::os::{self, Time};
-use crate::request::{Outcome, Payload};
+use crate::os::{self, Stream, Time};
+use crate::port::{ToHost, Uplink};
+use crate::request::{Outcome, Payload, Watcher};
 use crate::sync::Spinner;
-use crate::worker::Job;
+use crate::worker::deferred::{Deferrals, Outlet};
 use crate::worker::pacer::{BATCH, Pacer};
 use crate::worker::work::{Feed, Limits, Step};
+use crate::worker::{Handler, Job};
 
 /// Reading the clock twice would double the cost of a job this short, so few of them are timed.
 const TINY_JOB: Duration = Duration::from_micros(2);
@@ -20,6 +23,8 @@ pub const BROKEN: i32 = 70;
 
 pub struct ChildFeed {
     channel: WorkerEnd,
+    uplink: &'static Uplink,
+    deferrals: Arc<Deferrals>,
     spinner: Spinner,
     pacer: Pacer,
     jobs_until_sample: u32,
@@ -27,9 +32,13 @@ pub struct ChildFeed {
 }
 
 impl ChildFeed {
-    pub fn new(channel: WorkerEnd) -> Self {
+    pub fn new(channel: WorkerEnd, uplink: Stream, handler: &dyn Handler) -> Self {
+        let deferrals = Deferrals::new(channel.rouser());
+        let listener = deferrals.clone();
         Self {
             channel,
+            uplink: Uplink::install(uplink, handler.binding(), move |news| listener.hear(news)),
+            deferrals,
             spinner: Spinner::new(),
             pacer: Pacer::default(),
             jobs_until_sample: 0,
@@ -38,23 +47,47 @@ impl ChildFeed {
     }
 
     #[inline]
-    fn answer(&mut self, outcome: &Outcome, took: Duration, is_last: bool) {
+    fn answer(&mut self, outcome: &Outcome, verdict: Verdict) {
         os::process::exit_if_forked_since(self.epoch);
-        self.channel.answer(outcome, took, is_last).unwrap_or_else(|fault| give_up(fault));
+        self.channel.answer(outcome, verdict).unwrap_or_else(|fault| give_up(fault));
+    }
+}
+
+impl Outlet for Rouser {
+    fn listen(&self) -> Result<()> {
+        Uplink::current().ok_or_else(Error::forked)?.keep_reading()
+    }
+
+    fn report(&self, news: ToHost) {
+        if let Some(Err(cause)) = Uplink::current().map(|uplink| uplink.report(news)) {
+            give_up(Fault::Broken(std::io::Error::other(cause)));
+        }
+    }
+
+    fn rouse(&self) {
+        self.wake();
     }
 }
 
 impl Feed for ChildFeed {
+    fn deferrals(&self) -> &Arc<Deferrals> {
+        &self.deferrals
+    }
+
+    fn watcher(&self) -> Arc<dyn Watcher> {
+        Arc::new(self.uplink)
+    }
+
     fn open<S>(&mut self, open: impl FnOnce(&Job<'_>) -> Result<S>) -> Option<S> {
         if !self.channel.claim() {
             return None;
         }
-        let opened = self.channel.read(open).and_then(|opened| opened);
+        let opened = self.channel.read(self.uplink, None, open).and_then(|opened| opened);
         let outcome = opened
             .as_ref()
             .map_err(Error::clone)
             .and(Payload::copy_of(&std::process::id().to_ne_bytes()));
-        self.answer(&outcome, Duration::ZERO, opened.is_err());
+        self.answer(&outcome, Verdict { is_last: opened.is_err(), ..Verdict::default() });
         opened.ok()
     }
 
@@ -73,10 +106,10 @@ impl Feed for ChildFeed {
         }
         let is_post = self.channel.is_post();
         let began = (self.jobs_until_sample == 0).then(Time::now);
-        let (mut outcome, mut retires) = (Ok(Payload::default()), false);
-        let read = self.channel.read(|job| {
+        let (mut outcome, mut verdict) = (Ok(Payload::default()), Verdict::default());
+        let read = self.channel.read(self.uplink, Some(&self.deferrals), |job| {
             run(job, &mut outcome);
-            retires = job.retires();
+            (verdict.is_last, verdict.is_deferred) = (job.retires(), job.is_deferred());
         });
         if let Err(error) = read {
             outcome = Err(error);
@@ -86,19 +119,29 @@ impl Feed for ChildFeed {
             Some(took) if took < TINY_JOB => TINY_JOBS_PER_SAMPLE,
             _ => self.jobs_until_sample.saturating_sub(1),
         };
-        self.answer(&outcome, took.unwrap_or_default(), retires);
-        if is_post {
+        verdict.took = took.unwrap_or_default();
+        self.answer(&outcome, verdict);
+        if verdict.is_deferred {
+            self.deferrals.hand_over();
+        } else if is_post {
             self.pacer.after_post(|| self.channel.offers(BATCH));
         }
-        if retires { Step::Retire } else { Step::Ran }
+        if verdict.is_last { Step::Retire } else { Step::Ran }
     }
 
     fn wait(&mut self) {
         let channel = std::cell::RefCell::new(&mut self.channel);
-        let has_news = || channel.borrow().has_offer() || channel.borrow().is_dismissed();
-        if let Some(Err(fault)) = self.spinner.wait(has_news, || channel.borrow_mut().sleep()) {
+        let is_roused = || self.deferrals.has_news();
+        let has_news = || channel.borrow().has_news() || is_roused();
+        if let Some(Err(fault)) =
+            self.spinner.wait(has_news, || channel.borrow_mut().sleep(is_roused))
+        {
             give_up(fault);
         }
+    }
+
+    fn step_aside(&mut self) {
+        self.channel.ring_if_uncollected().unwrap_or_else(|fault| give_up(fault));
     }
 
     fn close(&mut self, close: impl FnOnce()) {

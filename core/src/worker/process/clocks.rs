@@ -43,8 +43,10 @@ impl Pump {
         let mut due = self.patrol_at;
         for place in (0..self.seats.len()).rev() {
             self.seats[place].channel.set_limits((&*self.settings).into());
+            self.seats[place].count_places(&*self.source, &self.settings);
             due = due.min(self.check_stage(place, now));
             due = due.min(self.check_run_time(place, now));
+            due = due.min(self.check_reprieve(place, now));
             due = due.min(self.check_memory(place, now));
         }
         if self.seats.iter().all(|seat| seat.flights.is_empty()) {
@@ -59,8 +61,11 @@ impl Pump {
         for seat in &mut self.seats {
             if !std::mem::take(&mut seat.is_lively) && !seat.flights.is_empty() {
                 seat.relieve(&*self.source);
+                if seat.may_be_away() {
+                    seat.mark_away(&*self.source, &self.settings);
+                }
             }
-            if seat.list_ahead().is_some() {
+            if seat.list_ahead().is_some() || seat.may_be_away() {
                 self.patrol_at = now + PATROL;
             }
         }
@@ -76,7 +81,8 @@ impl Pump {
         if seat.stage != Stage::Open {
             return seat.deadline;
         }
-        let idle_since = seat.channel.idle_since().filter(|_| seat.is_free());
+        let asleep_since = seat.channel.idle_since().filter(|_| seat.is_free());
+        let idle_since = asleep_since.zip(seat.docket.empty_since()).map(|(a, b)| a.max(b));
         let expiry = idle_since.unwrap_or(now).min(now) + self.settings.options.idle_timeout;
         let has_idled = idle_since.is_some() && expiry <= now;
         if self.source.must_retire(&seat.worker, has_idled) {
@@ -111,20 +117,34 @@ impl Pump {
                 self.kill_job(place, &error);
             } else {
                 seat.recall(&*self.source, 0);
-                if seat.flights.is_empty() {
+                if seat.defers {
+                    seat.mark_away(&*self.source, &self.settings);
+                } else if seat.flights.is_empty() {
                     self.kill(place, &error);
                 }
             }
         }
         self.watches_run_time = true;
         // The next job may begin at any moment.
-        if self.seats[place].flights.is_empty() { now + limit } else { expiry.min(now + limit) }
+        let is_over = self.seats[place].flights.is_empty() || self.seats[place].reprieve.is_some();
+        if is_over && expiry <= now { now + limit } else { expiry.min(now + limit) }
+    }
+
+    fn check_reprieve(&mut self, place: usize, now: Time) -> Time {
+        let seat = &mut self.seats[place];
+        let oldest = seat.flights.front().map(|part| part.serial);
+        match seat.reprieve.take().filter(|(serial, ..)| Some(*serial) == oldest) {
+            Some((_, until, reason)) if until <= now => self.doom(place, &reason),
+            Some(reprieve) => return seat.reprieve.insert(reprieve).1,
+            None => {}
+        }
+        Time::NEVER
     }
 
     fn check_memory(&mut self, place: usize, now: Time) -> Time {
         let seat = &mut self.seats[place];
         if seat.channel.release_at <= now {
-            if seat.is_free() {
+            if seat.stage == Stage::Open && seat.flights.is_empty() {
                 seat.channel.release_memory();
             } else {
                 seat.channel.release_at = now + SOON;

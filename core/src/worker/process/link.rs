@@ -11,6 +11,7 @@ use super::template::{self, Briefing};
 use crate::error::Death;
 use crate::os::process::{self, Pid};
 use crate::os::{self, Doorbell, Received, Socket, Time};
+use crate::services::Watched;
 use crate::worker::{Handler, Settings};
 
 /// How long a template gets to kill its workers and exit.
@@ -71,7 +72,7 @@ impl Launcher {
 pub struct Link {
     pub socket: Socket,
     pid: Pid,
-    pub is_watched: bool,
+    pub watched: Option<Watched>,
     /// It is past loading, so it will follow orders and notice a hang-up.
     pub is_serving: bool,
     /// Why it is about to end, if that is known.
@@ -80,7 +81,7 @@ pub struct Link {
 
 impl Link {
     fn new(socket: Socket, pid: Pid) -> Self {
-        Self { socket, pid, is_watched: false, is_serving: false, cause_of_end: None }
+        Self { socket, pid, watched: None, is_serving: false, cause_of_end: None }
     }
 
     /// Call it only before the socket has ended: after that, the host may have reaped the pid.

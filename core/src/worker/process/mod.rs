@@ -10,6 +10,7 @@ mod pump;
 mod seat;
 mod staffing;
 mod template;
+mod uplinks;
 
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
@@ -22,6 +23,7 @@ pub use template::run_template;
 use super::{Crew, Source};
 use crate::error::{Error, Result};
 use crate::os::{Doorbell, Time};
+use crate::port::ToWorker;
 use crate::request::{Force, Request};
 use crate::sync::Baton;
 use pump::Pump;
@@ -30,6 +32,7 @@ pub struct Processes {
     /// Whoever needs the pump turned does it, or has it done by the thread that is at it.
     pump: Baton<Pump>,
     calls: Arc<Calls>,
+    source: Arc<dyn Source>,
 }
 
 /// What calls for a turn of the pump, and can be reached without holding it.
@@ -71,8 +74,8 @@ impl Processes {
             last_list_sent: 0.into(),
         });
         Ok(Arc::new_cyclic(|this: &Weak<Self>| {
-            let pump = Pump::new(source, launcher, link, this.clone(), calls.clone());
-            Self { pump: Baton::new(pump), calls }
+            let pump = Pump::new(source.clone(), launcher, link, this.clone(), calls.clone());
+            Self { pump: Baton::new(pump), calls, source }
         }))
     }
 
@@ -111,8 +114,17 @@ impl Crew for Processes {
         }
     }
 
+    fn nudge(&self) {
+        self.turn();
+    }
+
     fn review(&self) {
-        self.with_pump(Pump::review);
+        self.with_pump(|pump| {
+            pump.review();
+            // One that is at `max_deferred` sleeps elsewhere than on its channel.
+            let deferring = pump.seats.iter().filter(|seat| seat.deferred > 0);
+            deferring.for_each(|seat| seat.line.tell(ToWorker::Probe));
+        });
     }
 
     fn stop(&self, request: &Request, reason: &Error, force: Force) {
@@ -132,8 +144,11 @@ impl Crew for Processes {
 
     fn has_started(&self, request: &Request) -> bool {
         self.with_pump(|pump| {
-            let place = pump.find(request);
-            place.is_some_and(|(seat, flight)| pump.seats[seat].channel.is_claimed(flight))
+            match pump.find(request) {
+                Some((seat, flight)) => pump.seats[seat].channel.is_claimed(flight),
+                // It has been deferred, unless it has been recalled or has ended.
+                None => request.is_taken(),
+            }
         })
     }
 

@@ -18,7 +18,7 @@ use crate::worker::work::work;
 /// From the host. A worker goes by its id: only its parent knows that a pid is still its own.
 #[derive(Serialize, Deserialize)]
 pub enum Order {
-    /// Comes with the worker's channel.
+    /// Comes with the worker's channel and its uplink.
     Fork {
         worker: u64,
         stack_size: u64,
@@ -65,6 +65,7 @@ pub struct Nursery {
 /// What the child of a fork goes on with.
 struct Newborn {
     channel: OwnedFd,
+    uplink: OwnedFd,
     stack_size: u64,
 }
 
@@ -89,7 +90,7 @@ impl Nursery {
         process::set_stack_size(newborn.stack_size);
         match WorkerEnd::new(newborn.channel.into(), doorbell) {
             Ok(channel) if process::parent() == template => {
-                work(handler, &mut ChildFeed::new(channel));
+                work(handler, &mut ChildFeed::new(channel, newborn.uplink.into(), handler));
                 process::flush_streams();
                 process::exit_now(0)
             }
@@ -101,12 +102,14 @@ impl Nursery {
     fn take_orders(&mut self, socket: &Socket, handler: &dyn Handler) -> Option<Newborn> {
         while process::parent() == self.host {
             match socket.receive() {
-                Received::Message(Order::Fork { worker, stack_size }, channel) => {
-                    let forked = channel
-                        .ok_or_else(|| io::Error::other("no descriptor is left for its channel"))
-                        .and_then(|channel| Ok((fork(handler)?, channel)));
+                Received::Message(Order::Fork { worker, stack_size }, fds) => {
+                    let forked = <[OwnedFd; 2]>::try_from(fds)
+                        .map_err(|_| io::Error::other("no descriptor is left for its channel"))
+                        .and_then(|fds| Ok((fork(handler)?, fds)));
                     let report = match forked {
-                        Ok((None, channel)) => return Some(Newborn { channel, stack_size }),
+                        Ok((None, [channel, uplink])) => {
+                            return Some(Newborn { channel, uplink, stack_size });
+                        }
                         Ok((Some(pid), _)) => {
                             self.workers.insert(pid, worker);
                             Report::Forked { worker, pid: pid.as_raw_pid() as u32 }

@@ -10,11 +10,13 @@ use std::sync::{Arc, Weak};
 use super::channel::{Garbled, HostEnd, SLOTS};
 use super::link::Link;
 use super::seat::{Seat, Stage};
+use super::uplinks::killed_over;
 use super::{Calls, Launcher, Processes};
 use crate::error::{Error, Status};
 use crate::os::Time;
 use crate::request::{Force, Request};
-use crate::services::{Alarm, Token, weakly};
+use crate::services::{Alarm, Watched, weakly};
+use crate::worker::docket::PATIENCE;
 use crate::worker::{Settings, Source, Worker};
 
 /// Each worker may let this many later parts pass one that waits behind a job of its own.
@@ -32,7 +34,7 @@ pub struct Pump {
     pub crew: Weak<Processes>,
     pub launcher: Launcher,
     pub link: Option<Link>,
-    pub token: Option<Token>,
+    pub doorbell_watched: Option<Watched>,
     /// Places for which the reactor's thread is yet to order a fork.
     pub recruits: Vec<Arc<Worker>>,
 
@@ -60,7 +62,7 @@ impl Pump {
             crew,
             launcher,
             link,
-            token: None,
+            doorbell_watched: None,
             recruits: Vec::new(),
             patrol_at: Time::NEVER,
             watches_run_time: false,
@@ -108,7 +110,10 @@ impl Pump {
                 self.opened(place, &reply.outcome);
                 continue;
             }
-            seat.land(&*self.source, &mut reply.outcome);
+            match reply.deferred {
+                None => seat.land(&*self.source, &mut reply.outcome),
+                Some(began) => seat.defer(&*self.source, &self.settings, began),
+            }
             if reply.is_last || seat.stage == Stage::Leaving {
                 self.dismiss(place);
             }
@@ -135,7 +140,7 @@ impl Pump {
         self.seats.iter_mut().for_each(|seat| seat.channel.wake());
         let any_ahead = self.list_ahead().is_some();
         if self.sent != sent_before {
-            self.start_clocks(any_ahead);
+            self.start_clocks(any_ahead || self.seats.iter().any(Seat::may_be_away));
         }
         if (next.is_some() || any_ahead) && self.source.has_vacancy() {
             self.recruit();
@@ -161,7 +166,7 @@ impl Pump {
         }
         loop {
             let with_room = self.seats.iter_mut().filter(|seat| seat.has_room());
-            let seat = with_room.min_by_key(|seat| seat.flights.len());
+            let seat = with_room.min_by_key(|seat| seat.flights.len() + seat.deferred);
             let Some(seat) = seat.filter(|seat| may_go_ahead || seat.is_free()) else { break };
             let Some(part) = self.source.take() else { break };
             if part.serial.list() != list || (HostEnd::is_bulky(&part.input) && !seat.is_free()) {
@@ -240,30 +245,57 @@ impl Pump {
         }
         // It has been claimed, so every flight before it has been answered.
         self.collect();
-        let Some((seat, flight)) = self.find(request) else { return };
-        match force {
-            Force::None => {}
-            Force::Tell => {
+        match (self.find(request), force) {
+            (None, _) | (_, Force::None) => {}
+            (Some((seat, flight)), Force::Tell) => {
                 self.seats[seat].channel.tell_cancelled(flight);
                 self.source.interrupt(request, reason);
             }
-            Force::Kill => self.kill_job(seat, reason),
+            (Some((seat, _)), Force::Kill) => {
+                self.kill_job(seat, reason);
+                self.collect();
+            }
+        }
+        // The reply may have been that it is deferred.
+        self.seats
+            .iter()
+            .any(|seat| seat.deferred > 0 && seat.docket.stop(request.serial(), reason, force));
+    }
+
+    /// Kills a worker for its oldest flight, unless that has just been answered. One that defers
+    /// its jobs first gets a while to respond.
+    pub fn kill_job(&mut self, place: usize, reason: &Error) {
+        let seat = &mut self.seats[place];
+        let Some(oldest) = seat.flights.front().filter(|_| seat.defers) else {
+            return self.doom(place, reason);
+        };
+        if seat.reprieve.as_ref().is_none_or(|(serial, ..)| *serial != oldest.serial) {
+            let until = Time::now() + PATIENCE;
+            seat.reprieve = Some((oldest.serial, until, reason.clone()));
+            self.alarm.ring_by(until);
+            seat.channel.tell_cancelled(0);
+            oldest.request().inspect(|request| self.source.interrupt(request, reason));
         }
     }
 
-    /// Kills a worker for its oldest job, unless that job has just been answered.
-    pub fn kill_job(&mut self, seat: usize, reason: &Error) {
-        if self.seats[seat].channel.doom_oldest() {
-            self.kill(seat, reason);
+    pub fn doom(&mut self, place: usize, reason: &Error) {
+        let seat = &mut self.seats[place];
+        if seat.channel.doom_oldest() {
+            seat.docket.stop_all(&killed_over(reason));
+            self.kill(place, reason);
         }
     }
 
     pub fn abandon(&mut self, reason: &Error) {
-        for seat in 0..self.seats.len() {
-            self.seats[seat].recall(&*self.source, 0);
-            self.collect_from(seat);
-            if !self.seats[seat].flights.is_empty() {
-                self.kill_job(seat, reason);
+        for place in 0..self.seats.len() {
+            self.seats[place].recall(&*self.source, 0);
+            self.collect_from(place);
+            let seat = &self.seats[place];
+            let is_killed = seat.stage == Stage::Killed;
+            if !is_killed
+                && (seat.deferred > 0 || (!seat.flights.is_empty() && seat.channel.doom_oldest()))
+            {
+                self.kill(place, reason);
             }
         }
     }

@@ -2,14 +2,16 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use super::channel::{HostEnd, SLOTS};
 use crate::error::Error;
 use crate::os::Time;
-use crate::request::Outcome;
-use crate::worker::{Part, Source, Worker};
+use crate::port::{Line, ToWorker};
+use crate::request::{Force, Outcome, Serial};
+use crate::worker::docket::Docket;
+use crate::worker::{Part, Settings, Source, Worker};
 
 /// A worker is sent about this much work at a time: enough to outlast a wake-up of the host.
 const WORK_AHEAD: Duration = Duration::from_micros(400);
@@ -29,6 +31,8 @@ pub enum Stage {
 pub struct Seat {
     pub worker: Arc<Worker>,
     pub channel: HostEnd,
+    pub line: Arc<Line>,
+    pub docket: Arc<Docket>,
     pub stage: Stage,
     /// Oldest first, as in the channel. The first is running or about to, and has given up its
     /// room in the wait list. The others are *ahead*, and still count as waiting.
@@ -36,6 +40,15 @@ pub struct Seat {
     /// The most flights that it should have.
     window: usize,
     job_time: Duration,
+    /// How many jobs the docket has, and how many flights `max_deferred` leaves room for.
+    pub deferred: usize,
+    places: usize,
+    /// It has deferred a job, so it may be at work when it has no flight.
+    pub defers: bool,
+    /// It left a flight unclaimed, and gets no other until it has answered a probe.
+    pub is_away: bool,
+    /// When to kill it if this flight is still its oldest, and why.
+    pub reprieve: Option<(Serial, Time, Error)>,
     /// The pump's count of parts sent, when this worker last replied and was last sent a part.
     pub replied_at: u64,
     pub fed_at: u64,
@@ -50,14 +63,27 @@ pub struct Seat {
 }
 
 impl Seat {
-    pub fn new(worker: Arc<Worker>, channel: HostEnd, deadline: Time) -> Self {
+    pub fn new(
+        worker: Arc<Worker>,
+        channel: HostEnd,
+        line: Arc<Line>,
+        docket: Arc<Docket>,
+        deadline: Time,
+    ) -> Self {
         Self {
             worker,
             channel,
+            line,
+            docket,
             stage: Stage::Opening,
             flights: VecDeque::new(),
             window: 1,
             job_time: Duration::ZERO,
+            deferred: 0,
+            places: SLOTS,
+            defers: false,
+            is_away: false,
+            reprieve: None,
             replied_at: 0,
             fed_at: u64::MAX,
             is_lively: false,
@@ -69,12 +95,49 @@ impl Seat {
 
     #[inline]
     pub fn is_free(&self) -> bool {
-        self.stage == Stage::Open && self.flights.is_empty()
+        self.stage == Stage::Open && self.flights.is_empty() && self.places > 0
     }
 
     #[inline]
     pub fn has_room(&self) -> bool {
-        self.stage == Stage::Open && self.flights.len() < self.window
+        self.stage == Stage::Open && self.flights.len() < self.window.min(self.places)
+    }
+
+    /// Whether it has a flight that it may be too busy with deferred jobs to claim.
+    #[inline]
+    pub fn may_be_away(&self) -> bool {
+        self.defers && !self.flights.is_empty() && !self.channel.is_claimed(0)
+    }
+
+    pub fn mark_away(&mut self, source: &dyn Source, settings: &Settings) {
+        self.is_away = true;
+        self.count_places(source, settings);
+        self.line.tell(ToWorker::Probe);
+    }
+
+    /// Call it when the docket, the settings or `is_away` have changed.
+    pub fn count_places(&mut self, source: &dyn Source, settings: &Settings) {
+        if self.defers {
+            self.deferred = self.worker.deferred.load(SeqCst);
+            let left = settings.options.max_deferred.saturating_sub(self.deferred);
+            self.places = if self.is_away { 0 } else { left };
+            self.recall(source, self.places);
+        }
+    }
+
+    /// Moves the oldest flight to the docket.
+    pub fn defer(&mut self, source: &dyn Source, settings: &Settings, began: Option<Time>) {
+        if let Some(part) = self.flights.pop_front() {
+            let began = began.unwrap_or(Time::NEVER).min(Time::now());
+            let serial = part.serial;
+            self.docket.admit(serial, Some(part), began + settings.options.run_timeout);
+            if let Some((_, _, reason)) = self.reprieve.take_if(|(it, ..)| *it == serial) {
+                self.docket.stop(serial, &reason, Force::Kill);
+            }
+            self.promote(source);
+            self.defers = true;
+            self.count_places(source, settings);
+        }
     }
 
     /// The wait list of its newest flight, if that one is ahead.
@@ -88,7 +151,7 @@ impl Seat {
         if let Err(cause) = self.channel.offer(&part, is_timed) {
             source.release_room(part.serial);
             let error = Error::exhausted("memory for the input", cause);
-            return source.finish(&self.worker, &mut part, &mut Err(error));
+            return source.finish(Some(&self.worker), &mut part, &mut Err(error));
         }
         self.flights.push_back(part);
         if self.flights.len() == 1 {
@@ -101,14 +164,14 @@ impl Seat {
     pub fn land(&mut self, source: &dyn Source, outcome: &mut Outcome) {
         if let Some(part) = &mut self.flights.pop_front() {
             self.promote(source);
-            source.finish(&self.worker, part, outcome);
+            source.finish(Some(&self.worker), part, outcome);
         }
     }
 
     #[inline]
     fn promote(&mut self, source: &dyn Source) {
         self.seen = None;
-        self.worker.is_busy.store(!self.flights.is_empty(), Relaxed);
+        self.worker.set_job(self.flights.front().map(|oldest| oldest.serial));
         if let Some(oldest) = self.flights.front() {
             source.release_room(oldest.serial);
         }

@@ -12,10 +12,13 @@ use super::link::Link;
 use super::nursery::{Order, Report};
 use super::pump::Pump;
 use super::seat::{Seat, Stage};
+use super::uplinks::Member;
 use crate::error::{Death, Error, Status};
-use crate::os::{Received, Time};
+use crate::os::{Received, Stream, Time};
+use crate::port::Line;
 use crate::request::{Outcome, Payload, Serial};
 use crate::services::weakly;
+use crate::worker::docket::Docket;
 use crate::worker::{Part, Worker};
 
 const RETRY_ORDER: Duration = Duration::from_millis(5);
@@ -38,18 +41,14 @@ impl Pump {
     }
 
     pub fn watch_doorbell(&mut self) -> io::Result<()> {
-        if self.token.is_none() {
-            let doorbell = self.calls.doorbell()?;
-            let reactor = &self.source.services().reactor;
-            let attend = |crew: &Processes| crew.with_pump(Self::attend_to_template);
+        if self.doorbell_watched.is_none() {
             let turn = |crew: &Processes| match crew.calls.has_recruits.swap(false, SeqCst) {
                 true => crew.with_pump(Self::start_recruits),
                 false => crew.turn(),
             };
-            let rung = reactor.register(weakly(&self.crew, turn))?;
-            let token = reactor.register(weakly(&self.crew, attend))?;
-            reactor.watch(doorbell.as_fd(), rung)?;
-            self.token = Some(token);
+            let (reactor, doorbell) = (&self.source.services().reactor, self.calls.doorbell()?);
+            self.doorbell_watched =
+                Some(reactor.watch(doorbell.as_fd(), weakly(&self.crew, turn))?);
         }
         Ok(())
     }
@@ -69,23 +68,29 @@ impl Pump {
             Some(link) => link,
             none => none.insert(self.launcher.launch(&*self.calls.doorbell()?, &self.settings)?),
         };
-        if let Some(token) = self.token.filter(|_| !link.is_watched) {
-            self.source.services().reactor.watch(link.socket.as_fd(), token)?;
-            link.is_watched = true;
+        let services = self.source.services();
+        if link.watched.is_none() {
+            let attend = |crew: &Processes| crew.with_pump(Self::attend_to_template);
+            link.watched =
+                Some(services.reactor.watch(link.socket.as_fd(), weakly(&self.crew, attend))?);
         }
+        let member = Member { crew: self.crew.clone(), worker: worker.clone() };
+        let ((ours, theirs), served) = (Stream::pair()?, member.clone());
+        let line = Line::new(ours, services, move |line| served.serve(line))?;
         let options = &self.settings.options;
         let mut channel = HostEnd::new(self.source.id_key(), (&*self.settings).into())?;
         let config = Payload::from(options.config.clone().into_bytes());
-        channel.offer(&Part { serial: Serial::OPENING, input: config, ticket: None }, false)?;
+        channel.offer(&Part { serial: Serial::NONE, input: config, ticket: None }, false)?;
         let order = Order::Fork { worker: worker.id, stack_size: options.stack_size };
-        match link.socket.try_send(&order, Some(channel.file())) {
+        match link.socket.try_send(&order, &[channel.file(), theirs.as_fd()]) {
             // A template that has ended is about to be heard of, with the reason.
             Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => return Err(cause),
             _ => {}
         }
         let deadline = Time::after(options.open_timeout);
         self.alarm.ring_by(deadline);
-        self.seats.push(Seat::new(worker, channel, deadline));
+        let docket = Docket::new(self.source.clone(), worker.clone(), (member, line.clone()));
+        self.seats.push(Seat::new(worker, channel, line, docket, deadline));
         Ok(())
     }
 
@@ -110,13 +115,14 @@ impl Pump {
         self.recruit();
     }
 
-    /// Has a worker close after the job that it is running.
+    /// Has a worker close after the jobs that it has started.
     pub fn dismiss(&mut self, place: usize) {
         let seat = &mut self.seats[place];
         seat.stage = Stage::Leaving;
         seat.recall(&*self.source, 0);
         seat.channel.dismiss();
-        if seat.flights.is_empty() {
+        seat.worker.is_closing.store(true, SeqCst);
+        if seat.flights.is_empty() && seat.deferred == 0 && seat.deadline == Time::NEVER {
             seat.deadline = Time::after(self.settings.options.open_timeout);
             self.alarm.ring_by(seat.deadline);
         }
@@ -130,7 +136,7 @@ impl Pump {
         if !link.is_serving {
             link.cause_of_end = Some(reason.to_string());
             link.kill();
-        } else if link.socket.try_send(&order, None).is_err() {
+        } else if link.socket.try_send(&order, &[]).is_err() {
             // The template is behind with its orders. The deadline brings us back here.
             self.seats[place].deadline = Time::now() + RETRY_ORDER;
             self.alarm.ring_by(self.seats[place].deadline);
@@ -147,6 +153,7 @@ impl Pump {
         while !seat.flights.is_empty() {
             seat.land(&*self.source, &mut Err(reason.clone()));
         }
+        seat.docket.stop_all(reason);
     }
 
     fn attend_to_template(&mut self) {
@@ -206,6 +213,9 @@ impl Pump {
         // Recalled first, so that a worker that is only dying claims nothing more.
         self.seats[place].recall(&*self.source, 0);
         self.collect_from(place);
+        if self.seats[place].deferred > 0 {
+            self.hear(place, self.seats[place].line.last_words());
+        }
         self.write_off(place, error);
         let seat = self.seats.remove(place);
         self.source.left(&seat.worker, seat.failure);
@@ -219,7 +229,7 @@ impl Pump {
         link
     }
 
-    fn place_of(&self, worker: u64) -> Option<usize> {
+    pub fn place_of(&self, worker: u64) -> Option<usize> {
         self.seats.iter().position(|seat| seat.worker.id == worker)
     }
 }

@@ -1,78 +1,80 @@
 //! What a thread worker has in hand, kept where a clock or a shutdown can take it away.
 
 use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::{mem, ptr};
 
-use crossbeam_utils::atomic::AtomicCell;
-
+use super::Threads;
 use crate::error::{Error, Status};
 use crate::os::{self, Time};
-use crate::request::Request;
+use crate::port::{ToHost, ToWorker};
+use crate::request::{Hold, Request, Watch, Watcher};
 use crate::services::{Alarm, weakly};
 use crate::sync::Mutex;
-use crate::worker::{Source, Worker};
+use crate::worker::deferred::{Deferrals, Outlet};
+use crate::worker::docket::{Docket, Minder};
+use crate::worker::{Part, Source, Worker};
 
 const CLEAR: u64 = 0;
 const SEIZED: u64 = 1;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Stage {
-    Opening,
-    Working,
-    Closing,
-}
 
 #[repr(align(128))]
 pub struct Desk {
     /// `CLEAR`, `SEIZED`, or the deadline of the task in hand. Whoever replaces a deadline decides
     /// how the task ends.
     task: AtomicU64,
-    request: AtomicCell<Option<Request>>,
-    stage: AtomicU8,
+    /// Of the task in hand, or null if that is not a job. `task` publishes it.
+    part: AtomicPtr<Part>,
+    /// Whether the task in hand is `open`.
+    is_opening: AtomicBool,
     /// Held throughout a seizure, so that the worker cannot move on to its next job meanwhile.
     seizure: Mutex<()>,
     alarm: Alarm,
     source: Arc<dyn Source>,
     pub worker: Arc<Worker>,
+    pub docket: Arc<Docket>,
+    pub deferrals: Arc<Deferrals>,
 }
 
 impl Desk {
-    pub fn new(source: Arc<dyn Source>, worker: Arc<Worker>) -> Arc<Self> {
-        Arc::new_cyclic(|this: &Weak<Self>| Self {
-            task: CLEAR.into(),
-            request: AtomicCell::new(None),
-            stage: (Stage::Opening as u8).into(),
-            seizure: Mutex::default(),
-            alarm: Alarm::new(&source.services().timers, weakly(this, Self::check_clock)),
-            source,
-            worker,
+    pub fn new(crew: &Threads, worker: Arc<Worker>) -> Arc<Self> {
+        Arc::new_cyclic(|this: &Weak<Self>| {
+            let docket = Docket::new(crew.source.clone(), worker.clone(), this.clone());
+            Self {
+                task: CLEAR.into(),
+                part: AtomicPtr::default(),
+                is_opening: true.into(),
+                seizure: Mutex::default(),
+                alarm: Alarm::new(&crew.source.services().timers, weakly(this, Self::check_clock)),
+                source: crew.source.clone(),
+                worker,
+                deferrals: Deferrals::new((docket.clone(), crew.this.clone())),
+                docket,
+            }
         })
     }
 
-    pub fn enter(&self, stage: Stage) {
-        self.stage.store(stage as u8, Relaxed);
+    pub fn opened(&self) {
+        self.is_opening.store(false, Relaxed);
     }
 
-    /// Runs a task under a limit. The flag is false if it was seized meanwhile.
+    /// Runs a task that is due by `deadline`. The flag is false if it was seized meanwhile.
     #[inline]
     pub fn run<R>(
         &self,
-        request: Option<&Request>,
-        limit: Option<Duration>,
+        part: Option<&Part>,
+        deadline: Time,
         task: impl FnOnce() -> R,
     ) -> (R, bool) {
-        if request.is_some() {
-            self.request.store(request.cloned());
-        }
-        if let Some(limit) = limit {
-            let deadline = Time::now() + limit;
+        self.part.store(part.map_or(ptr::null(), ptr::from_ref).cast_mut(), Relaxed);
+        if deadline == Time::NEVER {
+            self.task.store(deadline.0, Release);
+        } else {
             self.task.store(deadline.0, SeqCst);
             self.alarm.ring_by(deadline);
-        } else {
-            self.task.store(Time::NEVER.0, Release);
         }
+        let unwinding = AbortOnUnwind;
         let epoch = os::fork_epoch();
         let result = task();
         os::process::exit_if_forked_since(epoch);
@@ -81,9 +83,7 @@ impl Desk {
             let _over = self.seizure.lock();
             self.source.set_stuck(&self.worker, None);
         }
-        if request.is_some() {
-            self.request.take();
-        }
+        mem::forget(unwinding);
         (result, is_ours)
     }
 
@@ -91,8 +91,9 @@ impl Desk {
         self.task.load(Relaxed) == SEIZED
     }
 
-    /// Ends the job in hand, if there is one.
+    /// Ends the job in hand, if there is one, and those that are deferred.
     pub fn abandon(&self, reason: &Error) {
+        self.docket.stop_all(reason);
         let _seizing = self.seizure.lock();
         let seize = |task| (task > SEIZED).then_some(SEIZED);
         if self.task.fetch_update(SeqCst, SeqCst, seize).is_ok() {
@@ -103,7 +104,7 @@ impl Desk {
     /// Stops counting on a worker that has not come back from an abandoned task.
     pub fn give_up(&self) {
         let _seizing = self.seizure.lock();
-        if self.is_seized() {
+        if self.is_seized() || self.deferrals.count() > 0 {
             let cause = Error::new(Status::Shutdown, "a thread outlasted a shutdown");
             self.source.set_stuck(&self.worker, Some(cause));
         }
@@ -115,7 +116,7 @@ impl Desk {
         match self.task.fetch_update(SeqCst, SeqCst, seize) {
             Ok(_) => {
                 let settings = self.source.settings();
-                let cause = match self.is_in(Stage::Opening) {
+                let cause = match self.is_opening.load(Relaxed) {
                     true => settings.open_timeout_error(),
                     false => settings.run_timeout_error(),
                 };
@@ -127,16 +128,53 @@ impl Desk {
         }
     }
 
+    /// Call it only with the seizure locked, having just seized the task.
     fn fail_job(&self, reason: &Error) {
-        if self.is_in(Stage::Working) {
-            match self.request.take() {
-                Some(request) => self.source.interrupt(&request, reason),
-                None => self.source.fail(None, reason),
+        // SAFETY: the worker has lent the part to `run`, which cannot return before it has seen the
+        // seizure and waited for that lock.
+        let Some(part) = (unsafe { self.part.load(Relaxed).as_ref() }) else { return };
+        match part.request() {
+            Some(request) => self.source.interrupt(request, reason),
+            None => {
+                let mut copy =
+                    Part { serial: part.serial, input: part.input.clone(), ticket: None };
+                self.source.finish(None, &mut copy, &mut Err(reason.clone()));
             }
         }
     }
+}
 
-    fn is_in(&self, stage: Stage) -> bool {
-        self.stage.load(Relaxed) == stage as u8
+/// A task that unwound would leave the desk pointing at a part that is gone.
+struct AbortOnUnwind;
+
+impl Drop for AbortOnUnwind {
+    fn drop(&mut self) {
+        std::process::abort();
+    }
+}
+
+impl Watcher for Desk {
+    fn watch(&self, request: &Request, hold: Hold) -> Option<Watch> {
+        self.source.watch(&self.worker, request, hold)
+    }
+}
+
+impl Minder for Weak<Desk> {
+    fn tell(&self, news: ToWorker) {
+        self.upgrade().inspect(|desk| desk.deferrals.hear(news));
+    }
+
+    fn set_unresponsive(&self, cause: Option<Error>) {
+        self.upgrade().inspect(|desk| desk.source.set_stuck(&desk.worker, cause));
+    }
+}
+
+impl Outlet for (Arc<Docket>, Weak<Threads>) {
+    fn report(&self, news: ToHost) {
+        self.0.hear(news);
+    }
+
+    fn rouse(&self) {
+        self.1.upgrade().inspect(|crew| crew.idle.wake_all());
     }
 }

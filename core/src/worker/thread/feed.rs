@@ -1,18 +1,23 @@
 //! One thread worker's dealings with its queue.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::Threads;
-use super::desk::{Desk, Stage};
+use super::desk::Desk;
 use super::idle::Bed;
 use crate::error::{Error, Result};
 use crate::os::Time;
-use crate::request::{IdKey, Outcome, Payload};
+use crate::request::{IdKey, Outcome, Payload, Serial, Watcher};
 use crate::sync::Spinner;
+use crate::worker::deferred::Deferrals;
+use crate::worker::job::Input;
 use crate::worker::pacer::Pacer;
 use crate::worker::work::{Feed, Limits, Step};
-use crate::worker::{Job, Settings};
+use crate::worker::{Job, Part, Settings};
+
+/// The least time between a worker's looks at whether its deferred jobs have been finished.
+const SOON: Duration = Duration::from_millis(100);
 
 pub struct ThreadFeed<'a> {
     crew: &'a Threads,
@@ -69,6 +74,13 @@ impl<'a> ThreadFeed<'a> {
         }
     }
 
+    #[cold]
+    fn hand_over(&self, serial: Serial, part: Option<Part>, deadline: Time) {
+        self.desk.docket.admit(serial, part, deadline);
+        self.desk.worker.set_job(None);
+        self.desk.deferrals.hand_over();
+    }
+
     #[inline]
     fn keep_up_to_date(&mut self) {
         let source = &self.crew.source;
@@ -82,12 +94,21 @@ impl<'a> ThreadFeed<'a> {
 }
 
 impl Feed for ThreadFeed<'_> {
+    fn deferrals(&self) -> &Arc<Deferrals> {
+        &self.desk.deferrals
+    }
+
+    fn watcher(&self) -> Arc<dyn Watcher> {
+        self.desk.clone()
+    }
+
     fn open<S>(&mut self, open: impl FnOnce(&Job<'_>) -> Result<S>) -> Option<S> {
         let options = &self.settings.options;
-        let job = Job::opening(options.config.as_bytes(), self.id_key);
-        let (opened, _) = self.desk.run(None, options.open_timeout, || open(&job));
+        let config = Input::of_bytes(options.config.as_bytes());
+        let job = Job::new(config, (self.id_key, Serial::NONE), &|| false, None);
+        let (opened, _) = self.desk.run(None, Time::after(options.open_timeout), || open(&job));
         let session = opened.map_err(|cause| self.failure = Some(cause)).ok()?;
-        self.desk.enter(Stage::Working);
+        self.desk.opened();
         self.start_searching();
         self.crew.source.opened(&self.desk.worker);
         self.crew.hire();
@@ -106,7 +127,9 @@ impl Feed for ThreadFeed<'_> {
         if self.retires {
             return Step::Retire;
         }
-        let Some(part) = &mut source.take() else { return Step::Empty };
+        let mut taken = source.take();
+        let Some(part) = &mut taken else { return Step::Empty };
+        self.desk.worker.set_job(Some(part.serial));
         source.release_room(part.serial);
         self.stop_searching();
         self.idle_since = None;
@@ -114,13 +137,16 @@ impl Feed for ThreadFeed<'_> {
         let (desk, request) = (&*self.desk, part.request());
         let is_cancelled = || desk.is_seized() || request.is_some_and(|it| !it.is_taken());
         let id = (self.id_key, part.serial);
-        let job = Job::new(part.input.bytes(), Some(&part.input), id, &is_cancelled);
-        desk.worker.is_busy.store(true, Relaxed);
+        let job = Job::new(Input::in_host(&part.input), id, &is_cancelled, Some(&desk.deferrals));
         let mut outcome = Ok(Payload::default());
-        let limit = self.settings.options.run_timeout;
-        let ((), is_ours) = desk.run(request, limit, || run(&job, &mut outcome));
-        desk.worker.is_busy.store(false, Relaxed);
+        let deadline = Time::after(self.settings.options.run_timeout);
+        let ((), is_ours) = desk.run(Some(part), deadline, || run(&job, &mut outcome));
         self.retires = job.retires();
+        if job.is_deferred() {
+            self.hand_over(part.serial, taken.filter(|_| is_ours), deadline);
+            return Step::Ran;
+        }
+        desk.worker.set_job(None);
 
         // The caller may be back with its next request at once, and should find this worker idle.
         let is_post = part.is_post();
@@ -128,7 +154,7 @@ impl Feed for ThreadFeed<'_> {
             self.start_searching();
         }
         if is_ours {
-            source.finish(&self.desk.worker, part, &mut outcome);
+            source.finish(Some(&self.desk.worker), part, &mut outcome);
         }
         if is_post {
             self.pacer.after_post(|| source.waiting() as usize);
@@ -138,26 +164,38 @@ impl Feed for ThreadFeed<'_> {
 
     fn wait(&mut self) {
         self.start_searching();
-        let Self { crew, revision, .. } = *self;
-        let has_work =
-            || crew.source.first_waiting().is_some() || crew.source.revision() != revision;
-        self.spinner.wait(has_work, || {
-            let since = *self.idle_since.get_or_insert_with(Time::now);
-            let deadline = since + self.settings.options.idle_timeout;
+        let (Self { crew, revision, .. }, desk) = (&*self, &*self.desk);
+        let has_work = || {
+            crew.source.first_waiting().is_some()
+                || crew.source.revision() != *revision
+                || desk.deferrals.has_news()
+        };
+        let (mut idle_since, idle_timeout) = (self.idle_since, self.settings.options.idle_timeout);
+        let retires = self.spinner.wait(has_work, || {
+            let Some(empty_since) = desk.docket.empty_since() else {
+                let look_again = Time::after(idle_timeout.map(|limit| limit.max(SOON)));
+                crew.idle.sleep(&self.bed, look_again, has_work);
+                return false;
+            };
+            let deadline =
+                empty_since.max(*idle_since.get_or_insert_with(Time::now)) + idle_timeout;
             crew.idle.sleep(&self.bed, deadline, has_work);
-            if deadline.has_passed() && !has_work() {
-                self.retires = crew.source.must_retire(&self.desk.worker, true);
-                if !self.retires {
-                    crew.idle.sleep(&self.bed, Time::NEVER, has_work);
-                }
+            let has_idled = deadline.has_passed() && !has_work();
+            let retires = has_idled && crew.source.must_retire(&desk.worker, true);
+            if has_idled && !retires {
+                crew.idle.sleep(&self.bed, Time::NEVER, has_work);
             }
+            retires
         });
+        (self.idle_since, self.retires) = (idle_since, retires == Some(true));
+    }
+
+    fn step_aside(&mut self) {
+        self.stop_searching();
+        self.crew.notify_if_waiting();
     }
 
     fn close(&mut self, close: impl FnOnce()) {
-        self.stop_searching();
-        self.crew.notify_if_waiting();
-        self.desk.enter(Stage::Closing);
-        self.desk.run(None, self.settings.options.open_timeout, close);
+        self.desk.run(None, Time::after(self.settings.options.open_timeout), close);
     }
 }

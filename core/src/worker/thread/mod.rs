@@ -13,6 +13,7 @@ use super::work::work;
 use super::{Crew, Handler, Source, Worker};
 use crate::error::Error;
 use crate::os::{self, Thread};
+use crate::port::ToWorker;
 use crate::request::{Force, Request};
 use crate::sync::Mutex;
 use desk::Desk;
@@ -46,16 +47,15 @@ impl Threads {
 
     fn spawn(&self, worker: Arc<Worker>) -> std::io::Result<()> {
         let crew = self.this.upgrade().expect("it is in use");
-        let desk = Desk::new(self.source.clone(), worker.clone());
+        let desk = Desk::new(self, worker.clone());
         let watched = Arc::downgrade(&desk);
         let stack_size = self.source.settings().options.stack_size as usize;
         // Held across the spawn, so that `disband` finds the thread however soon it leaves.
         let mut threads = self.threads.lock();
         threads.retain(|(thread, _)| !thread.is_finished());
         let thread = os::spawn_thread("tymeac-worker", stack_size, move || {
-            crew.source.services().employ_this_thread();
             let mut feed = ThreadFeed::new(&crew, desk);
-            work(&*crew.handler, &mut feed);
+            crew.source.services().as_handler(|| work(&*crew.handler, &mut feed));
             crew.source.left(&worker, feed.into_failure());
             crew.notify_if_waiting();
             crew.hire();
@@ -83,14 +83,22 @@ impl Crew for Threads {
         }
     }
 
+    fn nudge(&self) {
+        self.notify(0);
+    }
+
     fn review(&self) {
         self.idle.wake_all();
+        // One that is at `max_deferred` sleeps elsewhere.
+        let deferring = self.desks().into_iter().filter(|desk| desk.deferrals.count() > 0);
+        deferring.for_each(|desk| desk.deferrals.hear(ToWorker::Probe));
         self.hire();
     }
 
     fn stop(&self, request: &Request, reason: &Error, force: Force) {
         if force != Force::None {
             self.source.interrupt(request, reason);
+            self.desks().iter().any(|desk| desk.docket.stop(request.serial(), reason, force));
         }
     }
 

@@ -3,13 +3,13 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, fence};
 use std::time::Duration;
 
 use super::*;
 use crate::os::{self, Time, futex};
-use crate::request::{IdKey, Outcome, Request};
+use crate::request::{IdKey, Outcome, Request, Share};
 use crate::sync::prefetch;
 use crate::worker::Part;
 use crate::worker::work::Limits;
@@ -36,6 +36,8 @@ pub struct Reply {
     pub outcome: Outcome,
     pub took: Option<Duration>,
     pub is_last: bool,
+    /// If the job is deferred: when the worker says that it began, if it says.
+    pub deferred: Option<Option<Time>>,
 }
 
 /// The worker has overwritten its reply.
@@ -66,6 +68,7 @@ impl HostEnd {
         let orders = &self.control.header().orders;
         orders.recycle_after.store(limits.recycle_after, Relaxed);
         orders.max_payload.store(limits.max_payload, Relaxed);
+        orders.max_deferred.store(limits.max_deferred, Relaxed);
     }
 
     /// Whether a payload needs the bulk area, which is free only when the channel is empty.
@@ -82,8 +85,9 @@ impl HostEnd {
         let slot = self.control.slot(self.tail);
         slot.serial.store(serial.0, Relaxed);
         slot.began.store(0, Relaxed);
-        slot.flags
-            .store((u16::from(is_timed) * TIMED) | (u16::from(part.is_post()) * POST), Relaxed);
+        let is_share = input.downcast::<Share>().is_some();
+        let flags = flag(is_timed, TIMED) | flag(part.is_post(), POST) | flag(is_share, SHARE);
+        slot.flags.store(flags, Relaxed);
         slot.is_cancelled.store(0, Relaxed);
         slot.tag.store(tag(self.secret, self.tail, State::Offered), Release);
         prefetch::<true>(self.control.slot(self.tail + FETCH_AHEAD));
@@ -101,12 +105,7 @@ impl HostEnd {
     #[inline]
     pub fn wake(&mut self) {
         if std::mem::take(&mut self.owes_wake) {
-            fence(SeqCst);
-            let asleep = &self.control.header().asleep;
-            if asleep.load(Relaxed) != 0 {
-                asleep.store(0, SeqCst);
-                futex::wake(asleep, futex::SHARED);
-            }
+            self.control.header().wake_worker();
         }
     }
 
@@ -167,11 +166,14 @@ impl HostEnd {
         };
         let outcome = match payload {
             Ok(failure) if flags & FAILED != 0 => {
-                Err(postcard::from_bytes::<Failure>(failure.bytes()).map_err(|_| Garbled)?.into())
+                Err(postcard::from_bytes::<Error>(failure.bytes())
+                    .map_err(|_| Garbled)?
+                    .distrusted())
             }
             other => other,
         };
         self.note_use(len);
+        let deferred = (flags & DEFERRED != 0).then(|| self.began());
         if self.head + FETCH_AHEAD < self.tail {
             prefetch::<false>(self.control.slot(self.head + FETCH_AHEAD));
         }
@@ -179,7 +181,7 @@ impl HostEnd {
         self.control.header().collected.store(self.head, Release);
         self.owes_wake |= len > SPILL;
         let took = took.map(|nanos| Duration::from_nanos(nanos.into()));
-        Ok(Reply { outcome, took, is_last: flags & LAST != 0 })
+        Ok(Reply { outcome, took, is_last: flags & LAST != 0, deferred })
     }
 
     /// Asks the worker to ring on one of the replies in `places`, or on none. Returns true if that

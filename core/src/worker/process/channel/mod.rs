@@ -40,15 +40,14 @@ mod worker_end;
 
 use std::io;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, fence};
 
 use crossbeam_utils::CachePadded;
-use serde::{Deserialize, Serialize};
 
 pub use host_end::{Garbled, HostEnd};
-pub use worker_end::{Fault, WorkerEnd};
+pub use worker_end::{Fault, Rouser, Verdict, WorkerEnd};
 
-use crate::error::{Error, Status};
+use crate::error::Error;
 use crate::os::{Mapping, SharedFile, futex};
 use crate::request::Payload;
 
@@ -97,6 +96,16 @@ struct Header {
 }
 
 impl Header {
+    /// Call it after giving the worker a reason to wake.
+    #[inline]
+    fn wake_worker(&self) {
+        fence(SeqCst);
+        if self.asleep.load(Relaxed) != 0 {
+            self.asleep.store(0, SeqCst);
+            futex::wake(&self.asleep, futex::SHARED);
+        }
+    }
+
     /// Says whether a caller was asleep.
     fn wake_caller(&self) -> bool {
         self.wakes.fetch_add(1, SeqCst);
@@ -112,6 +121,7 @@ struct Orders {
     dismissed: AtomicU64,
     recycle_after: AtomicU64,
     max_payload: AtomicU64,
+    max_deferred: AtomicU64,
     secret: AtomicU64,
     id_key: [AtomicU64; 2],
 }
@@ -134,35 +144,18 @@ struct Slot {
 const TIMED: u16 = 1;
 /// In a message: nobody waits for the reply.
 const POST: u16 = 2;
-/// In a reply: the payload is a [`Failure`].
+/// In a message: the payload is a [`Share`](crate::request::Share).
+const SHARE: u16 = 4;
+/// In a reply: the payload is an [`Error`].
 const FAILED: u16 = 1;
 /// In a reply: the worker takes no more jobs.
 const LAST: u16 = 2;
+/// In a reply: the outcome will come over the uplink.
+const DEFERRED: u16 = 4;
 
-/// An error on its way from a worker.
-#[derive(Serialize, Deserialize)]
-struct Failure {
-    status: Status,
-    message: String,
-    code: i32,
-    detail: Vec<u8>,
-}
-
-impl From<&Error> for Failure {
-    fn from(error: &Error) -> Self {
-        let detail = error.encoded_detail().to_vec();
-        Self { status: error.status(), message: error.to_string(), code: error.code(), detail }
-    }
-}
-
-impl From<Failure> for Error {
-    fn from(Failure { status, message, code, detail }: Failure) -> Self {
-        // A worker must not be able to pass for a success, a cancel or a clock.
-        let is_its_to_give =
-            matches!(status, Status::TooLarge | Status::Overloaded | Status::Invalid);
-        let status = if is_its_to_give { status } else { Status::Failed };
-        Self::new(status, message).with_code(code).with_encoded_detail(detail)
-    }
+#[inline]
+fn flag(is_set: bool, flag: u16) -> u16 {
+    u16::from(is_set) * flag
 }
 
 /// The header, the slots and their spill areas.

@@ -1,19 +1,22 @@
 //! The worker's side of a channel.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::fence;
 use std::time::Duration;
 use std::{io, slice};
 
 use super::*;
 use crate::os::{Doorbell, Time, futex};
-use crate::request::{IdKey, Outcome, Serial};
+use crate::port::Uplink;
+use crate::request::{IdKey, Outcome, Serial, Share};
 use crate::sync::prefetch;
 use crate::worker::Job;
+use crate::worker::deferred::Deferrals;
+use crate::worker::job::Input;
 use crate::worker::work::Limits;
 
 pub struct WorkerEnd {
-    control: Control,
+    control: Arc<Control>,
     bulk: Bulk,
     doorbell: Doorbell,
     secret: u64,
@@ -28,6 +31,23 @@ pub struct WorkerEnd {
     idle_since: Option<Time>,
 }
 
+/// What a reply says beside the outcome.
+#[derive(Clone, Copy, Default)]
+pub struct Verdict {
+    pub took: Duration,
+    pub is_last: bool,
+    pub is_deferred: bool,
+}
+
+/// Lets another thread of the worker's process wake it.
+pub struct Rouser(Arc<Control>);
+
+impl Rouser {
+    pub fn wake(&self) {
+        self.0.header().wake_worker();
+    }
+}
+
 /// Why a worker cannot go on.
 pub enum Fault {
     /// The host has ended the job, and is about to kill the worker.
@@ -37,7 +57,7 @@ pub enum Fault {
 
 impl WorkerEnd {
     pub fn new(file: SharedFile, doorbell: Doorbell) -> io::Result<Self> {
-        let control = Control::map(&file)?;
+        let control = Arc::new(Control::map(&file)?);
         let orders = &control.header().orders;
         Ok(Self {
             secret: orders.secret.load(Relaxed),
@@ -55,8 +75,20 @@ impl WorkerEnd {
     #[inline]
     pub fn limits(&self) -> Limits {
         let orders = &self.control.header().orders;
-        let recycle_after = orders.recycle_after.load(Relaxed);
-        Limits { recycle_after, max_payload: orders.max_payload.load(Relaxed) }
+        Limits {
+            recycle_after: orders.recycle_after.load(Relaxed),
+            max_payload: orders.max_payload.load(Relaxed),
+            max_deferred: orders.max_deferred.load(Relaxed),
+        }
+    }
+
+    pub fn rouser(&self) -> Rouser {
+        Rouser(self.control.clone())
+    }
+
+    #[inline]
+    pub fn has_news(&self) -> bool {
+        self.has_offer() || self.is_dismissed()
     }
 
     #[inline]
@@ -65,7 +97,7 @@ impl WorkerEnd {
     }
 
     #[inline]
-    pub fn has_offer(&self) -> bool {
+    fn has_offer(&self) -> bool {
         self.is_offered(self.number) && (!self.holds_bulk || self.is_all_collected())
     }
 
@@ -99,32 +131,43 @@ impl WorkerEnd {
 
     /// Shows the claimed message as a job.
     #[inline]
-    pub fn read<R>(&mut self, run: impl FnOnce(&Job<'_>) -> R) -> Result<R, Error> {
+    pub fn read<R>(
+        &mut self,
+        uplink: &'static Uplink,
+        deferrals: Option<&Arc<Deferrals>>,
+        run: impl FnOnce(&Job<'_>) -> R,
+    ) -> Result<R, Error> {
         let slot = self.control.slot(self.number);
         let len = slot.len.load(Relaxed) as usize;
         let start = self.bulk.locate(&self.control, self.number, len);
         let start = start.map_err(|cause| Error::exhausted("memory for the input", cause))?;
         // SAFETY: `locate` vouches for `len` bytes, and the host leaves a claimed message alone.
-        let input = unsafe { slice::from_raw_parts(start, len) };
+        let mut input = Input::of_bytes(unsafe { slice::from_raw_parts(start, len) });
+        let share;
+        if slot.flags.load(Relaxed) & SHARE != 0 {
+            let ended = |id, queue: &_, outcome| uplink.ended(id, queue, outcome);
+            (share, input.bytes) = Share::read(input.bytes, ended)?;
+            input.share = Some(&share);
+        }
         let is_cancelled = || slot.is_cancelled.load(Relaxed) != 0;
         let id = (self.id_key, Serial(slot.serial.load(Relaxed)));
-        Ok(run(&Job::new(input, None, id, &is_cancelled)))
+        Ok(run(&Job::new(input, id, &is_cancelled, deferrals)))
     }
 
     #[inline]
     pub fn answer(
         &mut self,
         outcome: &Outcome,
-        took: Duration,
-        is_last: bool,
+        Verdict { took, is_last, is_deferred }: Verdict,
     ) -> Result<(), Fault> {
         let failure = outcome.as_ref().map_err(Error::clone).and_then(|it| self.write(it)).err();
         if let Some(error) = &failure {
-            let failure = postcard::to_stdvec(&Failure::from(error)).unwrap_or_default();
+            let failure = postcard::to_stdvec(error).unwrap_or_default();
             self.write(&failure.into()).map_err(|error| Fault::Broken(io::Error::other(error)))?;
         }
         let slot = self.control.slot(self.number);
-        let flags = if failure.is_some() { FAILED } else { 0 } | if is_last { LAST } else { 0 };
+        let flags =
+            flag(failure.is_some(), FAILED) | flag(is_last, LAST) | flag(is_deferred, DEFERRED);
         slot.flags.store(flags, Relaxed);
         slot.took.store(took.as_nanos().try_into().unwrap_or(u32::MAX), Relaxed);
         self.change(State::Claimed, State::Answered).map_err(|found| {
@@ -142,16 +185,18 @@ impl WorkerEnd {
         if must_ring { self.ring() } else { Ok(()) }
     }
 
-    /// Sleeps until the host has something to say.
-    pub fn sleep(&mut self) -> Result<(), Fault> {
-        if !self.is_all_collected() {
-            self.ring()?;
-        }
+    pub fn ring_if_uncollected(&mut self) -> Result<(), Fault> {
+        if self.is_all_collected() { Ok(()) } else { self.ring() }
+    }
+
+    /// Sleeps until the host has something to say, or a [`Rouser`] has made `is_roused` true.
+    pub fn sleep(&mut self, is_roused: impl Fn() -> bool) -> Result<(), Fault> {
+        self.ring_if_uncollected()?;
         let header = self.control.header();
         header.idle_since.store(self.idle_since.get_or_insert_with(Time::now).0, Relaxed);
         header.asleep.store(1, Release);
         fence(SeqCst);
-        if !self.has_offer() && !self.is_dismissed() {
+        if !self.has_news() && !is_roused() {
             futex::wait(&header.asleep, 1, Time::NEVER, futex::SHARED);
         }
         header.asleep.store(0, Relaxed);

@@ -1,0 +1,84 @@
+//! The parts of a request, as Python sees them.
+
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use pyo3::{PyTraverseError, PyVisit};
+use tymeac_core::{NamedPart, Outcome, Request, Status};
+
+use crate::gil::call;
+use crate::imported;
+use crate::request::{self, Opened, RequestBase};
+
+/// The one `Request` of each part, for the caller and the later parts to share. A thread's result is
+/// moved into the `Request` that reads it first, where the garbage collector can see it.
+pub struct Family(Py<PyDict>);
+
+impl Family {
+    pub fn new(py: Python<'_>) -> Self {
+        Self(PyDict::new(py).unbind())
+    }
+
+    pub fn clone_ref(&self, py: Python<'_>) -> Self {
+        Self(self.0.clone_ref(py))
+    }
+
+    pub fn traverse(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.0)
+    }
+
+    fn member<'py>(&self, py: Python<'py>, part: &Request) -> PyResult<Bound<'py, RequestBase>> {
+        // A member keeps its record alive, so no other can have this address.
+        let (members, key) = (self.0.bind(py), part.as_raw() as usize);
+        let member = match members.get_item(key)? {
+            Some(member) => member,
+            None => {
+                members
+                    .set_default_with_result(
+                        key,
+                        RequestBase::wrap(py, || Ok((part.clone(), None)))?,
+                    )?
+                    .1
+            }
+        };
+        Ok(member.cast_into()?)
+    }
+
+    pub fn by_queue<'py>(
+        &self,
+        py: Python<'py>,
+        parts: &[NamedPart],
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let named = PyDict::new(py);
+        parts
+            .iter()
+            .try_for_each(|(queue, part)| named.set_item(&**queue, self.member(py, part)?))?;
+        Ok(named)
+    }
+
+    /// As [`request::open`], for the outcome of all these parts together.
+    pub fn open<'py>(
+        &self,
+        py: Python<'py>,
+        parts: &[NamedPart],
+        outcome: &Outcome,
+    ) -> Opened<Bound<'py, PyAny>> {
+        let agent = parts.last().map(|(_, part)| part).filter(|part| part.is_agent());
+        let open = || match (outcome, agent) {
+            (Err(error), _) if error.status() != Status::Failed => Ok(request::open(py, outcome)),
+            (_, Some(agent)) => self.member(py, agent)?.get().read(py),
+            (Err(error), None) => {
+                let make = imported!(py, "tymeac._errors", "of_parts")?;
+                Ok(Err(call(make, (error.to_string(), self.by_queue(py, parts)?))?))
+            }
+            (Ok(_), None) => {
+                let results = PyDict::new(py);
+                for (queue, part) in parts {
+                    let result = self.member(py, part)?.get().read(py)?;
+                    results.set_item(&**queue, result.map_err(PyErr::from_value)?)?;
+                }
+                Ok(Ok(results.into_any()))
+            }
+        };
+        request::or_failure(py, open())
+    }
+}

@@ -1,0 +1,111 @@
+//! Finding room for a request: in every one of its queues, or in none.
+
+use std::time::Duration;
+
+use super::route::{Route, Step};
+use crate::error::{Error, Result, Status};
+use crate::options::{CallOptions, WhenFull};
+use crate::os::Time;
+use crate::request::{Home, Serial};
+use crate::sync::Patience;
+
+/// What one request has been promised.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub priority: usize,
+    /// Its `timeout`, and when that passes.
+    pub expiry: Option<(Duration, Time)>,
+}
+
+impl Route {
+    #[inline(always)]
+    pub fn terms(&self, call: CallOptions) -> Terms {
+        let timeout = call.timeout.unwrap_or(self.options.timeout);
+        Terms {
+            priority: call.priority.unwrap_or(self.options.priority).max(1),
+            expiry: timeout.map(|timeout| (timeout, Time::now() + timeout)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn check_size(&self, size: usize) -> Result<()> {
+        let first = &self.steps[0];
+        if size as u64 <= first.settings.max_payload {
+            return Ok(());
+        }
+        Err(self.refusal(first, &Error::too_large("input", size, first.settings.max_payload)))
+    }
+
+    /// Reserves room for a part in the first queue alone.
+    #[inline(always)]
+    pub fn admit_one(&self, terms: Terms, patience: &dyn Patience) -> Result<Serial> {
+        let first = &self.steps[0];
+        match first.queue.reserve(terms.priority, &first.settings) {
+            Ok(Some(serial)) => Ok(serial),
+            _ => Ok(self.admit(&[first], terms, patience)?[0]),
+        }
+    }
+
+    /// Reserves room for a part in each of `steps`. A caller that waits holds none meanwhile.
+    pub fn admit(
+        &self,
+        steps: &[&Step],
+        terms: Terms,
+        patience: &dyn Patience,
+    ) -> Result<Vec<Serial>> {
+        let (mut serials, mut has_waited) = (Vec::with_capacity(steps.len()), false);
+        while let Some(step) = steps.get(serials.len()) {
+            let changed = has_waited.then(|| step.queue.settings());
+            let reserved =
+                step.queue.reserve(terms.priority, changed.as_ref().unwrap_or(&step.settings));
+            if let Ok(Some(serial)) = reserved {
+                serials.push(serial);
+                continue;
+            }
+            steps
+                .iter()
+                .zip(serials.drain(..))
+                .for_each(|(step, serial)| step.queue.back_out(serial));
+            reserved
+                .and_then(|_| self.when_full(step, terms, patience))
+                .map_err(|cause| self.refusal(step, &cause))?;
+            has_waited = true;
+        }
+        Ok(serials)
+    }
+
+    #[cold]
+    fn refusal(&self, step: &Step, cause: &Error) -> Error {
+        step.queue.count_refusal(cause.status());
+        let refusal = cause.in_queue(step.queue.name());
+        if self.readers.several { refusal.in_function(&self.name) } else { refusal }
+    }
+
+    /// Returns once the queue is worth trying again.
+    #[cold]
+    fn when_full(&self, step: &Step, terms: Terms, patience: &dyn Patience) -> Result<()> {
+        let Terms { priority, expiry } = terms;
+        let refuse = |remedy| {
+            let capacity = step.settings.options.capacity;
+            let full =
+                format!("no wait list for priority {priority} has room (capacity {capacity})");
+            Err(Error::new(Status::WaitListFull, format_args!("{full}; {remedy}")))
+        };
+        if self.options.when_full == WhenFull::Reject {
+            return refuse("raise capacity, wait_lists or max_workers, or set when_full to wait");
+        }
+        if step.queue.services().must_not_block_this_thread() {
+            return refuse("a handler or a callback does not wait for room");
+        }
+        let (timeout, deadline) = expiry.unwrap_or((Duration::ZERO, Time::NEVER));
+        let has_room = &mut |until| step.queue.wait_for_room(priority, until);
+        if !deadline.has_passed() && patience.wait(deadline, has_room)? {
+            return Ok(());
+        }
+        let timeout = humantime::format_duration(timeout);
+        let message = format_args!(
+            "no wait list had room within the timeout ({timeout}); raise capacity or max_workers"
+        );
+        Err(Error::new(Status::RequestTimeout, message))
+    }
+}

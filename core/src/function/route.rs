@@ -1,0 +1,81 @@
+//! A function in a running scheduler: its queues in order, with the options in force.
+
+use std::sync::Arc;
+
+use super::Shape;
+use crate::error::Result;
+use crate::options::FunctionOptions;
+use crate::queue::Queue;
+use crate::worker::Settings;
+
+/// All that admission reads, replaced whole when any of it changes.
+pub struct Route {
+    pub name: String,
+    /// Each follows those that it comes after. The agent, if there is one, is the last.
+    pub steps: Vec<Step>,
+    pub options: FunctionOptions,
+    pub readers: Readers,
+}
+
+/// The place of one part in a function.
+pub struct Step {
+    pub queue: Arc<Queue>,
+    pub settings: Arc<Settings>,
+    /// By their places in the route.
+    pub earlier: Vec<usize>,
+    pub later: Vec<usize>,
+    pub is_agent: bool,
+    /// A part in a worker process comes after it.
+    pub is_outcome_exported: bool,
+}
+
+/// Who will read a request's input, for a binding that has more than one way to pass it.
+#[derive(Clone, Copy)]
+pub struct Readers {
+    /// A handler in this process.
+    pub here: bool,
+    /// A handler in another process.
+    pub elsewhere: bool,
+    /// It may be more than one.
+    pub several: bool,
+}
+
+impl Route {
+    /// `queue` finds a queue by name.
+    pub fn new(
+        name: &str,
+        shape: &Shape,
+        options: &FunctionOptions,
+        queue: impl Fn(&str) -> Result<Arc<Queue>>,
+    ) -> Result<Self> {
+        let order = shape.order()?;
+        let place_of = |name: &String| order.iter().position(|(other, _)| other == name);
+        let parts = order
+            .iter()
+            .map(|(name, earlier)| (name, earlier.iter().filter_map(place_of).collect()));
+        let agent = options.agent.iter().map(|name| (name, (0..order.len()).collect()));
+        let mut steps: Vec<Step> = Vec::new();
+        for (place, (name, earlier)) in parts.chain(agent).enumerate() {
+            let (queue, earlier): (_, Vec<usize>) = (queue(name)?, earlier);
+            for before in &earlier {
+                steps[*before].later.push(place);
+                steps[*before].is_outcome_exported |= queue.is_isolated;
+            }
+            let (settings, later, is_agent) = (queue.settings(), Vec::new(), place == order.len());
+            steps.push(Step {
+                queue,
+                settings,
+                earlier,
+                later,
+                is_agent,
+                is_outcome_exported: false,
+            });
+        }
+        let readers = Readers {
+            here: steps.iter().any(|step| !step.queue.is_isolated),
+            elsewhere: steps.iter().any(|step| step.queue.is_isolated),
+            several: steps.len() > 1,
+        };
+        Ok(Self { name: name.to_owned(), steps, options: options.clone(), readers })
+    }
+}

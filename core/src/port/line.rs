@@ -1,0 +1,224 @@
+//! The host's end of an uplink. It never waits for the worker.
+
+use std::collections::{HashMap, VecDeque};
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::{Arc, Weak};
+
+use super::wire::{self, Inbox};
+use super::{Accepted, Answer, Down, Handle, Port, Question, ToHost, ToWorker, Up};
+use crate::error::Result;
+use crate::os::Stream;
+use crate::request::{Outcome, Request, Watch, Watcher};
+use crate::services::{Services, Watched};
+use crate::sync::Mutex;
+
+/// After this many reads the reactor turns to others before it reads on.
+const READS_PER_TURN: usize = 16;
+
+pub struct Line {
+    stream: Stream,
+    watched: Watched,
+    services: Arc<Services>,
+    inbox: Mutex<Inbox>,
+    outbox: Mutex<Outbox>,
+}
+
+#[derive(Default)]
+struct Outbox {
+    frames: VecDeque<Vec<u8>>,
+    /// How much of the first has gone.
+    sent: usize,
+    awaits_room: bool,
+    /// The worker's requests whose outcomes have not been sent.
+    open: HashMap<Handle, Open>,
+}
+
+struct Open {
+    request: Request,
+    watches: HashMap<u64, Watch>,
+}
+
+impl Line {
+    /// The reactor calls `attend` when the line needs [`Self::serve`].
+    pub fn new(
+        stream: Stream,
+        services: &Arc<Services>,
+        attend: impl Fn(&Arc<Self>) + Send + Sync + 'static,
+    ) -> io::Result<Arc<Self>> {
+        let this = Arc::new(std::sync::OnceLock::<Weak<Self>>::new());
+        let found = this.clone();
+        let action = move || _ = found.get().and_then(Weak::upgrade).inspect(&attend);
+        let watched = services.reactor.watch(stream.as_fd(), action)?;
+        let (inbox, outbox) = Default::default();
+        let line = Arc::new(Self { stream, watched, services: services.clone(), inbox, outbox });
+        this.get_or_init(|| Arc::downgrade(&line));
+        Ok(line)
+    }
+
+    /// Does what the worker has asked for, and returns the news of its deferred jobs. Fails if it
+    /// talks nonsense.
+    pub fn serve(
+        self: &Arc<Self>,
+        port: &dyn Port,
+        watcher: &dyn Watcher,
+    ) -> io::Result<Vec<ToHost>> {
+        let (messages, has_more) = self.read(READS_PER_TURN)?;
+        let mut news = Vec::new();
+        for message in messages {
+            match message {
+                Up::Question(number, question) => {
+                    self.services.as_handler(|| self.reply(number, question, port));
+                }
+                Up::Watch { number, request: handle, hold } => {
+                    let watch = self.find(handle).and_then(|request| watcher.watch(&request, hold));
+                    if let (Some(watch), Some(open)) =
+                        (watch, self.outbox.lock().open.get_mut(&handle))
+                    {
+                        open.watches.insert(number, watch);
+                    }
+                }
+                Up::Unwatch { number, request } => {
+                    self.outbox.lock().open.get_mut(&request).map(|it| it.watches.remove(&number));
+                }
+                Up::Deferred(item) => news.push(item),
+            }
+        }
+        let mut outbox = self.outbox.lock();
+        self.flush(&mut outbox);
+        if has_more {
+            outbox.awaits_room = true;
+            self.watched.for_room(self.stream.as_fd(), true);
+        }
+        Ok(news)
+    }
+
+    /// The news that a dead worker had sent of its deferred jobs.
+    pub fn last_words(&self) -> impl Iterator<Item = ToHost> + use<> {
+        let (messages, _) = self.read(usize::MAX).unwrap_or_default();
+        messages
+            .into_iter()
+            .filter_map(|it| if let Up::Deferred(news) = it { Some(news) } else { None })
+    }
+
+    pub fn tell(&self, news: ToWorker) {
+        self.send(&mut self.outbox.lock(), &Down::Deferred(news));
+    }
+
+    /// Also says whether more may have arrived.
+    fn read(&self, reads: usize) -> io::Result<(Vec<Up>, bool)> {
+        let (mut inbox, mut messages) = (self.inbox.lock(), Vec::new());
+        for _ in 0..reads {
+            match inbox.read(&self.stream, |message| messages.push(message)) {
+                Ok(true) => {}
+                Err(cause) if cause.kind() == io::ErrorKind::InvalidData => return Err(cause),
+                // The end of the stream is no news: the template reports a death.
+                Ok(false) | Err(_) => return Ok((messages, false)),
+            }
+        }
+        Ok((messages, true))
+    }
+
+    fn reply(self: &Arc<Self>, number: u64, question: Question, port: &dyn Port) {
+        let answer = match question {
+            Question::Ask(address, command) => port.ask(&address, command),
+            Question::Begin(address, errand) => match port.begin(&address, errand) {
+                Ok(request) => return self.accept(number, &request),
+                Err(refusal) => Err(refusal),
+            },
+            Question::Cancel { request, force } => self.cancel(request, force),
+            Question::IsRunning(request) => {
+                Ok(Answer::Flag(self.find(request).is_some_and(|it| it.is_running())))
+            }
+        };
+        self.send(&mut self.outbox.lock(), &Down::Answer(number, answer));
+    }
+
+    fn accept(self: &Arc<Self>, number: u64, request: &Request) {
+        let accepted = Accepted {
+            id: request.id(),
+            role: request.role(),
+            queue: request.queue().map(ToString::to_string),
+            parts: request
+                .parts()
+                .iter()
+                .map(|(queue, it)| (queue.to_string(), it.role()))
+                .collect(),
+        };
+        let mut outbox = self.outbox.lock();
+        for (handle, request) in with_parts((number, None), request) {
+            outbox.open.insert(handle, Open { request: request.clone(), watches: HashMap::new() });
+        }
+        self.send(&mut outbox, &Down::Accepted(number, accepted));
+        drop(outbox);
+        for (handle, request) in with_parts((number, None), request) {
+            let line = Arc::downgrade(self);
+            request.add_sink(Box::new(move |ended| {
+                line.upgrade().inspect(|line| line.send_outcomes(handle, ended));
+            }));
+            request.listen();
+        }
+    }
+
+    fn cancel(&self, handle: Handle, force: bool) -> Result<Answer> {
+        if let Some(request) = self.find(handle) {
+            request.cancel(force)?;
+            self.send_outcomes(handle, &request);
+        }
+        Ok(Answer::Done)
+    }
+
+    /// The parts go first, so that whoever sees the whole end can read them.
+    fn send_outcomes(&self, handle: Handle, request: &Request) {
+        let mut outbox = self.outbox.lock();
+        for (handle, request) in with_parts(handle, request) {
+            if let Some(outcome) = request.outcome()
+                && outbox.open.remove(&handle).is_some()
+            {
+                self.send(&mut outbox, &Down::Ended(handle, outcome));
+            }
+        }
+    }
+
+    fn find(&self, handle: Handle) -> Option<Request> {
+        self.outbox.lock().open.get(&handle).map(|open| open.request.clone())
+    }
+
+    fn send(&self, outbox: &mut Outbox, message: &Down<&Outcome>) {
+        outbox.frames.push_back(wire::encode(message));
+        if outbox.frames.len() == 1 {
+            self.flush(outbox);
+        }
+    }
+
+    fn flush(&self, outbox: &mut Outbox) {
+        while let Some(frame) = outbox.frames.front() {
+            let rest = &frame[outbox.sent..];
+            // What a dead worker cannot take is dropped.
+            let sent = self.stream.send_some(rest).unwrap_or(rest.len());
+            if sent < rest.len() {
+                outbox.sent += sent;
+                break;
+            }
+            outbox.frames.pop_front();
+            outbox.sent = 0;
+        }
+        let awaits_room = !outbox.frames.is_empty();
+        if std::mem::replace(&mut outbox.awaits_room, awaits_room) != awaits_room {
+            self.watched.for_room(self.stream.as_fd(), awaits_room);
+        }
+    }
+}
+
+impl Drop for Line {
+    fn drop(&mut self) {
+        let open = std::mem::take(&mut self.outbox.lock().open);
+        open.values().for_each(|open| open.request.let_go());
+    }
+}
+
+/// The parts of a request, and then the request itself.
+fn with_parts(handle: Handle, request: &Request) -> impl Iterator<Item = (Handle, &Request)> {
+    let parts = request.parts().iter().enumerate();
+    parts.map(move |(place, (_, part))| ((handle.0, Some(place)), part)).chain([(handle, request)])
+}

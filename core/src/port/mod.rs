@@ -1,0 +1,172 @@
+//! What a caller can do with a scheduler, as messages, so that a worker process can do it too.
+//!
+//! Each worker process has a socket to its host. Its end is the [`Uplink`], and the host's is a
+//! [`Line`]. News of deferred jobs takes the same way, since the channel's replies come in order.
+
+mod identity;
+mod line;
+mod remote;
+mod uplink;
+mod wire;
+
+use std::time::Duration;
+
+pub use identity::Identity;
+pub use line::Line;
+use serde::{Deserialize, Serialize};
+pub use uplink::Uplink;
+
+use crate::error::{Error, Result};
+use crate::options::CallOptions;
+use crate::request::{Hold, Id, NamedPart, Outcome, Payload, Request, Role, Serial};
+
+/// Reaches the schedulers of the host, each by its address.
+pub trait Port: Send + Sync {
+    fn ask(&self, address: &str, command: Command) -> Result<Answer>;
+
+    fn begin(&self, address: &str, errand: Errand) -> Result<Request>;
+}
+
+/// What ends in a request.
+#[derive(Serialize, Deserialize)]
+pub enum Errand {
+    Submit { function: String, input: Payload, options: CallOptions },
+    WaitFor { key: String, timeout: Option<Duration> },
+}
+
+/// What is answered at once.
+#[derive(Serialize, Deserialize)]
+pub enum Command {
+    Post {
+        function: String,
+        input: Payload,
+        options: CallOptions,
+    },
+    /// Fails unless there is a function of this name.
+    Lookup(String),
+    Names,
+    Set {
+        target: Option<String>,
+        options: Vec<(String, String)>,
+    },
+    Stats,
+    Storage(StorageCommand),
+    Notify {
+        key: String,
+        value: Payload,
+    },
+    Stalled,
+    Retry(Id),
+    Purge(Id),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum StorageCommand {
+    Keys,
+    Get {
+        key: String,
+    },
+    /// `None` is no value, here and below.
+    Swap {
+        key: String,
+        new: Option<Payload>,
+    },
+    CompareAndSet {
+        key: String,
+        old: Option<Payload>,
+        new: Option<Payload>,
+    },
+    Add {
+        key: String,
+        amount: i64,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Answer {
+    Done,
+    Flag(bool),
+    Number(i64),
+    Value(Option<Payload>),
+    Names(Vec<String>),
+    Stats(crate::stats::Stats),
+    Stalled(Vec<StalledRequest>),
+}
+
+/// A failure that had no caller to go to.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StalledRequest {
+    pub id: Id,
+    /// The function if it has several parts, and otherwise the queue.
+    pub name: String,
+    pub error: Error,
+    /// All of its parts, if it has several. This and the input stay in the host.
+    #[serde(skip)]
+    pub parts: Vec<NamedPart>,
+    #[serde(skip)]
+    pub input: Payload,
+}
+
+/// From the host to a worker with deferred jobs.
+#[derive(Serialize, Deserialize)]
+pub enum ToWorker {
+    /// The job's request has ended without it.
+    Told(Serial),
+    /// Asks for a [`ToHost::Here`] from the worker's own thread.
+    Probe,
+}
+
+/// From a worker with deferred jobs to the host.
+#[derive(Serialize, Deserialize)]
+pub enum ToHost {
+    Finished(Serial, Outcome),
+    /// It takes no more jobs.
+    Retiring,
+    Here,
+}
+
+/// A request that a worker has made: the number of the question, and which part if not the whole.
+type Handle = (u64, Option<usize>);
+
+/// From a worker.
+#[derive(Serialize, Deserialize)]
+enum Up {
+    /// With a number, which its reply repeats.
+    Question(u64, Question),
+    Watch {
+        number: u64,
+        request: Handle,
+        hold: Hold,
+    },
+    /// Needed only if the request has not ended.
+    Unwatch {
+        number: u64,
+        request: Handle,
+    },
+    Deferred(ToHost),
+}
+
+#[derive(Serialize, Deserialize)]
+enum Question {
+    Ask(String, Command),
+    Begin(String, Errand),
+    Cancel { request: Handle, force: bool },
+    IsRunning(Handle),
+}
+
+/// To a worker. `O` lets the host send an outcome that it only borrows.
+#[derive(Serialize, Deserialize)]
+enum Down<O = Outcome> {
+    Answer(u64, Result<Answer>),
+    Accepted(u64, Accepted),
+    Ended(Handle, O),
+    Deferred(ToWorker),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Accepted {
+    id: Id,
+    role: Role,
+    queue: Option<String>,
+    parts: Vec<(String, Role)>,
+}

@@ -1,0 +1,220 @@
+//! The waits of a scheduler's handlers, and the check that ends a deadlock among them.
+//!
+//! The check runs on the timers' thread, a little after a wait has begun, so a nested request that
+//! is served soon costs an entry in a map. While the map is locked no wait begins or ends, and a
+//! worker that it shows as blocked stays so until its request ends.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use super::deadlock::{Hands, Need, Picture, Staff, Wait};
+use super::workload::Workload;
+use crate::error::{Error, Status};
+use crate::os::{self, Time};
+use crate::request::{Force, Hold, Request, Role, Watch};
+use crate::services::{Alarm, Timers, weakly};
+use crate::sync::Mutex;
+use crate::worker::{Source, Worker};
+
+/// The pause before a check doubles while no wait begins: a deadlock then takes a rarer cause,
+/// such as a change of options.
+const FIRST_PAUSE: Duration = Duration::from_millis(4);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+pub struct Waits {
+    list: Mutex<List>,
+    alarm: Alarm,
+}
+
+#[derive(Default)]
+struct List {
+    entries: BTreeMap<u64, Arc<Entry>>,
+    issued: u64,
+    last_begun: Time,
+}
+
+struct Entry {
+    queue: Arc<Workload>,
+    worker: Arc<Worker>,
+    request: Request,
+    hold: Hold,
+}
+
+struct Watched {
+    waits: Arc<Waits>,
+    number: u64,
+    epoch: u32,
+}
+
+impl Waits {
+    pub fn new(timers: &Arc<Timers>) -> Arc<Self> {
+        Arc::new_cyclic(|this: &Weak<Self>| Self {
+            list: Mutex::default(),
+            alarm: Alarm::new(timers, weakly(this, Self::check)),
+        })
+    }
+
+    pub(super) fn begin(
+        self: &Arc<Self>,
+        queue: Arc<Workload>,
+        worker: &Arc<Worker>,
+        request: &Request,
+        hold: Hold,
+    ) -> Watch {
+        let hold = if hold == Hold::Maybe(None) { Hold::Maybe(worker.job()) } else { hold };
+        let entry =
+            Arc::new(Entry { queue, worker: worker.clone(), request: request.clone(), hold });
+        entry.counter().fetch_add(1, SeqCst);
+        entry.queue.reconsider_growth();
+        let (now, mut list) = (Time::now(), self.list.lock());
+        (list.issued, list.last_begun) = (list.issued + 1, now);
+        let number = list.issued;
+        list.entries.insert(number, entry);
+        drop(list);
+        self.alarm.ring_by(now + FIRST_PAUSE);
+        Box::new(Watched { waits: self.clone(), number, epoch: os::fork_epoch() })
+    }
+
+    /// Whether every unfinished part of `queues` waits, in the end, for a notification.
+    pub(super) fn all_wait_for_notifications(&self, queues: &[&Arc<Workload>]) -> bool {
+        let list = self.list.lock();
+        let (picture, _) = list.picture(queues, true);
+        let blockage = picture.blockage();
+        queues.iter().enumerate().all(|(place, queue)| {
+            let jobs = picture.queues[place].workers.iter().flat_map(|hands| &hands.jobs);
+            let blocked = jobs.filter(|job| blockage.may_block_job(place, **job)).count();
+            queue.started_parts() <= blocked as u64
+                && (queue.waiting() == 0 || blockage.blocks_queue(place))
+        })
+    }
+
+    fn check(&self) {
+        let (now, list) = (Time::now(), self.list.lock());
+        if list.entries.is_empty() {
+            return;
+        }
+        let mut queues: Vec<_> = list.entries.values().map(|entry| &entry.queue).collect();
+        queues.sort_by_key(|queue| Arc::as_ptr(queue));
+        queues.dedup_by_key(|queue| Arc::as_ptr(queue));
+        queues.iter().for_each(|queue| queue.reconsider_growth());
+        let (picture, entries) = list.picture(&queues, false);
+        let victim = picture.victim().map(|place| {
+            let names = picture.waits[place].needs.iter().filter_map(|need| match need {
+                Need::Worker(queue) | Need::Job(queue, _) => Some(queues[*queue].name.clone()),
+                Need::Notification => None,
+            });
+            (entries[place].clone(), names.collect::<Vec<_>>())
+        });
+        let pause = now.since(list.last_begun).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        drop(list);
+        self.alarm.ring_by(now + if victim.is_some() { FIRST_PAUSE / 4 } else { pause });
+        if let Some((entry, needed)) = victim {
+            entry.fail(&needed);
+        }
+    }
+}
+
+impl List {
+    /// The waits of the workers of `queues`, each with its entry. What they need of other queues is
+    /// left out, since those have no blocked worker.
+    fn picture(
+        &self,
+        queues: &[&Arc<Workload>],
+        with_notifications: bool,
+    ) -> (Picture, Vec<&Arc<Entry>>) {
+        let places: HashMap<&str, usize> =
+            queues.iter().enumerate().map(|(place, queue)| (&*queue.name, place)).collect();
+        // Read before the rosters: a part that was waiting then has been taken by a worker that is
+        // on them, or by one that has left a vacancy.
+        let needs: Vec<_> = self
+            .entries
+            .values()
+            .map(|entry| needs_of(&entry.request, &places, with_notifications))
+            .collect();
+        let mut seats = HashMap::new();
+        let staff = queues.iter().enumerate().map(|(place, queue)| {
+            let (workers, options) = (queue.roster.lock().members(), &queue.settings().options);
+            seats.extend(
+                workers.iter().enumerate().map(|(seat, it)| (Arc::as_ptr(it), (place, seat))),
+            );
+            let hands =
+                |it: &Arc<Worker>| Hands { jobs: it.jobs(), takes_more: it.takes_more(options) };
+            Staff {
+                has_vacancy: workers.len() < options.max_workers,
+                workers: workers.iter().map(hands).collect(),
+            }
+        });
+        let queues = staff.collect();
+        let waits = self.entries.values().zip(needs).filter_map(|(entry, needs)| {
+            let &(queue, worker) = seats.get(&Arc::as_ptr(&entry.worker))?;
+            Some((Wait { queue, worker, hold: entry.hold, needs }, entry))
+        });
+        let (waits, entries) = waits.unzip();
+        (Picture { queues, waits }, entries)
+    }
+}
+
+fn needs_of(
+    request: &Request,
+    places: &HashMap<&str, usize>,
+    with_notifications: bool,
+) -> Vec<Need> {
+    let (mut parts, mut needs) = (vec![request], Vec::new());
+    let mut next = 0;
+    while let Some(part) = parts.get(next).copied() {
+        next += 1;
+        if part.outcome().is_some() {
+            continue;
+        }
+        for other in part.parts().iter().map(|(_, it)| it).chain(part.earlier()) {
+            if !parts.contains(&other) {
+                parts.push(other);
+            }
+        }
+        needs.extend(match part.queue().and_then(|name| places.get(&**name)) {
+            Some(queue) if part.is_waiting() => Some(Need::Worker(*queue)),
+            Some(queue) => part.is_taken().then(|| Need::Job(*queue, part.serial())),
+            None => {
+                (with_notifications && part.role() == Role::WaitFor).then_some(Need::Notification)
+            }
+        });
+    }
+    needs
+}
+
+impl Entry {
+    fn counter(&self) -> &AtomicUsize {
+        if self.hold == Hold::Worker {
+            &self.worker.blocking_waits
+        } else {
+            &self.worker.other_waits
+        }
+    }
+
+    fn fail(&self, needed: &[Arc<str>]) {
+        let (option, remedy) = match self.hold {
+            Hold::Worker => ("max_workers", "or have the handler post or defer instead of waiting"),
+            _ => ("max_workers or max_deferred", "or have the handler post instead of waiting"),
+        };
+        let message = format_args!(
+            "a handler of queue {:?} waited for this request, and the workers of {needed:?} that might \
+             serve it are all waiting too; raise {option}, {remedy}",
+            self.queue.name,
+        );
+        // A lone part that has started just now is no longer hopeless.
+        let force = if self.request.is_waiting() { Force::None } else { Force::Tell };
+        self.request.stop(&Error::new(Status::Deadlock, message), force);
+    }
+}
+
+impl Drop for Watched {
+    fn drop(&mut self) {
+        // In a forked copy the lock may be held for ever.
+        if self.epoch == os::fork_epoch() {
+            let entry = self.waits.list.lock().entries.remove(&self.number);
+            entry.inspect(|entry| _ = entry.counter().fetch_sub(1, SeqCst));
+        }
+    }
+}

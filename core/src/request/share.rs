@@ -1,0 +1,67 @@
+//! The input of a job that needs more than the request's own: one part of several, or a retry.
+
+use std::sync::{Arc, OnceLock};
+
+use super::{Foreign, Id, NamedPart, Outcome, Payload, Request};
+use crate::error::{Error, Result};
+
+pub struct Share {
+    pub id: Id,
+    /// From 1.
+    pub attempt: u32,
+    pub input: Payload,
+    /// The parts that it comes after. They have ended by the time that it starts.
+    pub earlier: Vec<NamedPart>,
+    /// A worker process will read its outcome.
+    pub is_outcome_exported: bool,
+    /// What goes to a process ahead of the input.
+    preface: OnceLock<Vec<u8>>,
+}
+
+impl Share {
+    pub fn new(id: Id, attempt: u32, input: Payload, earlier: Vec<NamedPart>) -> Self {
+        Self { id, attempt, input, earlier, is_outcome_exported: false, preface: OnceLock::new() }
+    }
+
+    pub fn exporting_outcome(self, is_outcome_exported: bool) -> Self {
+        Self { is_outcome_exported, ..self }
+    }
+
+    /// Reads what [`Foreign::write_to`] wrote, but leaves the input where it is. `ended` makes a
+    /// request of an earlier part's outcome.
+    pub fn read(
+        bytes: &[u8],
+        ended: impl Fn(Id, &Arc<str>, Outcome) -> Request,
+    ) -> Result<(Self, &[u8])> {
+        let ((id, attempt, earlier), input): ((_, _, Vec<(&str, Outcome)>), _) =
+            postcard::take_from_bytes(bytes)
+                .map_err(|cause| Error::exhausted("memory for the earlier parts", cause))?;
+        let part = |(queue, outcome)| {
+            let queue = Arc::from(queue);
+            let request = ended(id, &queue, outcome);
+            (queue, request)
+        };
+        let earlier = earlier.into_iter().map(part).collect();
+        Ok((Self::new(id, attempt, Payload::default(), earlier), input))
+    }
+
+    fn preface(&self) -> &[u8] {
+        self.preface.get_or_init(|| {
+            let earlier =
+                self.earlier.iter().filter_map(|(queue, it)| Some((&**queue, it.outcome()?)));
+            let preface = (self.id, self.attempt, earlier.collect::<Vec<_>>());
+            postcard::to_stdvec(&preface).expect("every length is known")
+        })
+    }
+}
+
+impl Foreign for Share {
+    fn size(&self) -> usize {
+        self.preface().len() + self.input.size()
+    }
+
+    fn write_to(&self, write: &mut dyn FnMut(&[u8])) {
+        write(self.preface());
+        self.input.write_to(write);
+    }
+}

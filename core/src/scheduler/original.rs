@@ -1,0 +1,137 @@
+//! A scheduler in the process that made it, and its answers to callers here and in workers.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::Duration;
+use std::{mem, thread};
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::declarations::Declarations;
+use super::phases::Phase;
+use super::storage::check_entry;
+use crate::error::{Error, Result};
+use crate::os;
+use crate::port::{Answer, Command, Errand, Identity};
+use crate::request::Request;
+use crate::sync::Patience;
+
+/// Enough for another thread of a forked copy to finish noticing the fork.
+const TRIES_AFTER_FORK: usize = 20;
+
+pub struct Original {
+    pub identity: Arc<Identity>,
+    /// A second address, which a worker that makes its own stand-in can work out.
+    alias: Option<String>,
+    declarations: Mutex<Declarations>,
+    /// The fork epoch in which the declarations were last locked.
+    epoch: AtomicU32,
+}
+
+impl Original {
+    pub fn new(identity: Identity, alias: Option<&str>) -> Self {
+        let identity = Arc::new(identity);
+        let declarations = Mutex::new(Declarations::new(identity.clone()));
+        Self {
+            identity,
+            alias: alias.map(str::to_owned),
+            declarations,
+            epoch: os::fork_epoch().into(),
+        }
+    }
+
+    pub fn answers_to(&self, address: &str) -> bool {
+        self.identity.address == address || self.alias.as_deref() == Some(address)
+    }
+
+    pub fn declarations(&self) -> Result<MutexGuard<'_, Declarations>> {
+        for _ in 0..TRIES_AFTER_FORK {
+            if self.epoch.load(Acquire) == os::fork_epoch() {
+                return Ok(self.declarations.lock());
+            }
+            if let Some(mut declarations) = self.declarations.try_lock() {
+                declarations.notice_fork();
+                self.epoch.store(os::fork_epoch(), Release);
+                return Ok(declarations);
+            }
+            thread::sleep(Duration::from_millis(1));
+        }
+        // It was locked at the fork, so it is half changed and stays locked.
+        Err(Error::forked())
+    }
+
+    /// The declarations, unless what they say of the run is the original's in another process.
+    fn unforked(&self) -> Result<MutexGuard<'_, Declarations>> {
+        Some(self.declarations()?)
+            .filter(|it| !matches!(it.phase, Phase::Forked))
+            .ok_or_else(Error::forked)
+    }
+
+    /// The declarations are never locked while a request is made or ended.
+    pub fn obey(&self, command: Command, patience: &dyn Patience) -> Result<Answer> {
+        match command {
+            Command::Post { function, input, options } => {
+                let function = self.declarations()?.lookup(&function)?;
+                function.post(|_| Ok(input), options, patience)?;
+            }
+            Command::Lookup(name) => drop(self.declarations()?.lookup(&name)?),
+            Command::Names => return Ok(Answer::Names(self.declarations()?.names())),
+            Command::Set { target, options } => {
+                let options: Vec<_> =
+                    options.iter().map(|(name, value)| (&**name, &**value)).collect();
+                self.declarations()?.set(target.as_deref(), &options)?;
+            }
+            Command::Stats => return Ok(Answer::Stats(self.unforked()?.stats())),
+            Command::Storage(command) => {
+                let mut declarations = self.unforked()?;
+                let max_payload = declarations.options.max_payload;
+                return declarations.storage.obey(command, max_payload);
+            }
+            Command::Notify { key, value } => {
+                let declarations = self.declarations()?;
+                let (run, options) =
+                    (declarations.phase.run()?.clone(), declarations.options.clone());
+                drop(declarations);
+                check_entry(&key, Some(&value), options.max_payload)?;
+                run.notifications.notify(&key, value, &options)?;
+            }
+            Command::Stalled => return Ok(Answer::Stalled(self.unforked()?.stalled.list())),
+            Command::Retry(id) => {
+                let stalled = self.unforked()?.stalled.clone();
+                stalled.remove(id, |stall| {
+                    let function = self.declarations()?.lookup(&stall.request.name)?;
+                    function.retry(stall, patience)
+                })?;
+            }
+            Command::Purge(id) => {
+                let stalled = self.unforked()?.stalled.clone();
+                stalled.remove(id, |_| Ok(()))?;
+            }
+        }
+        Ok(Answer::Done)
+    }
+
+    pub fn begin(&self, errand: Errand, patience: &dyn Patience) -> Result<Request> {
+        match errand {
+            Errand::Submit { function, input, options } => {
+                let function = self.declarations()?.lookup(&function)?;
+                function.submit(|_| Ok(input), options, patience)
+            }
+            Errand::WaitFor { key, timeout } => {
+                check_entry(&key, None, None)?;
+                let run = self.declarations()?.phase.run()?.clone();
+                run.notifications.wait_for(&key, timeout)
+            }
+        }
+    }
+}
+
+impl Drop for Original {
+    fn drop(&mut self) {
+        if self.declarations().is_err() {
+            let blank = Declarations::new(self.identity.clone());
+            mem::forget(mem::replace(self.declarations.get_mut(), blank));
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! What a worker shows of itself to its queue.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::{OnceLock, Weak};
+
+use crossbeam_utils::CachePadded;
+
+use super::docket::Docket;
+use crate::options::QueueOptions;
+use crate::request::Serial;
+
+/// Each has cache lines of its own, since it writes them per job.
+#[derive(Default)]
+pub struct Worker {
+    pub id: u64,
+    /// 0 until it is known.
+    pub pid: AtomicU32,
+    /// One more than the serial of the job that it is running, or 0.
+    job: AtomicU64,
+    /// How many deferred jobs it has open.
+    pub deferred: AtomicUsize,
+    pub has_deferred: AtomicBool,
+    pub docket: OnceLock<Weak<Docket>>,
+    /// It will close after the jobs that it has.
+    pub is_closing: AtomicBool,
+    /// Its waits for requests: those that block its thread, and those of its deferred jobs.
+    pub blocking_waits: AtomicUsize,
+    pub other_waits: AtomicUsize,
+    pub tally: CachePadded<Tally>,
+}
+
+impl Worker {
+    pub fn new(id: u64) -> Self {
+        Self { id, ..Self::default() }
+    }
+
+    #[inline]
+    pub fn set_job(&self, job: Option<Serial>) {
+        self.job.store(job.map_or(0, |serial| serial.0.wrapping_add(1)), Relaxed);
+    }
+
+    pub fn job(&self) -> Option<Serial> {
+        self.job.load(Relaxed).checked_sub(1).map(Serial)
+    }
+
+    /// The one that it is running, and those that it has deferred.
+    pub fn jobs(&self) -> Vec<Serial> {
+        let running = self.job();
+        let docket = self.docket.get().and_then(Weak::upgrade);
+        let mut jobs = docket.map(|docket| docket.serials()).unwrap_or_default();
+        jobs.extend(running.filter(|serial| !jobs.contains(serial)));
+        jobs
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.job().is_some() || self.deferred.load(SeqCst) > 0
+    }
+
+    /// Whether it will take another job when its handler returns.
+    pub fn takes_more(&self, options: &QueueOptions) -> bool {
+        !self.is_closing.load(SeqCst) && self.deferred.load(SeqCst) < options.max_deferred
+    }
+
+    /// Whether a request of its own keeps it from taking a job.
+    pub fn is_blocked(&self, options: &QueueOptions) -> bool {
+        self.blocking_waits.load(SeqCst) > 0
+            || (self.other_waits.load(SeqCst) > 0 && !self.takes_more(options))
+    }
+}
+
+/// How many parts have ended. It has one writer at a time.
+#[derive(Default)]
+pub struct Tally {
+    completed: AtomicU64,
+    failed: AtomicU64,
+}
+
+impl Tally {
+    #[inline]
+    pub fn count(&self, succeeded: bool) {
+        let counter = if succeeded { &self.completed } else { &self.failed };
+        counter.store(counter.load(Relaxed) + 1, Release);
+    }
+
+    /// Completed and failed.
+    pub fn read(&self) -> (u64, u64) {
+        (self.completed.load(Acquire), self.failed.load(Acquire))
+    }
+}
