@@ -41,7 +41,14 @@ def test_the_c_example_builds_as_the_readme_says_and_survives_its_crash(tmp_path
     assert printed == ["a", 'queue "echo": worker was killed by SIGABRT', "b"]
 
 
-@pytest.mark.parametrize("source", blocks("docs/python.md", "python"), ids=["queues", "futures"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        pytest.param(source, id=f"{page}-{number}")
+        for page in ("python", "functions", "handlers")
+        for number, source in enumerate(blocks(f"docs/{page}.md", "python"))
+    ],
+)
 def test_the_manuals_python_holds_its_own_assertions(source, tmp_path):
     (tmp_path / "example.py").write_text(source + "print('reached the end')\n")
     assert run([sys.executable, "example.py"], tmp_path) == ["reached the end"]
