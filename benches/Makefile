@@ -4,7 +4,7 @@
 OUT ?= ../build/bench
 FLAGS := -O2 -Wall -Wextra -Werror -pthread
 HEADERS := $(wildcard native_pools/*.h)
-HARNESS := native_pools/main.c $(OUT)/workloads.o $(OUT)/handlers.o
+HARNESS := native_pools/main.c $(OUT)/workloads.o $(OUT)/handlers.o $(OUT)/finisher.o
 RUST_POOLS := $(OUT)/cargo/release/librust_pools.a
 TYMEAC = PKG_CONFIG_PATH="$(PREFIX)/lib/pkgconfig" pkg-config tymeac
 

@@ -62,4 +62,6 @@ struct totals handled_totals(void) {
     return totals;
 }
 
+unsigned threads_that_ran_a_handler(void) { return atomic_load(&shared->claimed); }
+
 bool this_thread_ran_a_handler(void) { return own_tally != NULL; }

@@ -14,6 +14,7 @@ struct totals {
 void map_tallies(void);
 // How many values the handlers have been given, and their sum.
 struct totals handled_totals(void);
+unsigned threads_that_ran_a_handler(void);
 bool this_thread_ran_a_handler(void);
 
 #endif

@@ -1,4 +1,4 @@
-// What the harness asks of a contender, and the two handlers that every contender runs.
+// What the harness asks of a contender, and the handlers that every contender runs.
 #ifndef BENCH_POOL_H
 #define BENCH_POOL_H
 
@@ -8,14 +8,27 @@
 extern "C" {
 #endif
 
-// Mirrored in rust/src/lib.rs. A pool that meets an error ends the program.
+// These declarations are mirrored in rust/src/lib.rs.
+
+enum { PARTS = 3, DEFERRED_PER_BATCH = 1000 };
+
+// Which functions of a pool will be used, so that it starts only what those need.
+enum shape { SHAPE_PLAIN, SHAPE_PARTS, SHAPE_NESTED, SHAPE_DEFERRED };
+
+// A pool that meets an error ends the program. A function that no row uses may be NULL.
 struct pool {
-    // Returns the `self` of the other three. The program has one thread at this point.
-    void *(*start)(unsigned workers);
-    // Has a worker run handle_post(value), and does not wait. NULL if no row posts to this pool.
+    // Returns the `self` of the others. The program has one thread at this point.
+    void *(*start)(unsigned workers, enum shape shape);
+    // Has a worker run handle_post(value), and does not wait.
     void (*post)(void *self, uint64_t value);
     // Has a worker run handle_call(value), and returns its reply.
     uint64_t (*call)(void *self, uint64_t value);
+    // Lets workers run handle_call(value) PARTS times side by side, and waits for every reply.
+    void (*call_parts)(void *self, uint64_t value, uint64_t replies[PARTS]);
+    // Has a worker run handle_post(value) and `call` a second pool of as many workers.
+    uint64_t (*call_nested)(void *self, uint64_t value);
+    // Has a worker run handle_deferred for each value, and then replaces each with its reply.
+    void (*call_deferred)(void *self, uint64_t values[DEFERRED_PER_BATCH]);
     void (*stop)(void *self);
 };
 
@@ -24,6 +37,10 @@ extern const struct pool pool_tymeac_thread, pool_tymeac_process, pool_tbb, pool
 
 void handle_post(uint64_t value);
 uint64_t handle_call(uint64_t value);
+
+typedef void finish_job(void *job, uint64_t reply);
+// Runs handle_call(value), and leaves it to another thread to call `finish` with the reply, once.
+void handle_deferred(uint64_t value, finish_job *finish, void *job);
 
 #ifdef __cplusplus
 }

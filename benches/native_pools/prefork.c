@@ -22,10 +22,10 @@ static _Noreturn void serve(int socket) {
     _exit(0);
 }
 
-static void *start(unsigned workers) {
+static void *start(unsigned workers, enum shape shape) {
     static int sockets[2];
-    if (workers != 1)
-        errx(2, "this pool has one worker");
+    if (workers != 1 || shape != SHAPE_PLAIN)
+        errx(2, "this pool has one worker, for plain calls");
     if (socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) != 0)
         err(1, "socketpair");
     pid_t worker = fork();
@@ -52,4 +52,4 @@ static void stop(void *self) {
     wait(NULL);
 }
 
-const struct pool pool_prefork = {start, NULL, call, stop};
+const struct pool pool_prefork = {.start = start, .call = call, .stop = stop};

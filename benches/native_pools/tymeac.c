@@ -6,8 +6,11 @@
 #include <string.h>
 #include <tymeac.h>
 
+static const char *const part_queues[PARTS] = {"first", "second", "third"};
+
 static tymeac_scheduler *scheduler;
-// Two queues, since a post's handler makes no reply. Workers start only in the one that is used.
+// What the harness posts to, and what it calls in any shape. Workers start only where there is
+// work.
 static const tymeac_function *posts, *calls;
 
 static void check(tymeac_status status) {
@@ -35,6 +38,46 @@ static int on_call(tymeac_job *job, void *user_data) {
     return tymeac_job_reply(job, &reply, sizeof reply);
 }
 
+// Frees the request, which has succeeded.
+static uint64_t take_reply(tymeac_request *request) {
+    uint64_t reply = decode(tymeac_output(request));
+    tymeac_request_free(request);
+    return reply;
+}
+
+static uint64_t call_function(const tymeac_function *function, uint64_t value) {
+    tymeac_request *request;
+    check(tymeac_call(function, &value, sizeof value, NULL, &request));
+    return take_reply(request);
+}
+
+static int on_nested(tymeac_job *job, void *user_data) {
+    (void)user_data;
+    uint64_t value = decode(tymeac_job_input(job));
+    handle_post(value);
+    uint64_t reply = call_function(tymeac_job_state(job), value);
+    return tymeac_job_reply(job, &reply, sizeof reply);
+}
+
+static int find_inner(tymeac_job *job, void *user_data, void **state) {
+    (void)user_data;
+    *state = (void *)tymeac_lookup(tymeac_job_scheduler(job), "inner");
+    return *state ? 0 : tymeac_job_fail(job, tymeac_last_error());
+}
+
+static void finish(void *job, uint64_t reply) {
+    check(tymeac_job_finish(job, tymeac_job_reply(job, &reply, sizeof reply)));
+}
+
+static int on_deferred(tymeac_job *job, void *user_data) {
+    (void)user_data;
+    tymeac_job *deferred = tymeac_job_defer(job);
+    if (!deferred)
+        return tymeac_job_fail(job, tymeac_last_error());
+    handle_deferred(decode(tymeac_job_input(job)), finish, deferred);
+    return 0;
+}
+
 static void add_queue(const char *name, tymeac_isolation isolation, tymeac_handler handler,
                       unsigned workers) {
     char max_workers[16];
@@ -43,21 +86,47 @@ static void add_queue(const char *name, tymeac_isolation isolation, tymeac_handl
     check(tymeac_set(scheduler, name, "max_workers", max_workers));
 }
 
-static void *start(tymeac_isolation isolation, unsigned workers) {
+static void declare(tymeac_isolation isolation, unsigned workers, enum shape shape) {
+    switch (shape) {
+    case SHAPE_PLAIN:
+        // Two queues, since a post's handler makes no reply.
+        add_queue("posts", isolation, on_post, workers);
+        add_queue("calls", isolation, on_call, workers);
+        break;
+    case SHAPE_PARTS:
+        for (int part = 0; part < PARTS; part++)
+            add_queue(part_queues[part], isolation, on_call, workers / PARTS);
+        check(tymeac_add_function(scheduler, "calls", part_queues, PARTS));
+        break;
+    case SHAPE_NESTED:
+        add_queue("inner", isolation, on_call, workers);
+        add_queue("calls", isolation, on_nested, workers);
+        check(tymeac_set_hooks(scheduler, "calls", find_inner, NULL));
+        break;
+    case SHAPE_DEFERRED:
+        add_queue("calls", isolation, on_deferred, workers);
+        break;
+    }
+}
+
+static void *start(tymeac_isolation isolation, unsigned workers, enum shape shape) {
     scheduler = tymeac_new(NULL);
     if (!scheduler)
         errx(1, "%s", tymeac_last_error());
-    add_queue("posts", isolation, on_post, workers);
-    add_queue("calls", isolation, on_call, workers);
+    declare(isolation, workers, shape);
     check(tymeac_start(scheduler));
     posts = tymeac_lookup(scheduler, "posts");
     calls = tymeac_lookup(scheduler, "calls");
     return scheduler;
 }
 
-static void *start_threads(unsigned workers) { return start(TYMEAC_THREAD, workers); }
+static void *start_threads(unsigned workers, enum shape shape) {
+    return start(TYMEAC_THREAD, workers, shape);
+}
 
-static void *start_processes(unsigned workers) { return start(TYMEAC_PROCESS, workers); }
+static void *start_processes(unsigned workers, enum shape shape) {
+    return start(TYMEAC_PROCESS, workers, shape);
+}
 
 static void post(void *self, uint64_t value) {
     (void)self;
@@ -66,14 +135,33 @@ static void post(void *self, uint64_t value) {
 
 static uint64_t call(void *self, uint64_t value) {
     (void)self;
+    return call_function(calls, value);
+}
+
+static void call_parts(void *self, uint64_t value, uint64_t replies[PARTS]) {
+    (void)self;
     tymeac_request *request;
     check(tymeac_call(calls, &value, sizeof value, NULL, &request));
-    uint64_t reply = decode(tymeac_output(request));
+    for (size_t part = 0; part < PARTS; part++)
+        replies[part] = decode(tymeac_output(tymeac_part_at(request, part)));
     tymeac_request_free(request);
-    return reply;
+}
+
+static void call_deferred(void *self, uint64_t values[DEFERRED_PER_BATCH]) {
+    (void)self;
+    tymeac_request *requests[DEFERRED_PER_BATCH];
+    for (int index = 0; index < DEFERRED_PER_BATCH; index++)
+        check(tymeac_submit(calls, &values[index], sizeof *values, NULL, &requests[index]));
+    for (int index = 0; index < DEFERRED_PER_BATCH; index++) {
+        check(tymeac_wait(requests[index], -1));
+        values[index] = take_reply(requests[index]);
+    }
 }
 
 static void stop(void *self) { tymeac_free(self); }
 
-const struct pool pool_tymeac_thread = {start_threads, post, call, stop};
-const struct pool pool_tymeac_process = {start_processes, post, call, stop};
+// To its caller, a nested call is a call like any other.
+const struct pool pool_tymeac_thread = {start_threads, post,          call, call_parts,
+                                        call,          call_deferred, stop};
+const struct pool pool_tymeac_process = {start_processes, post, call, call_parts, call,
+                                         call_deferred,   stop};

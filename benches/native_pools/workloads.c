@@ -35,6 +35,26 @@ static double throughput(struct caller *caller, double seconds) {
     return (double)(caller->sent - sent_before) / (now() - start);
 }
 
+static void check_reply(uint64_t value, uint64_t reply) {
+    if (reply != value + 1)
+        errx(1, "a call got the wrong reply");
+}
+
+static double deferred(struct caller *caller, double seconds) {
+    uint64_t values[DEFERRED_PER_BATCH];
+    uint64_t sent_before = caller->sent;
+    double start = now();
+    do {
+        uint64_t first = caller->sent + 1;
+        for (int index = 0; index < DEFERRED_PER_BATCH; index++)
+            values[index] = ++caller->sent;
+        caller->pool->call_deferred(caller->self, values);
+        for (int index = 0; index < DEFERRED_PER_BATCH; index++)
+            check_reply(first + index, values[index]);
+    } while (now() - start < seconds);
+    return (double)(caller->sent - sent_before) / (now() - start);
+}
+
 // Quickselect: a full sort would show in the processor time of the fastest contenders.
 static double median(double *samples, long count) {
     long middle = count / 2;
@@ -60,15 +80,31 @@ static double median(double *samples, long count) {
     return samples[middle];
 }
 
-static double median_call(struct caller *caller, double seconds, unsigned pause_microseconds) {
+typedef void checked_call(const struct caller *caller, uint64_t value);
+
+static void call_plain(const struct caller *caller, uint64_t value) {
+    check_reply(value, caller->pool->call(caller->self, value));
+}
+
+static void call_parts(const struct caller *caller, uint64_t value) {
+    uint64_t replies[PARTS] = {0};
+    caller->pool->call_parts(caller->self, value, replies);
+    for (int part = 0; part < PARTS; part++)
+        check_reply(value, replies[part]);
+}
+
+static void call_nested(const struct caller *caller, uint64_t value) {
+    check_reply(value, caller->pool->call_nested(caller->self, value));
+}
+
+static double median_call(struct caller *caller, checked_call *call, double seconds,
+                          unsigned pause_microseconds) {
     static double samples[MAX_SAMPLES];
     long count = 0;
     double start = now();
     double deadline = start + seconds;
     do {
-        uint64_t value = ++caller->sent;
-        if (caller->pool->call(caller->self, value) != value + 1)
-            errx(1, "a call got the wrong reply");
+        call(caller, ++caller->sent);
         double end = now();
         samples[count++] = end - start;
         start = end;
@@ -82,27 +118,41 @@ static double median_call(struct caller *caller, double seconds, unsigned pause_
 }
 
 static double round_trip(struct caller *caller, double seconds) {
-    return median_call(caller, seconds, 0);
+    return median_call(caller, call_plain, seconds, 0);
 }
 
 static double after_quiet(struct caller *caller, double seconds) {
-    return median_call(caller, seconds, QUIET_MICROSECONDS);
+    return median_call(caller, call_plain, seconds, QUIET_MICROSECONDS);
 }
 
-workload *find_workload(const char *name) {
-    if (strcmp(name, "throughput") == 0)
-        return throughput;
-    if (strcmp(name, "round_trip") == 0)
-        return round_trip;
-    if (strcmp(name, "after_quiet") == 0)
-        return after_quiet;
+static double parts(struct caller *caller, double seconds) {
+    return median_call(caller, call_parts, seconds, 0);
+}
+
+static double nested(struct caller *caller, double seconds) {
+    return median_call(caller, call_nested, seconds, 0);
+}
+
+static const struct workload workloads[] = {
+    {"throughput", throughput, SHAPE_PLAIN, 1},   {"round_trip", round_trip, SHAPE_PLAIN, 1},
+    {"after_quiet", after_quiet, SHAPE_PLAIN, 1}, {"parts", parts, SHAPE_PARTS, PARTS},
+    {"nested", nested, SHAPE_NESTED, 2},          {"deferred", deferred, SHAPE_DEFERRED, 1},
+};
+
+const struct workload *find_workload(const char *name) {
+    for (size_t index = 0; index < sizeof workloads / sizeof *workloads; index++)
+        if (strcmp(name, workloads[index].name) == 0)
+            return &workloads[index];
     errx(2, "no workload is named %s", name);
 }
 
-void check_handled(const struct caller *caller) {
+void check_handled(const struct caller *caller, const struct workload *workload) {
     struct totals handled = handled_totals();
-    if (handled.count != caller->sent || handled.sum != caller->sent * (caller->sent + 1) / 2)
+    uint64_t count = caller->sent * workload->handlers_per_request;
+    if (handled.count != count || handled.sum != count * (caller->sent + 1) / 2)
         errx(1, "a request was lost, repeated or changed");
     if (this_thread_ran_a_handler())
         errx(1, "a handler ran on the caller's thread");
+    if (workload->shape == SHAPE_NESTED && threads_that_ran_a_handler() < 2)
+        errx(1, "a nested call ran on the worker that made it");
 }

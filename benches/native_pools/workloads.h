@@ -11,12 +11,17 @@ struct caller {
     uint64_t sent;
 };
 
-// Runs for about `seconds`, and returns requests per second or a median in seconds.
-typedef double workload(struct caller *caller, double seconds);
+struct workload {
+    const char *name;
+    // Runs for about `seconds`, and returns requests per second or a median in seconds.
+    double (*run)(struct caller *caller, double seconds);
+    enum shape shape;
+    unsigned handlers_per_request;
+};
 
 // Ends the program if there is none of this name.
-workload *find_workload(const char *name);
+const struct workload *find_workload(const char *name);
 // Ends the program unless workers handled just the values that were sent.
-void check_handled(const struct caller *caller);
+void check_handled(const struct caller *caller, const struct workload *workload);
 
 #endif

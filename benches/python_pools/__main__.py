@@ -23,7 +23,7 @@ def start_pool(contender: str, settings: Settings) -> Pool:
 def main() -> None:
     contender, workload_name, workers, warm_up_seconds, seconds = sys.argv[1:]
     workload = WORKLOADS[workload_name]
-    settings = Settings(workload.handler, int(workers), workload.run_timeout)
+    settings = Settings(workload.handler, workload.shape, int(workers), workload.run_timeout)
     with closing(start_pool(contender, settings)) as pool:
         check_worker_answers(pool)
         if workload.warms_up and float(warm_up_seconds) > 0:

@@ -1,11 +1,20 @@
 """What the workers run. Given None, every handler tells which thread it is on."""
 
 import ctypes
+from collections.abc import Callable
 from threading import get_native_id
 
 
 def echo(value: object) -> object:
     return get_native_id() if value is None else value
+
+
+def relay(call: Callable[[object], object], value: object) -> object:
+    """Makes a nested call. Given None, it tells which other thread that ran on."""
+    reply = call(value)
+    if value is None and reply == get_native_id():
+        raise AssertionError("the nested call ran on the worker that made it")
+    return reply
 
 
 def crash(value: object) -> int:

@@ -2,15 +2,26 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
+from enum import Enum, auto
 from operator import methodcaller
 from typing import Any, NamedTuple
 
 AwaitableSubmit = Callable[[object], Awaitable[object]]
+Handler = Callable[[object], Any]
+
+
+class Shape(Enum):
+    PLAIN = auto()
+    # `call_parts` is used, and each part has a third of the workers to run it.
+    PARTS = auto()
+    # A job calls a second pool of as many workers, which runs the handler.
+    NESTED = auto()
 
 
 class Settings(NamedTuple):
-    handler: Callable[[object], object]
+    handler: Handler
+    shape: Shape
     workers: int
     run_timeout: float | None
 
@@ -27,6 +38,11 @@ class Pool(ABC):
         """The form of `submit` for the running event loop; here, as in `loop.run_in_executor`."""
         loop = asyncio.get_running_loop()
         return lambda argument: asyncio.wrap_future(self.submit(argument), loop=loop)
+
+    def call_parts(self, argument: object) -> Iterable[object]:
+        """Runs the handler three times side by side, and gives the replies."""
+        submit = self.submit
+        return map(self.result, (submit(argument), submit(argument), submit(argument)))
 
     def expect_error(self, error: type[Exception]) -> None:
         """Sets off a faulty handler, and waits for the pool to report it."""

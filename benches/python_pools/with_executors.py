@@ -4,6 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 
+from .handlers import relay
 from .pool import Pool, Settings
 
 
@@ -32,6 +33,18 @@ class ExecutorPool(Pool):
 
 class Threads(ExecutorPool):
     make_executor = ThreadPoolExecutor
+
+
+class NestedThreads(Threads):
+    def __init__(self, settings: Settings) -> None:
+        self.inner = Threads(settings)
+        submit = self.inner.submit
+        handler = partial(relay, lambda argument: submit(argument).result())
+        super().__init__(settings._replace(handler=handler))
+
+    def close(self) -> None:
+        super().close()
+        self.inner.close()
 
 
 class Processes(ExecutorPool):

@@ -1,10 +1,15 @@
 """Tymeac under either isolation, with default options but for those in the settings."""
 
-from typing import Literal
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, Literal
 
 import tymeac
 
-from .pool import AwaitableSubmit, Pool, Settings
+from .handlers import relay
+from .pool import AwaitableSubmit, Pool, Settings, Shape
+
+PART_QUEUES = ("first", "second", "third")
 
 
 class TymeacPool(Pool):
@@ -14,15 +19,30 @@ class TymeacPool(Pool):
 
     def __init__(self, settings: Settings) -> None:
         self.scheduler = tymeac.Scheduler()
-        function = self.scheduler.add_queue(
-            "work",
+        if settings.shape is Shape.PARTS:
+            share = settings._replace(workers=settings.workers // len(PART_QUEUES))
+            function, *_ = [self.add_queue(name, share) for name in PART_QUEUES]
+            self.all_parts = self.scheduler.add_function("parts", PART_QUEUES)
+        elif settings.shape is Shape.NESTED:
+            handler = partial(relay, self.add_queue("inner", settings))
+            function = self.add_queue("work", settings._replace(handler=handler))
+        else:
+            function = self.add_queue("work", settings)
+        self.scheduler.start()
+        self.submit = function.submit
+
+    def add_queue(self, name: str, settings: Settings) -> tymeac.Function[[object], Any]:
+        return self.scheduler.add_queue(
+            name,
             settings.handler,
             isolation=self.isolation,
             max_workers=settings.workers,
             run_timeout=settings.run_timeout,
         )
-        self.scheduler.start()
-        self.submit = function.submit
+
+    def call_parts(self, argument: object) -> Iterable[object]:
+        replies: dict[str, object] = self.all_parts(argument)
+        return replies.values()
 
     def awaitable_submit(self) -> AwaitableSubmit:
         return self.submit

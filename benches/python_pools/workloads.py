@@ -9,8 +9,8 @@ from threading import get_native_id
 from time import perf_counter, sleep
 from typing import NamedTuple
 
-from . import handlers
-from .pool import Pool
+from . import coroutines, handlers
+from .pool import Handler, Pool, Shape
 
 FUTURES_PER_BATCH = 1000
 QUIET_SECONDS = 0.01
@@ -74,6 +74,24 @@ def large_payload(pool: Pool, seconds: float) -> Figure:
     return median_call(pool, seconds, cycle(LARGE_PAYLOADS), pause=0)
 
 
+def parts(pool: Pool, seconds: float) -> Figure:
+    call_parts = pool.call_parts
+    if get_native_id() in list(call_parts(None)):
+        raise AssertionError("a part did not run on a worker")
+    samples = []
+    deadline = perf_counter() + seconds
+    for argument in count():
+        start = perf_counter()
+        first, second, third = call_parts(argument)
+        end = perf_counter()
+        samples.append(end - start)
+        if not first == second == third == argument:
+            raise AssertionError("wrong reply")
+        if end >= deadline:
+            break
+    return median(samples), len(samples)
+
+
 def awaited(pool: Pool, seconds: float) -> Figure:
     async def median_await() -> Figure:
         submit = pool.awaitable_submit()
@@ -130,9 +148,10 @@ def hang(pool: Pool, seconds: float) -> Figure:
 
 class Workload(NamedTuple):
     run: Callable[[Pool, float], Figure]
-    handler: Callable[[object], object] = handlers.echo
+    handler: Handler = handlers.echo
     run_timeout: float | None = None
     warms_up: bool = True
+    shape: Shape = Shape.PLAIN
 
 
 WORKLOADS = {
@@ -141,6 +160,9 @@ WORKLOADS = {
     "after_quiet": Workload(after_quiet),
     "large_payload": Workload(large_payload),
     "awaited": Workload(awaited),
+    "parts": Workload(parts, shape=Shape.PARTS),
+    "nested": Workload(round_trip, shape=Shape.NESTED),
+    "deferred": Workload(throughput, coroutines.echo_later),
     "crash": Workload(crash, handlers.crash),
     # One hang can take seconds, and has nothing to gain from warm caches.
     "hang": Workload(hang, handlers.hang, RUN_TIMEOUT_SECONDS, warms_up=False),

@@ -31,12 +31,14 @@ class Contender:
 
 C_THREAD = Contender("Tymeac", "tymeac_thread", native=True)
 C_PROCESS = Contender("Tymeac", "tymeac_process", native=True)
+ASIO = Contender("Boost.Asio", "asio", native=True)
+TOKIO = Contender("tokio", "tokio", native=True)
 C_THREAD_PEERS = (
     Contender("oneTBB", "tbb", native=True),
-    Contender("Boost.Asio", "asio", native=True),
+    ASIO,
     Contender("GThreadPool", "glib", native=True),
     Contender("rayon", "rayon", native=True),
-    Contender("tokio", "tokio", native=True),
+    TOKIO,
 )
 PREFORK = Contender("pre-forked worker", "prefork", native=True)
 
@@ -53,6 +55,12 @@ PYTHON_PROCESS_PEERS = (
     PEBBLE,
     Contender("loky", "with_loky.Processes", native=False),
 )
+TWO_EXECUTORS = Contender("two ThreadPoolExecutors", "with_executors.NestedThreads", native=False)
+POOLS_WITH_MANAGER = (
+    Contender("ProcessPoolExecutor, manager", "with_managers.Executor", native=False),
+    Contender("multiprocessing.Pool, manager", "with_managers.Multiprocessing", native=False),
+)
+LOOP_THREAD = Contender("run_coroutine_threadsafe", "with_asyncio.LoopThread", native=False)
 
 
 def build(contenders: Iterable[Contender], prefix: Path | None) -> None:

@@ -3,15 +3,20 @@
 from typing import NamedTuple
 
 from .contenders import (
+    ASIO,
     C_PROCESS,
     C_THREAD,
     C_THREAD_PEERS,
+    LOOP_THREAD,
     PEBBLE,
+    POOLS_WITH_MANAGER,
     PREFORK,
     PYTHON_PROCESS,
     PYTHON_PROCESS_PEERS,
     PYTHON_THREAD,
     PYTHON_THREAD_PEERS,
+    TOKIO,
+    TWO_EXECUTORS,
     Contender,
 )
 from .measure import Work
@@ -55,6 +60,9 @@ FUTURES_2 = Task("futures per second, 2 workers", Unit.PER_SECOND, POSTS_2.work)
 ROUND_TRIP = Task("round trip", Unit.SECONDS, Work("round_trip", seconds=0.2))
 AWAITED = Task("awaited from asyncio", Unit.SECONDS, Work("awaited", seconds=0.2))
 MEBIBYTE = Task("1 MiB there and back", Unit.SECONDS, Work("large_payload", seconds=0.2))
+PARTS = Task("one request of three parts", Unit.SECONDS, Work("parts", workers=3, seconds=0.2))
+NESTED = Task("a nested call", Unit.SECONDS, Work("nested", seconds=0.2))
+DEFERRED = Task("deferred jobs per second", Unit.PER_SECOND, Work("deferred", seconds=0.2))
 CRASH = Task("from a crash to the next result", Unit.SECONDS, Work("crash", seconds=0.5))
 HANG = Task("lateness of the error after a hang in C", Unit.SECONDS, Work("hang", seconds=0.5))
 QUIET = Task("a call after 10 ms of quiet", Unit.SECONDS, Work("after_quiet", seconds=0.35))
@@ -64,9 +72,15 @@ C_THREADS = Field("C, thread", C_THREAD, C_THREAD_PEERS)
 C_PROCESSES = Field("C, process", C_PROCESS, (PREFORK,))
 C_ACROSS = Field("C, process against thread pools", C_PROCESS, C_THREAD_PEERS)
 C_ACROSS_AND_PREFORK = C_ACROSS._replace(references=(PREFORK,))
+C_THREADS_DEFERRING = C_THREADS._replace(peers=(ASIO, TOKIO))
+C_ACROSS_DEFERRING = C_ACROSS._replace(peers=(ASIO, TOKIO))
 PY_THREADS = Field("Python, thread", PYTHON_THREAD, PYTHON_THREAD_PEERS)
 PY_PROCESSES = Field("Python, process", PYTHON_PROCESS, PYTHON_PROCESS_PEERS)
 PY_WITH_TIMEOUTS = PY_PROCESSES._replace(peers=(PEBBLE,))
+PY_THREADS_NESTING = PY_THREADS._replace(peers=(TWO_EXECUTORS,))
+PY_PROCESSES_NESTING = PY_PROCESSES._replace(peers=POOLS_WITH_MANAGER)
+PY_THREADS_DEFERRING = PY_THREADS._replace(peers=(LOOP_THREAD,))
+PY_ACROSS_DEFERRING = Field("Python, process against a thread", PYTHON_PROCESS, (LOOP_THREAD,))
 
 NO_SLOWER = Times(1, processor=2)
 NO_WAKE_UPS = AtMost(0)
@@ -87,6 +101,18 @@ ROWS = (
     Row("py-process-mib", PY_PROCESSES, MEBIBYTE, Times(3), Times(8)),
     Row("py-process-crash", PY_PROCESSES, CRASH, Times(1), Times(3)),
     Row("py-process-hang", PY_WITH_TIMEOUTS, HANG, AtMost(0.020), AtMost(0.005)),
+    Row("c-thread-parts", C_THREADS, PARTS, None, Times(2)),
+    Row("c-process-parts", C_ACROSS, PARTS, None, None),
+    Row("py-thread-parts", PY_THREADS, PARTS, None, Times(2)),
+    Row("py-process-parts", PY_PROCESSES, PARTS, None, Times(2)),
+    Row("c-thread-nested", C_THREADS, NESTED, None, Times(1)),
+    Row("c-process-nested", C_ACROSS, NESTED, None, None),
+    Row("py-thread-nested", PY_THREADS_NESTING, NESTED, None, Times(2)),
+    Row("py-process-nested", PY_PROCESSES_NESTING, NESTED, None, Times(2)),
+    Row("c-thread-deferred", C_THREADS_DEFERRING, DEFERRED, None, Times(1)),
+    Row("c-process-deferred", C_ACROSS_DEFERRING, DEFERRED, None, None),
+    Row("py-thread-deferred", PY_THREADS_DEFERRING, DEFERRED, None, Times(2)),
+    Row("py-process-deferred", PY_ACROSS_DEFERRING, DEFERRED, None, None),
     Row("c-thread-quiet", C_THREADS, QUIET, NO_SLOWER, None),
     Row("c-process-quiet", C_PROCESSES, QUIET, NO_SLOWER, None),
     Row("py-thread-quiet", PY_THREADS, QUIET, NO_SLOWER, None),
