@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gc
+import itertools
 import os
 import subprocess
 import sys
@@ -63,6 +64,14 @@ def scheduler(gate):
     scheduler.shutdown(PATIENCE)
 
 
+@pytest.fixture
+def second_gate(scheduler, tmp_path):
+    """Asks for the scheduler so as to be opened before that shuts down."""
+    gate = Gate(tmp_path / "second gate")
+    yield gate
+    gate.open()
+
+
 @pytest.fixture(params=["thread", "process"])
 def isolation(request):
     return request.param
@@ -82,6 +91,13 @@ def thread_queue(scheduler):
 @pytest.fixture
 def process_queue(scheduler):
     return functools.partial(add_queue, scheduler, "process")
+
+
+@pytest.fixture(params=["thread", "process", "thread-process", "process-thread"])
+def mixed_queue(scheduler, request):
+    """Like `queue`, and the test also runs with queues that alternate between the isolations."""
+    isolations = itertools.cycle(request.param.split("-"))
+    return lambda *args, **options: add_queue(scheduler, next(isolations), *args, **options)
 
 
 def add_queue(scheduler, isolation, handler, name="work", **options):

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import os
 import resource
 import signal
@@ -15,6 +16,9 @@ import tymeac
 PATIENCE = 30
 """Seconds to wait for something that must happen. Only a failing test uses them up."""
 
+MOMENT = 0.03
+"""Seconds to wait for something that must not happen."""
+
 
 def until(condition, patience=PATIENCE):
     """Waits for a state that no event announces, and returns the condition's value."""
@@ -23,6 +27,16 @@ def until(condition, patience=PATIENCE):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.002)
     return value
+
+
+def assert_collected(*references):
+    """A worker may let go just after its caller has woken."""
+
+    def are_gone():
+        gc.collect()
+        return all(reference() is None for reference in references)
+
+    until(are_gone, patience=5)
 
 
 class Gate:
@@ -46,6 +60,19 @@ class Gate:
             time.sleep(0.002)
         return value
 
+    async def hold_async(self, value="held"):
+        """Leaves a second note if it is cancelled."""
+        import asyncio  # Slow to import, and most workers have no use for it.
+
+        self.note(value)
+        try:
+            while not self.is_open():
+                await asyncio.sleep(0.002)
+        except asyncio.CancelledError:
+            self.note(f"cancelled {value}")
+            raise
+        return value
+
     def hold_until_cancelled(self):
         self.note("held")
         until(lambda: tymeac.job().cancelled)
@@ -59,6 +86,13 @@ class Gate:
         count = len(self.notes())
         request = function.submit(self.hold)
         self.await_notes(count + 1)
+        return request
+
+    def occupy_async(self, function):
+        """Keeps a job open in a queue of `apply_async`, and returns its request."""
+        count = self.notes().count("held")
+        request = function.submit(self.hold_async)
+        until(lambda: self.notes().count("held") > count)
         return request
 
     def open(self):
@@ -90,8 +124,22 @@ def queue_stats(scheduler, queue="work"):
     return scheduler.stats()["queues"][queue]
 
 
-def worker_states(scheduler):
-    return [worker["state"] for worker in queue_stats(scheduler)["workers"]]
+def worker_states(scheduler, queue="work"):
+    return [worker["state"] for worker in queue_stats(scheduler, queue)["workers"]]
+
+
+def outcome(request):
+    """Its result, or the type of its error, once it has ended."""
+    try:
+        error = request.exception(PATIENCE)
+    except tymeac.CancelledError:
+        return tymeac.CancelledError
+    return request.result() if error is None else type(error)
+
+
+def outcomes(parts, /, *_):
+    """Serves as an agent too."""
+    return {queue: outcome(part) for queue, part in parts.items()}
 
 
 # Handlers
@@ -99,6 +147,22 @@ def worker_states(scheduler):
 
 def apply(function, /, *args, **kwargs):
     return function(*args, **kwargs)
+
+
+async def apply_async(function, /, *args):
+    return await function(*args)
+
+
+def attempt(function, /, *args):
+    """What it returns, or the type of what it raises."""
+    try:
+        return function(*args)
+    except Exception as error:
+        return type(error)
+
+
+def ask(name, /, *args):
+    return tymeac.job().scheduler[name](*args)
 
 
 def echo(value):

@@ -2,11 +2,10 @@
 
 import asyncio
 import concurrent.futures as futures
-import gc
 import weakref
 
 import pytest
-from kit import apply, echo, throw, until
+from kit import apply, assert_collected, echo, throw
 
 import tymeac
 
@@ -18,16 +17,6 @@ class Thing:
 
 class ThingError(Exception):
     pass
-
-
-def assert_collected(*references):
-    """A worker may let go just after its caller has woken."""
-
-    def are_gone():
-        gc.collect()
-        return all(reference() is None for reference in references)
-
-    until(are_gone, patience=5)
 
 
 @pytest.mark.parametrize("verb", ["call", "submit", "post"])

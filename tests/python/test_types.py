@@ -18,7 +18,20 @@ scheduler = tymeac.Scheduler("imaging")
 def thumbnail(jpeg: bytes, size: int = 128) -> bytes:
     return jpeg[:size]
 
+@scheduler.queue(isolation="thread")
+async def download(url: str) -> bytes:
+    return url.encode()
+
+async def measure(url: str) -> int:
+    return len(url)
+
 async def main() -> None:
+    assert_type(download("url"), bytes)
+    assert_type(download.submit("url"), tymeac.Request[bytes])
+    assert_type(await download.options(priority=1).submit("url"), bytes)
+    assert_type(scheduler.add_queue("measure", measure, isolation="process")("url"), int)
+    assert_type(scheduler.stalled(), list[tymeac.StalledRequest])
+    assert_type(scheduler.storage.compare_and_set("key", 1, 2), bool)
     request = thumbnail.options(priority=1, timeout="3s").submit(b"", size=64)
     assert_type(request, tymeac.Request[bytes])
     assert_type(await request, bytes)
@@ -32,6 +45,7 @@ async def main() -> None:
     async with scheduler as entered:
         assert_type(entered, tymeac.Scheduler)
 
+download(b"url")  # type: ignore[arg-type]
 thumbnail("text")  # type: ignore[arg-type]
 thumbnail.submit(b"", size="large")  # type: ignore[arg-type]
 thumbnail.post()  # type: ignore[call-arg]
