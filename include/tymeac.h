@@ -283,6 +283,8 @@ tymeac_status tymeac_add_function(tymeac_scheduler *scheduler,
 // requests from now on. Its handler reads them with tymeac_job_part. If one of them does not
 // succeed, it ends with TYMEAC_SKIPPED instead of running. A cycle is TYMEAC_INVALID.
 //
+// For one part to join all the others and give the request its output, make it the agent instead.
+//
 // Ownership: the names are copied.
 // Threads: any.
 tymeac_status tymeac_set_after(tymeac_scheduler *scheduler,
@@ -401,7 +403,8 @@ tymeac_status tymeac_on_done(tymeac_request *request, tymeac_callback callback, 
 
 // Withdraws a request that is waiting, so that it never runs. With `force` it also ends one that
 // is running: a worker process is killed, and a thread sees tymeac_job_cancelled. A request of
-// several parts ends as soon as this has ended any of them. An agent is never cancelled.
+// several parts ends as soon as this has ended any of them. An agent is never cancelled, though
+// with `force` the request does not wait for it.
 //
 // Returns TYMEAC_OK if the request has ended with TYMEAC_CANCELLED, TYMEAC_PENDING if it is
 // running and goes on, and TYMEAC_INVALID if it had ended in another way.

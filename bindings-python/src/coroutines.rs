@@ -1,6 +1,8 @@
 //! The event loop of a worker whose handler is `async`. It runs on the worker's own thread, while
 //! the worker waits for its next job.
 
+use std::cell::Cell;
+
 use pyo3::intern;
 use pyo3::prelude::*;
 use tymeac_core::{Lookout, Serial};
@@ -13,6 +15,10 @@ use crate::reply::Reply;
 
 /// A worker that never has to wait turns its loop after this many jobs.
 const JOBS_PER_TURN: u32 = 16;
+
+thread_local! {
+ static HAS_LOOP: Cell<bool> = const { Cell::new(false) };
+}
 
 pub struct Coroutines<'py> {
     /// A `tymeac._coroutines.Runner`.
@@ -27,10 +33,21 @@ pub fn is_coroutine(value: &Bound<'_, PyAny>) -> bool {
         .is_ok_and(|it| it.as_ptr() == value.get_type_ptr().cast())
 }
 
+/// The deferred job that the present task works for, and whether it is that job's own task.
+pub fn job_of_task(py: Python<'_>) -> PyResult<Option<(Serial, bool)>> {
+    if !HAS_LOOP.get() {
+        return Ok(None);
+    }
+    let found: Option<(u64, bool)> =
+        call(imported!(py, "tymeac._coroutines", "present_job")?, ())?.extract()?;
+    Ok(found.map(|(serial, is_own)| (Serial(serial), is_own)))
+}
+
 impl<'py> Coroutines<'py> {
     pub fn new(py: Python<'py>) -> PyResult<Self> {
         let lookout = Lookout::new().or_raise(py)?;
         let runner = call(imported!(py, "tymeac._coroutines", "Runner")?, (lookout.fd(),))?;
+        HAS_LOOP.set(true);
         Ok(Self { runner, lookout, jobs_this_turn: 0 })
     }
 

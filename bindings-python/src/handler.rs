@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
@@ -10,7 +11,7 @@ use tymeac_core::{
     Binding, Error, Handler, Job, Outcome, Payload, Result, Serial, Session, Status,
 };
 
-use crate::codec::{self, Call};
+use crate::codec::{self, Call, Objects};
 use crate::coroutines::{Coroutines, is_coroutine};
 use crate::engine::PyBinding;
 use crate::gil::{self, call, call_with};
@@ -145,7 +146,7 @@ fn complete<'py>(
 #[inline]
 fn in_context<R>(
     py: Python<'_>,
-    call: &Call,
+    call: &Objects,
     is_shared: bool,
     action: impl FnOnce() -> PyResult<R>,
 ) -> PyResult<R> {
@@ -181,6 +182,16 @@ fn with_parts_first<'py>(
     PyTuple::new(py, [parts.into_any()].into_iter().chain(args).collect::<Vec<_>>())
 }
 
+/// A `TypeError` with no frame is about the handler's parameters.
+fn mention_parts(py: Python<'_>, raised: PyErr) -> PyErr {
+    if !raised.is_instance_of::<PyTypeError>(py) || raised.traceback(py).is_some() {
+        return raised;
+    }
+    let rule =
+        "an agent, or a part that comes after others, gets those parts as its first argument";
+    PyTypeError::new_err(format!("{}; {rule}", raised.value(py)))
+}
+
 impl<'py> Session for PySession<'py> {
     fn run(&mut self, job: &Job<'_>, outcome: &mut Outcome) {
         let Self { code, state, coroutines, jobs_this_turn, .. } = self;
@@ -190,7 +201,7 @@ impl<'py> Session for PySession<'py> {
             *jobs_this_turn = 0;
             py.detach(|| ());
         }
-        let objects = job.payload().and_then(Payload::downcast::<Call>);
+        let objects = job.payload().and_then(Payload::downcast::<Call>).map(|call| &*call.objects);
         let reply = Reply {
             as_object: objects.is_some(),
             as_bytes: objects.is_none() || job.is_outcome_exported(),
@@ -201,7 +212,12 @@ impl<'py> Session for PySession<'py> {
             let longer = (!job.earlier().is_empty())
                 .then(|| with_parts_first(job, family, args))
                 .transpose()?;
-            let result = call_with(&code.handler, longer.as_ref().unwrap_or(args), kwargs)?;
+            let result = match &longer {
+                None => call_with(&code.handler, args, kwargs)?,
+                Some(args) => {
+                    call_with(&code.handler, args, kwargs).map_err(|it| mention_parts(py, it))?
+                }
+            };
             match is_coroutine(&result) {
                 true => started(coroutines, py)?.start(result, reply).map(|()| None),
                 false => Ok(Some(result)),

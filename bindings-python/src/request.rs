@@ -7,9 +7,10 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use pyo3::{PyTraverseError, PyVisit, intern};
-use tymeac_core::{Hold, Outcome, Request, Serial, Status, Time};
+use tymeac_core::{Hold, Outcome, Request, Status, Time};
 
 use crate::codec::{self, Parcel};
+use crate::coroutines;
 use crate::errors::{self, OrRaise};
 use crate::gil::{Interruptible, call};
 use crate::imported;
@@ -202,11 +203,14 @@ impl RequestBase {
             let invoke = request.bind(py).getattr(intern!(py, "_invoke"))?;
             call(&invoke, (r#fn,)).map(drop)
         };
-        let added = slf.get().core()?.on_done(move |_| {
-            Python::try_attach(|py| {
-                invoke(py).unwrap_or_else(|raised| raised.write_unraisable(py, None))
-            });
-        });
+        let added = slf.get().core()?.on_done(
+            coroutines::job_of_task(slf.py())?.map(|(job, _)| job),
+            move |_| {
+                Python::try_attach(|py| {
+                    invoke(py).unwrap_or_else(|raised| raised.write_unraisable(py, None))
+                });
+            },
+        );
         added.or_raise(slf.py())
     }
 
@@ -217,11 +221,11 @@ impl RequestBase {
         self.core()?.when_ended(deliver).or_raise(py)
     }
 
-    /// Says that this thread's worker awaits it: in the task of this `job`, or in some other.
-    fn _watch(&self, job: Option<u64>, is_the_jobs_task: bool) -> PyResult<Option<Watch>> {
-        let hold = match job.map(Serial) {
-            Some(job) if is_the_jobs_task => Hold::Job(job),
-            job => Hold::Maybe(job),
+    /// Says that the present task awaits it, if that is a handler's.
+    fn _watch(&self, py: Python<'_>) -> PyResult<Option<Watch>> {
+        let hold = match coroutines::job_of_task(py)? {
+            Some((job, true)) => Hold::Job(job),
+            other => Hold::Maybe(other.map(|(job, _)| job)),
         };
         Ok(self.core()?.watch(hold).map(|watch| Watch(Some(watch))))
     }

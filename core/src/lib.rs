@@ -33,5 +33,5 @@ pub use request::{
 };
 pub use scheduler::{Scheduler, Shutdown};
 pub use services::Binding;
-pub use sync::{Patience, Uninterrupted};
+pub use sync::{Finalized, Patience, Uninterrupted};
 pub use worker::{Deferred, Handler, Isolation, Job, Launcher, Lookout, Session, run_template};

@@ -139,7 +139,7 @@ pub unsafe extern "C" fn tymeac_on_done(
         let request = Request::clone(&*unsafe { borrow(request) }?);
         let (callback, user_data) =
             (callback.ok_or_else(|| null("callback"))?, UserData::new(user_data));
-        request.on_done(move |ended| {
+        request.on_done(None, move |ended| {
             // SAFETY: the host gave the callback for this use.
             unsafe { callback(ended.as_raw().cast(), user_data.get()) };
         })?;
@@ -149,7 +149,8 @@ pub unsafe extern "C" fn tymeac_on_done(
 
 /// Withdraws a request that is waiting, so that it never runs. With `force` it also ends one that
 /// is running: a worker process is killed, and a thread sees tymeac_job_cancelled. A request of
-/// several parts ends as soon as this has ended any of them. An agent is never cancelled.
+/// several parts ends as soon as this has ended any of them. An agent is never cancelled, though
+/// with `force` the request does not wait for it.
 ///
 /// Returns TYMEAC_OK if the request has ended with TYMEAC_CANCELLED, TYMEAC_PENDING if it is
 /// running and goes on, and TYMEAC_INVALID if it had ended in another way.
@@ -256,8 +257,8 @@ pub unsafe extern "C" fn tymeac_part_at(
     request: *mut tymeac_request,
     index: usize,
 ) -> *mut tymeac_request {
-    // SAFETY: the header's rule for pointers.
     value_of(ptr::null_mut(), || {
+        // SAFETY: the header's rule for pointers.
         Ok(with_parts(&*unsafe { borrow(request) }?, |it| part_at(it, index)))
     })
 }
@@ -268,8 +269,8 @@ pub unsafe extern "C" fn tymeac_part_at(
 /// Threads: any.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tymeac_part_queue(part: *const tymeac_request) -> tymeac_bytes {
-    // SAFETY: the header's rule for pointers.
     value_of([][..].into(), || {
+        // SAFETY: the header's rule for pointers.
         Ok(unsafe { borrow(part) }?.queue().map_or("", |it| it).as_bytes().into())
     })
 }

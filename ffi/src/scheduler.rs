@@ -141,6 +141,8 @@ pub unsafe extern "C" fn tymeac_add_function(
 /// requests from now on. Its handler reads them with tymeac_job_part. If one of them does not
 /// succeed, it ends with TYMEAC_SKIPPED instead of running. A cycle is TYMEAC_INVALID.
 ///
+/// For one part to join all the others and give the request its output, make it the agent instead.
+///
 /// Ownership: the names are copied.
 /// Threads: any.
 #[unsafe(no_mangle)]

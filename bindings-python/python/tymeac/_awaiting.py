@@ -8,8 +8,7 @@ from collections.abc import Generator
 from typing import Any
 from weakref import WeakValueDictionary
 
-from ._code import running_job
-from ._native import Mailbox, RequestBase, Watch
+from ._native import Mailbox, RequestBase
 
 _tokens = itertools.count()
 
@@ -33,14 +32,6 @@ class _Inbox:
 _inboxes: WeakValueDictionary[int, _Inbox] = WeakValueDictionary()
 
 
-def _watch(request: RequestBase[Any], loop: asyncio.AbstractEventLoop) -> Watch | None:
-    """Lets the scheduler know if it is a handler that waits, so that it can find a deadlock."""
-    running = running_job.get()
-    if running is None or running.loop is not loop:
-        return request._watch(None, False)
-    return request._watch(running.serial, running.task() is asyncio.current_task(loop))
-
-
 def until_ended(request: RequestBase[Any]) -> Generator[Any, None, None]:
     """Passes a cancel on in both directions."""
     if not request.done():
@@ -50,7 +41,7 @@ def until_ended(request: RequestBase[Any]) -> Generator[Any, None, None]:
             inbox = _inboxes[id(loop)] = _Inbox(loop)
         token = next(_tokens)
         inbox.awaited[token] = future = loop.create_future()
-        watch = _watch(request, loop)
+        watch = request._watch()
         try:
             request._deliver_to(inbox.mailbox, token)
             yield from future

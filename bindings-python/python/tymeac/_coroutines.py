@@ -11,6 +11,15 @@ from ._code import RunningJob, running_job
 from ._native import Job
 
 
+def present_job() -> tuple[int, bool] | None:
+    """The serial of the job that this task works for, and whether it is that job's own task."""
+    running = running_job.get()
+    # The variable also follows a nested request to another worker.
+    if running is None or running.loop is not asyncio._get_running_loop():
+        return None
+    return running.serial, running.task() is asyncio.current_task()
+
+
 class Runner:
     def __init__(self, lookout: int) -> None:
         """`lookout` is a descriptor that becomes readable when the worker is needed."""

@@ -60,7 +60,7 @@ class Scheduler:
         self._engine.set(None, as_pairs(options))
 
     def _set_up(self, name: str | None, alias: str | None, host: Engine | None) -> None:
-        self.name = name
+        self.name, self._alias = name, alias
         self._engine = Engine(name, alias)
         # In a worker process, the way to the scheduler that this one stands for.
         self._host = host
@@ -203,7 +203,8 @@ class Scheduler:
 
     def notify(self, key: str, value: object = None) -> None:
         """Ends the oldest `wait_for(key)` with a copy of `value`, or keeps that for the next."""
-        self._started().notify(check_key(key), encode(value))
+        if self._host is None or not _origin.is_importing():
+            self._started().notify(check_key(key), encode(value))
 
     def wait_for(self, key: str, timeout: Duration | None = None) -> Request[Any]:
         """A request that ends with the value of one `notify(key, value)`. It does not block."""
@@ -284,7 +285,7 @@ class Scheduler:
     def _started(self) -> Engine:
         if self._engine.awaits_start():
             self.start()
-        return self._acting
+        return self._host or self._engine
 
     def _template(self, code: Code) -> tuple[list[str], bytes]:
         """The command that starts a template, and the recipe for its handler."""
@@ -297,13 +298,13 @@ class Scheduler:
             f"__import__('sys').path[:] = {path!a}; __import__('tymeac._template')._template.main()"
         )
         callables = _shipping.capture(code.handler, code.open, code.close)
-        recipe = pickle.dumps((self.name, self._engine.address, callables))
+        recipe = pickle.dumps((self.name, self._engine.address, self._alias, callables))
         return [sys.executable, *flags, "-c", program], recipe
 
 
-def find(name: str | None, address: str) -> Scheduler:
+def find(name: str | None, address: str, alias: str | None = None) -> Scheduler:
     """The scheduler of this address if it is in this process, or else one that stands for it."""
-    scheduler = _by_address.get(address)
+    scheduler = _by_address.get(alias or address) or _by_address.get(address)
     if scheduler is None:
         scheduler = Scheduler.__new__(Scheduler)
         scheduler._set_up(name, None, Engine.stand_in(address))

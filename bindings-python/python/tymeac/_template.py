@@ -20,10 +20,10 @@ def main() -> None:
 
 
 def load(recipe: bytes) -> Code:
-    name, address, callables = pickle.loads(recipe)
+    name, address, alias, callables = pickle.loads(recipe)
     with _origin.loading():
-        scheduler = _scheduler.find(name, address)
         code = Code(*_shipping.restore(callables), lambda: scheduler)
+    scheduler = _scheduler.find(name, address, alias)
     if code.is_async:
         importlib.import_module("tymeac._coroutines")  # once, rather than in each worker
     flush()

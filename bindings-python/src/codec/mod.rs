@@ -8,7 +8,7 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, ffi};
-use tymeac_core::{Foreign, Payload, Readers};
+use tymeac_core::{Finalized, Foreign, Payload, Readers};
 
 use crate::errors::{OrRaise, cannot};
 use crate::gil::call;
@@ -25,18 +25,26 @@ pub type Arguments<'py> = (Bound<'py, PyTuple>, Option<Bound<'py, PyDict>>);
 
 /// A call on its way to a thread.
 pub struct Call {
+    pub objects: Finalized<Objects>,
+    /// For the parts that run in processes.
+    encoded: Option<Box<Payload>>,
+}
+
+pub struct Objects {
     pub args: Py<PyTuple>,
     pub kwargs: Option<Py<PyDict>>,
     pub context: Py<PyAny>,
     pub family: Option<Family>,
-    /// For the parts that run in processes.
-    encoded: Option<Box<Payload>>,
 }
 
 /// An object that has its bytes with it if a process needs them.
 macro_rules! encoded_if_need_be {
     ($object:ty) => {
         impl Foreign for $object {
+            fn has_objects(&self) -> bool {
+                true
+            }
+
             fn size(&self) -> usize {
                 self.encoded.as_deref().map_or(0, Payload::size)
             }
@@ -53,13 +61,13 @@ encoded_if_need_be!(Parcel);
 
 /// A result or an exception on its way from a thread. Its reader takes it out.
 pub struct Parcel {
-    value: Mutex<Option<Py<PyAny>>>,
+    value: Finalized<Mutex<Option<Py<PyAny>>>>,
     encoded: Option<Box<Payload>>,
 }
 
 impl Parcel {
     pub fn new(value: Py<PyAny>, encoded: Option<Box<Payload>>) -> Self {
-        Self { value: Mutex::new(Some(value)), encoded }
+        Self { value: Mutex::new(Some(value)).into(), encoded }
     }
 
     pub fn take(&self) -> Option<Py<PyAny>> {
@@ -89,13 +97,14 @@ pub fn input(
     let py = args.py();
     // SAFETY: the thread is attached, and the call returns a new reference or null.
     let context = unsafe { Bound::from_owned_ptr_or_err(py, ffi::PyContext_CopyCurrent()) }?;
-    Ok(Payload::foreign(Call {
-        encoded: readers.elsewhere.then(|| encode_call(args, kwargs).map(Box::new)).transpose()?,
-        family: readers.several.then(|| family.insert(Family::new(py)).clone_ref(py)),
+    let encoded = readers.elsewhere.then(|| encode_call(args, kwargs).map(Box::new)).transpose()?;
+    let objects = Objects {
         args: args.clone().unbind(),
         kwargs: kwargs.map(|kwargs| kwargs.clone().unbind()),
         context: context.unbind(),
-    }))
+        family: readers.several.then(|| family.insert(Family::new(py)).clone_ref(py)),
+    };
+    Ok(Payload::foreign(Call { objects: objects.into(), encoded }))
 }
 
 #[inline]

@@ -111,6 +111,9 @@ impl Join {
         let held = self.turns[place].held.lock().take();
         if let Some(ticket) = held {
             let Step { queue, settings, .. } = &self.route.steps[place];
+            // A part that has waited for others goes by the options that are in force now.
+            let latest = (!may_block).then(|| queue.settings());
+            let settings = latest.as_ref().unwrap_or(settings);
             queue.release(ticket, self.priority, settings, may_block);
             clocks::start_wait_timeout(&self.parts[place].1, settings);
         }
@@ -156,7 +159,7 @@ impl Join {
                 .stall(what, Stall { request, attempt: self.attempt, priority: self.priority });
         } else {
             // A caller that hears of the end may expect its arguments to be free.
-            drop(input);
+            input.dispose(self.services());
         }
         self.commons().joined.requests.fetch_sub(1, Relaxed);
         ticket.publish(outcome);
@@ -227,7 +230,7 @@ impl Home for Join {
         self.collect();
         let hold = |unfinished| (unfinished > 0).then_some(unfinished + 1);
         if self.unfinished.fetch_update(AcqRel, Acquire, hold).is_err() {
-            return whole.sleep_until_ended();
+            return;
         }
         // From the back, so that a later part ends with the reason and is not merely skipped.
         let mut cut_short = Vec::new();

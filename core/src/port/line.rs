@@ -127,6 +127,12 @@ impl Line {
                 Err(refusal) => Err(refusal),
             },
             Question::Cancel { request, force } => self.cancel(request, force),
+            Question::LetGo(request) => {
+                let open = self.outbox.lock().open.remove(&request);
+                open.inspect(|open| open.request.let_go());
+                Ok(Answer::Done)
+            }
+            Question::Ping => Ok(Answer::Done),
             Question::IsRunning(request) => {
                 Ok(Answer::Flag(self.find(request).is_some_and(|it| it.is_running())))
             }

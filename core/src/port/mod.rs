@@ -150,8 +150,15 @@ enum Up {
 enum Question {
     Ask(String, Command),
     Begin(String, Errand),
-    Cancel { request: Handle, force: bool },
+    Cancel {
+        request: Handle,
+        force: bool,
+    },
     IsRunning(Handle),
+    /// The worker has no more use for the outcome.
+    LetGo(Handle),
+    /// Its reply follows all that the host has sent so far.
+    Ping,
 }
 
 /// To a worker. `O` lets the host send an outcome that it only borrows.

@@ -35,6 +35,8 @@ impl Remote {
             tickets.insert(handle, ticket);
             request
         };
+        let has_agent = parts.last().is_some_and(|(_, role)| *role == Role::Agent);
+        let role = if has_agent { Role::WithRemoteAgent } else { role };
         let parts = parts.into_iter().enumerate().map(|(place, (queue, role))| {
             let queue = Arc::<str>::from(queue);
             (queue.clone(), make((number, Some(place)), role, Some(queue), Vec::new()))
@@ -88,6 +90,10 @@ impl Home for Remote {
     fn sleep_nearby(&self, request: &Request, deadline: Time) -> bool {
         self.uplink.read_until(deadline, || request.outcome().is_some());
         true
+    }
+
+    fn let_go(&self) {
+        self.uplink.forget(self.handle);
     }
 
     fn listen(&self, request: &Request) {

@@ -9,6 +9,7 @@ use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+use std::time::Duration;
 
 use super::remote::Remote;
 use super::wire::{self, Inbox};
@@ -125,6 +126,16 @@ impl Uplink {
         Ok(())
     }
 
+    /// Waits for the callbacks of the requests that have ended in the host by now.
+    pub fn run_due_callbacks(&'static self) {
+        let has_listened = *self.has_reader.lock();
+        if has_listened && self.put(Question::Ping).is_ok() {
+            while !self.services.callbacks.wind_down() {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
+    }
+
     pub(super) fn put(&'static self, question: Question) -> Result<Reply> {
         let number = self.next_number();
         self.send(&Up::Question(number, question))?;
@@ -137,6 +148,14 @@ impl Uplink {
             spinner.wait(has_come, || self.read_until(Time::NEVER, is_answered))
         });
         self.pending.lock().replies.remove(&number).unwrap_or_else(|| Err(lost()))
+    }
+
+    /// It is a question, so that a notification that follows it cannot go to the request.
+    pub(super) fn forget(&'static self, request: Handle) {
+        // A lost connection has made the host let go too.
+        let _ = self.put(Question::LetGo(request));
+        let ticket = self.pending.lock().requests.remove(&request);
+        drop(ticket);
     }
 
     pub(super) fn next_number(&self) -> u64 {

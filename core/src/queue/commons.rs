@@ -57,9 +57,9 @@ impl Commons {
         }
     }
 
-    /// Whether nothing but a notification could move the unfinished parts on.
-    pub fn all_wait_for_notifications(&self, queues: &[Arc<Queue>]) -> bool {
+    /// Whether nothing but a notification could move the unfinished parts on: `surely`, or maybe.
+    pub fn all_wait_for_notifications(&self, queues: &[Arc<Queue>], surely: bool) -> bool {
         let workloads: Vec<_> = queues.iter().map(|queue| &queue.workload).collect();
-        self.waits.all_wait_for_notifications(&workloads)
+        self.waits.all_wait_for_notifications(&workloads, surely)
     }
 }

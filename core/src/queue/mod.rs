@@ -1,7 +1,6 @@
 //! A queue: its wait lists, and the workers that serve them.
 
 mod commons;
-mod counts;
 mod deadlock;
 mod gate;
 mod growth;
@@ -157,6 +156,9 @@ impl Queue {
         if is_waiting {
             let part = Part { serial, input: Payload::default(), ticket: Some(ticket) };
             self.push(part, priority, settings, may_block);
+        } else if self.workload.waiting() > 0 {
+            // Between its withdrawal and now it hid one of them, for which no worker may have come.
+            self.crew.nudge();
         }
     }
 
@@ -207,6 +209,12 @@ impl Queue {
             self.crew.abandon(&Error::abandoned());
             self.workload.turn_out_the_hopeless();
         }
+    }
+
+    /// A shutdown waits for no stuck thread, and so for none of the jobs that it has deferred.
+    pub fn abandon_the_stuck(&self) {
+        let message = "the scheduler shut down while the job's thread was stuck";
+        self.crew.abandon_the_stuck(&|| Error::new(Status::Shutdown, message));
     }
 
     /// Has every worker close and leave.

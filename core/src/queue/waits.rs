@@ -21,7 +21,12 @@ use crate::worker::{Source, Worker};
 /// The pause before a check doubles while no wait begins: a deadlock then takes a rarer cause,
 /// such as a change of options.
 const FIRST_PAUSE: Duration = Duration::from_millis(4);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
+/// However many waits there are, checking them takes no more than one part in this of the time.
+const REST_PER_CHECK: u32 = 20;
+/// How long a job must have had a wait that only may hold it up, for that to count.
+const BENEFIT_OF_DOUBT: Duration = Duration::from_secs(1);
 
 pub struct Waits {
     list: Mutex<List>,
@@ -33,6 +38,8 @@ struct List {
     entries: BTreeMap<u64, Arc<Entry>>,
     issued: u64,
     last_begun: Time,
+    last_verdict: Option<Time>,
+    rests_until: Time,
 }
 
 struct Entry {
@@ -40,6 +47,7 @@ struct Entry {
     worker: Arc<Worker>,
     request: Request,
     hold: Hold,
+    began: Time,
 }
 
 struct Watched {
@@ -64,23 +72,29 @@ impl Waits {
         hold: Hold,
     ) -> Watch {
         let hold = if hold == Hold::Maybe(None) { Hold::Maybe(worker.job()) } else { hold };
-        let entry =
-            Arc::new(Entry { queue, worker: worker.clone(), request: request.clone(), hold });
+        let (worker, request, now) = (worker.clone(), request.clone(), Time::now());
+        let entry = Arc::new(Entry { queue, worker, request, hold, began: now });
         entry.counter().fetch_add(1, SeqCst);
         entry.queue.reconsider_growth();
-        let (now, mut list) = (Time::now(), self.list.lock());
+        let mut list = self.list.lock();
         (list.issued, list.last_begun) = (list.issued + 1, now);
         let number = list.issued;
         list.entries.insert(number, entry);
+        let due = list.rests_until.max(now + FIRST_PAUSE);
         drop(list);
-        self.alarm.ring_by(now + FIRST_PAUSE);
+        self.alarm.ring_by(due);
         Box::new(Watched { waits: self.clone(), number, epoch: os::fork_epoch() })
     }
 
     /// Whether every unfinished part of `queues` waits, in the end, for a notification.
-    pub(super) fn all_wait_for_notifications(&self, queues: &[&Arc<Workload>]) -> bool {
+    pub(super) fn all_wait_for_notifications(
+        &self,
+        queues: &[&Arc<Workload>],
+        surely: bool,
+    ) -> bool {
         let list = self.list.lock();
-        let (picture, _) = list.picture(queues, true);
+        let entries = list.entries.values().filter(|entry| !surely || entry.is_sure());
+        let (picture, _) = picture(entries.collect(), queues, true);
         let blockage = picture.blockage();
         queues.iter().enumerate().all(|(place, queue)| {
             let jobs = picture.queues[place].workers.iter().flat_map(|hands| &hands.jobs);
@@ -91,15 +105,24 @@ impl Waits {
     }
 
     fn check(&self) {
-        let (now, list) = (Time::now(), self.list.lock());
+        let (now, mut list) = (Time::now(), self.list.lock());
         if list.entries.is_empty() {
             return;
         }
         let mut queues: Vec<_> = list.entries.values().map(|entry| &entry.queue).collect();
+        queues.dedup_by_key(|queue| Arc::as_ptr(queue));
         queues.sort_by_key(|queue| Arc::as_ptr(queue));
         queues.dedup_by_key(|queue| Arc::as_ptr(queue));
         queues.iter().for_each(|queue| queue.reconsider_growth());
-        let (picture, entries) = list.picture(&queues, false);
+        // Once a recursion has been found too deep, each of its branches need not prove it afresh.
+        let is_proven = list.last_verdict.is_some_and(|at| now < at + BENEFIT_OF_DOUBT);
+        let is_full = |entry: &Entry| !entry.worker.takes_more(&entry.queue.settings().options);
+        let counts = |entry: &&Arc<Entry>| {
+            entry.is_sure()
+                || ((is_proven || entry.began + BENEFIT_OF_DOUBT <= now) && is_full(entry))
+        };
+        let (picture, entries) =
+            picture(list.entries.values().filter(counts).collect(), &queues, false);
         let victim = picture.victim().map(|place| {
             let names = picture.waits[place].needs.iter().filter_map(|need| match need {
                 Need::Worker(queue) | Need::Job(queue, _) => Some(queues[*queue].name.clone()),
@@ -107,53 +130,55 @@ impl Waits {
             });
             (entries[place].clone(), names.collect::<Vec<_>>())
         });
-        let pause = now.since(list.last_begun).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        let done = Time::now();
+        let pause = if let Some((entry, _)) = &victim {
+            list.last_verdict = if entry.is_sure() { list.last_verdict } else { Some(done) };
+            list.rests_until = done + done.since(now);
+            FIRST_PAUSE / 4
+        } else {
+            list.rests_until = done + done.since(now) * REST_PER_CHECK;
+            now.since(list.last_begun).clamp(FIRST_PAUSE, LONGEST_PAUSE)
+        };
+        let due = list.rests_until.max(done + pause);
         drop(list);
-        self.alarm.ring_by(now + if victim.is_some() { FIRST_PAUSE / 4 } else { pause });
+        self.alarm.ring_by(due);
         if let Some((entry, needed)) = victim {
             entry.fail(&needed);
         }
     }
 }
 
-impl List {
-    /// The waits of the workers of `queues`, each with its entry. What they need of other queues is
-    /// left out, since those have no blocked worker.
-    fn picture(
-        &self,
-        queues: &[&Arc<Workload>],
-        with_notifications: bool,
-    ) -> (Picture, Vec<&Arc<Entry>>) {
-        let places: HashMap<&str, usize> =
-            queues.iter().enumerate().map(|(place, queue)| (&*queue.name, place)).collect();
-        // Read before the rosters: a part that was waiting then has been taken by a worker that is
-        // on them, or by one that has left a vacancy.
-        let needs: Vec<_> = self
-            .entries
-            .values()
-            .map(|entry| needs_of(&entry.request, &places, with_notifications))
-            .collect();
-        let mut seats = HashMap::new();
-        let staff = queues.iter().enumerate().map(|(place, queue)| {
-            let (workers, options) = (queue.roster.lock().members(), &queue.settings().options);
-            seats.extend(
-                workers.iter().enumerate().map(|(seat, it)| (Arc::as_ptr(it), (place, seat))),
-            );
-            let hands =
-                |it: &Arc<Worker>| Hands { jobs: it.jobs(), takes_more: it.takes_more(options) };
-            Staff {
-                has_vacancy: workers.len() < options.max_workers,
-                workers: workers.iter().map(hands).collect(),
-            }
-        });
-        let queues = staff.collect();
-        let waits = self.entries.values().zip(needs).filter_map(|(entry, needs)| {
-            let &(queue, worker) = seats.get(&Arc::as_ptr(&entry.worker))?;
-            Some((Wait { queue, worker, hold: entry.hold, needs }, entry))
-        });
-        let (waits, entries) = waits.unzip();
-        (Picture { queues, waits }, entries)
-    }
+/// The waits of the workers of `queues`, each with its entry. What they need of other queues is
+/// left out, since those have no blocked worker.
+fn picture<'a>(
+    entries: Vec<&'a Arc<Entry>>,
+    queues: &[&Arc<Workload>],
+    with_notifications: bool,
+) -> (Picture, Vec<&'a Arc<Entry>>) {
+    let places: HashMap<&str, usize> =
+        queues.iter().enumerate().map(|(place, queue)| (&*queue.name, place)).collect();
+    // Read before the rosters: a part that was waiting then has been taken by a worker that is
+    // on them, or by one that has left a vacancy.
+    let needs: Vec<_> =
+        entries.iter().map(|entry| needs_of(&entry.request, &places, with_notifications)).collect();
+    let mut seats = HashMap::new();
+    let staff = queues.iter().enumerate().map(|(place, queue)| {
+        let (workers, options) = (queue.roster.lock().members(), &queue.settings().options);
+        seats.extend(workers.iter().enumerate().map(|(seat, it)| (Arc::as_ptr(it), (place, seat))));
+        let hands =
+            |it: &Arc<Worker>| Hands { jobs: it.jobs(), takes_more: it.takes_more(options) };
+        Staff {
+            has_vacancy: workers.len() < options.max_workers,
+            workers: workers.iter().map(hands).collect(),
+        }
+    });
+    let queues = staff.collect();
+    let waits = entries.into_iter().zip(needs).filter_map(|(entry, needs)| {
+        let &(queue, worker) = seats.get(&Arc::as_ptr(&entry.worker))?;
+        Some((Wait { queue, worker, hold: entry.hold, needs }, entry))
+    });
+    let (waits, entries) = waits.unzip();
+    (Picture { queues, waits }, entries)
 }
 
 fn needs_of(
@@ -185,6 +210,10 @@ fn needs_of(
 }
 
 impl Entry {
+    fn is_sure(&self) -> bool {
+        !matches!(self.hold, Hold::Maybe(_))
+    }
+
     fn counter(&self) -> &AtomicUsize {
         if self.hold == Hold::Worker {
             &self.worker.blocking_waits
@@ -196,7 +225,10 @@ impl Entry {
     fn fail(&self, needed: &[Arc<str>]) {
         let (option, remedy) = match self.hold {
             Hold::Worker => ("max_workers", "or have the handler post or defer instead of waiting"),
-            _ => ("max_workers or max_deferred", "or have the handler post instead of waiting"),
+            _ => (
+                "max_workers, max_deferred or recycle_after",
+                "or have the handler post instead of waiting",
+            ),
         };
         let message = format_args!(
             "a handler of queue {:?} waited for this request, and the workers of {needed:?} that might \

@@ -87,6 +87,9 @@ impl Request {
         if self.poll()?.is_none() && !self.is_agent() {
             let reason = Error::new(Status::Cancelled, "the request was cancelled");
             self.stop(&reason, if force { Force::Kill } else { Force::None });
+        } else if force {
+            // A plain cancel has ended the whole and left some of them running.
+            self.parts().iter().try_for_each(|(_, part)| part.cancel(true).map(drop))?;
         }
         Ok(self.is_cancelled())
     }
@@ -95,13 +98,8 @@ impl Request {
         self.home().stop(self, reason, force);
         // Another thread may be a few instructions from publishing its own ending.
         if self.record().state.phase() == Phase::Ending {
-            self.sleep_until_ended();
+            self.record().state.sleep_until_ended(Time::NEVER);
         }
-    }
-
-    /// For a request that another thread is ending.
-    pub(crate) fn sleep_until_ended(&self) {
-        self.record().state.sleep_until_ended(Time::NEVER);
     }
 
     /// Stops the request when `due` has passed, unless it has ended by then.
@@ -128,12 +126,16 @@ impl Request {
         }
     }
 
-    /// Call it when its holder is done with it. A `wait_for` that nobody would hear of is cancelled.
+    /// Call it when its holder is done with it.
     #[inline]
     pub fn let_go(&self) {
-        if self.role() == Role::WaitFor && !self.has_callback() {
-            // In a forked copy there is nothing to cancel.
-            let _ = self.cancel(false);
+        let is_minded = matches!(self.role(), Role::WaitFor | Role::WithRemoteAgent);
+        if is_minded
+            && self.outcome().is_none()
+            && !self.has_callback()
+            && self.check_not_forked().is_ok()
+        {
+            self.home().let_go();
         }
     }
 
@@ -150,14 +152,19 @@ impl Request {
 
     /// Runs `callback` on the scheduler's callback pool when the request ends, or here if it has.
     /// One that a handler sets goes on with that handler's work, so a shutdown admits its requests.
-    pub fn on_done(&self, callback: impl FnOnce(&Self) + Send + 'static) -> Result<()> {
+    /// `job` is that handler's, if it has been deferred.
+    pub fn on_done(
+        &self,
+        job: Option<Serial>,
+        callback: impl FnOnce(&Self) + Send + 'static,
+    ) -> Result<()> {
         if self.poll()?.is_some() {
             callback(self);
             return Ok(());
         }
         self.record().extras().has_callback.store(true, Relaxed);
         let is_a_handlers = self.home().services().employs_this_thread();
-        let watch = self.watch(Hold::Maybe(None));
+        let watch = self.watch(Hold::Maybe(job));
         self.when_ended(move |request| {
             drop(watch);
             let ended = request.clone();

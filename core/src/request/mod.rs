@@ -46,6 +46,8 @@ pub enum Role {
     Agent,
     /// It waits for a notification, which it should not take once its holder has gone.
     WaitFor,
+    /// A worker's request with an agent, whose failure is stalled once the holder has gone.
+    WithRemoteAgent,
 }
 
 /// How far an attempt to stop a request goes if its job has started.
@@ -92,6 +94,9 @@ pub trait Home: Any + Send + Sync {
     fn sleep_nearby(&self, _request: &Request, _deadline: Time) -> bool {
         false
     }
+
+    /// Nobody is left to hear of the end of a request whose role minds that.
+    fn let_go(&self) {}
 
     /// Sees to it that the request ends promptly even though nobody collects.
     fn listen(&self, _request: &Request) {}

@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::error::{Error, Result};
 use crate::os;
+use crate::services::Services;
 
 /// The most bytes kept without an allocation. With this, a wait list's entry is a cache line.
 const INLINE: usize = 32;
@@ -18,6 +19,11 @@ pub trait Foreign: Any + Send + Sync {
     /// Its bytes, if it has them in one piece.
     fn bytes(&self) -> &[u8] {
         &[]
+    }
+
+    /// Whether it holds objects that only a thread of the binding's can free.
+    fn has_objects(&self) -> bool {
+        false
     }
 
     /// Its size in bytes, or 0 for an object, which stays in the host.
@@ -119,6 +125,17 @@ impl Payload {
             Contents::Heap(bytes) => bytes,
             Contents::Foreign(value) => value.bytes(),
         }
+    }
+
+    /// Drops it, on the callback pool if this thread could not free its objects.
+    pub(crate) fn dispose(self, services: &Services) {
+        if self.has_objects() && Services::own_this_thread() {
+            services.callbacks.run(Box::new(|| drop(self)));
+        }
+    }
+
+    pub(super) fn has_objects(&self) -> bool {
+        matches!(&self.0, Contents::Foreign(value) if value.has_objects())
     }
 
     /// All that [`Self::write_to`] would write.

@@ -56,6 +56,10 @@ impl Share {
 }
 
 impl Foreign for Share {
+    fn has_objects(&self) -> bool {
+        self.input.has_objects()
+    }
+
     fn size(&self) -> usize {
         self.preface().len() + self.input.size()
     }

@@ -17,7 +17,7 @@ use crate::error::{Error, Result, Status};
 use crate::function::Function;
 use crate::os;
 use crate::port::{Answer, Command, Errand, Identity, StalledRequest, StorageCommand};
-use crate::request::{Id, Payload, Request};
+use crate::request::{Hold, Id, Payload, Request};
 use crate::services::{Binding, Services};
 use crate::stats::Stats;
 use crate::sync::{Patience, Uninterrupted};
@@ -189,10 +189,15 @@ impl Scheduler {
 
     pub fn wait_for(&self, key: &str, timeout: Option<Duration>) -> Result<Request> {
         let errand = Errand::WaitFor { key: key.to_owned(), timeout };
-        match self.original.identity.uplink() {
+        let request = match self.original.identity.uplink() {
             Some(uplink) => uplink.begin(self.address(), errand),
             None => self.original.begin(errand, &Uninterrupted),
+        }?;
+        // A handler may poll it, or wait on another thread, and a shutdown must still end it.
+        if let Some(watch) = request.watch(Hold::Maybe(None)) {
+            request.add_sink(Box::new(|_| drop(watch)));
         }
+        Ok(request)
     }
 
     /// Oldest first.

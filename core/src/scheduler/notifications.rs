@@ -151,8 +151,18 @@ impl Home for WaitFor {
         self.notifications.id_key.id(Serial(self.place.1))
     }
 
-    /// Only whoever takes the ticket off the board ends the wait, so no notification is lost to it.
     fn stop(&self, _: &Request, reason: &Error, _: Force) {
+        self.end(reason);
+    }
+
+    fn let_go(&self) {
+        self.end(&Error::new(Status::Cancelled, "its holder let go of it"));
+    }
+}
+
+impl WaitFor {
+    /// Only whoever takes the ticket off the board ends the wait, so no notification is lost to it.
+    fn end(&self, reason: &Error) {
         let ticket = self.notifications.board.lock().waits.remove(&self.place);
         ticket.map(|ticket| ticket.publish(Err(about(&self.place.0, reason))));
     }

@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::os;
 use crate::port::{Answer, Command, Errand, Identity};
 use crate::request::Request;
-use crate::sync::Patience;
+use crate::sync::{Patience, without_finalizers};
 
 /// Enough for another thread of a forked copy to finish noticing the fork.
 const TRIES_AFTER_FORK: usize = 20;
@@ -80,9 +80,11 @@ impl Original {
             Command::Set { target, options } => {
                 let options: Vec<_> =
                     options.iter().map(|(name, value)| (&**name, &**value)).collect();
-                self.declarations()?.set(target.as_deref(), &options)?;
+                without_finalizers(|| self.declarations()?.set(target.as_deref(), &options))?;
             }
-            Command::Stats => return Ok(Answer::Stats(self.unforked()?.stats())),
+            Command::Stats => {
+                return without_finalizers(|| Ok(Answer::Stats(self.unforked()?.stats())));
+            }
             Command::Storage(command) => {
                 let mut declarations = self.unforked()?;
                 let max_payload = declarations.options.max_payload;

@@ -36,7 +36,7 @@ impl Phase {
     pub fn run(&self) -> Result<&Arc<Run>> {
         match self {
             Self::Running(run) | Self::Stopping(run) | Self::Stopped(Some(run)) => Ok(run),
-            Self::New => Err(Error::invalid("the scheduler has not been started")),
+            Self::New => Err(Error::invalid("the scheduler has not been started by its host")),
             Self::Stopped(None) => Err(Error::shut_down()),
             Self::Forked => Err(Error::forked()),
         }

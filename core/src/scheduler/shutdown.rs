@@ -13,6 +13,9 @@ use crate::sync::Patience;
 /// How long workers get to close past the grace period, and to move on from a standstill.
 const COURTESY: Duration = Duration::from_millis(100);
 
+/// The same for a job that has a `wait_for` pending, but is not known to be waiting for it.
+const BENEFIT_OF_DOUBT: Duration = Duration::from_secs(1);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shutdown {
     Complete,
@@ -36,6 +39,7 @@ pub fn stop(
     // Read in this order, the sums are equal only if at some moment nothing was unfinished.
     let mut standstill = None;
     let mut is_drained = || {
+        queues.iter().for_each(|queue| queue.abandon_the_stuck());
         let ended: u64 = queues.iter().map(|queue| queue.ended()).sum();
         let accepted: u64 = queues.iter().map(|queue| queue.accepted()).sum();
         end_vain_waits(run, queues, ended + accepted, &mut standstill);
@@ -87,13 +91,16 @@ fn end_vain_waits(
     progress: u64,
     since: &mut Option<(Time, u64)>,
 ) {
-    if !run.notifications.has_waits() || !run.commons.all_wait_for_notifications(queues) {
+    let is_at_standstill = |surely| run.commons.all_wait_for_notifications(queues, surely);
+    if !run.notifications.has_waits() || !is_at_standstill(false) {
         *since = None;
         return;
     }
     let (began, _) = *since
         .insert(since.filter(|(_, then)| *then == progress).unwrap_or((Time::now(), progress)));
-    if (began + COURTESY).has_passed() {
+    if (began + BENEFIT_OF_DOUBT).has_passed()
+        || ((began + COURTESY).has_passed() && is_at_standstill(true))
+    {
         run.notifications.end_waits();
         *since = None;
     }

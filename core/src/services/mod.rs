@@ -37,6 +37,8 @@ pub struct Services {
 thread_local! {
     /// The services of the scheduler whose handler this thread runs.
     static EMPLOYER: Cell<*const Services> = const { Cell::new(ptr::null()) };
+    /// The timers' thread or the reactor's, which a binding never enters.
+    static IS_SERVICE: Cell<bool> = const { Cell::new(false) };
 }
 
 impl Services {
@@ -63,6 +65,10 @@ impl Services {
         let result = action();
         EMPLOYER.set(before);
         result
+    }
+
+    pub fn own_this_thread() -> bool {
+        IS_SERVICE.get()
     }
 
     pub fn employs_this_thread(&self) -> bool {

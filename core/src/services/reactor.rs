@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Weak};
 
-use super::SMALL_STACK;
+use super::{IS_SERVICE, SMALL_STACK};
 use crate::os::{self, Doorbell, Poller, Thread};
 use crate::sync::Mutex;
 
@@ -75,6 +75,7 @@ impl Reactor {
 
 impl Shared {
     fn serve(&self) {
+        IS_SERVICE.set(true);
         let mut stopped = false;
         while !stopped {
             self.poller.wait(|token| {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 
-use super::SMALL_STACK;
+use super::{IS_SERVICE, SMALL_STACK};
 use crate::error::{Error, Result};
 use crate::os::{self, Thread, Time};
 use crate::sync::{Event, Mutex};
@@ -75,6 +75,7 @@ impl Timers {
     }
 
     fn serve(&self) {
+        IS_SERVICE.set(true);
         loop {
             let mut agenda = self.agenda.lock();
             if agenda.stopped {

@@ -5,6 +5,7 @@ mod baton;
 mod event;
 mod fifo;
 mod primitives;
+mod section;
 mod spin;
 
 pub use baton::Baton;
@@ -13,6 +14,7 @@ pub use fifo::Fifo;
 pub use primitives::{
     AtomicU32, AtomicU64, Cell, Futex, Guard, Mutex, fence, in_sequence, prefetch,
 };
+pub use section::{Finalized, without_finalizers};
 pub use spin::{Spinner, with_spinner};
 
 use crate::error::Result;

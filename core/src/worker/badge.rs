@@ -62,10 +62,10 @@ impl Worker {
         !self.is_closing.load(SeqCst) && self.deferred.load(SeqCst) < options.max_deferred
     }
 
-    /// Whether a request of its own keeps it from taking a job.
+    /// Whether a request of its own may be keeping it from taking a job.
     pub fn is_blocked(&self, options: &QueueOptions) -> bool {
-        self.blocking_waits.load(SeqCst) > 0
-            || (self.other_waits.load(SeqCst) > 0 && !self.takes_more(options))
+        let is_held = || self.job().is_some() || !self.takes_more(options);
+        self.blocking_waits.load(SeqCst) > 0 || (self.other_waits.load(SeqCst) > 0 && is_held())
     }
 }
 

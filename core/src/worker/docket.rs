@@ -127,6 +127,10 @@ impl Docket {
         self.acquit();
     }
 
+    pub fn is_unresponsive(&self) -> bool {
+        self.state.lock().is_unresponsive
+    }
+
     pub fn serials(&self) -> Vec<Serial> {
         self.state.lock().jobs.keys().copied().collect()
     }

@@ -3,6 +3,7 @@
 //! A worker sleeps on a futex, which no event loop can watch. So a thread does the waiting for it,
 //! and rings a descriptor.
 
+use std::cell::Cell;
 use std::mem;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::sync::Arc;
@@ -14,6 +15,10 @@ use crate::os::{self, Doorbell, Thread, Time};
 use crate::services::SMALL_STACK;
 
 type Wait = &'static mut (dyn FnMut() + Send);
+
+thread_local! {
+ static IS_LOOKOUT: Cell<bool> = const { Cell::new(false) };
+}
 
 pub struct Lookout {
     waits: Option<Sender<Wait>>,
@@ -32,6 +37,7 @@ impl Lookout {
         let shared = Arc::new(Shared { is_waiting: false.into(), doorbell });
         let ((waits, to_do), theirs) = (mpsc::channel::<Wait>(), shared.clone());
         let life = move || {
+            IS_LOOKOUT.set(true);
             for wait in to_do {
                 wait();
                 theirs.is_waiting.store(false, SeqCst);
@@ -41,6 +47,10 @@ impl Lookout {
         let thread = os::spawn_thread("tymeac-lookout", SMALL_STACK, life)
             .map_err(|cause| Error::exhausted("a thread", cause))?;
         Ok(Self { waits: Some(waits), shared, thread: Some(thread) })
+    }
+
+    pub(super) fn is_this_thread() -> bool {
+        IS_LOOKOUT.get()
     }
 
     /// Becomes readable when a wait is over, and now and then for no reason.

@@ -65,6 +65,9 @@ pub trait Crew: Send + Sync {
     /// Ends every part that has been taken.
     fn abandon(&self, reason: &Error);
 
+    /// Ends the deferred jobs of the threads that are stuck.
+    fn abandon_the_stuck(&self, _reason: &dyn Fn() -> Error) {}
+
     /// Waits for the workers that have left, and kills the processes that have not.
     fn disband(&self);
 

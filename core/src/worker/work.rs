@@ -40,6 +40,9 @@ pub trait Feed: Send {
     /// The worker will not ask for a job for a while, or ever again.
     fn step_aside(&mut self);
 
+    /// Blocks until what the handler set going in this worker, and can still finish, has.
+    fn settle(&mut self) {}
+
     fn close(&mut self, close: impl FnOnce());
 }
 
@@ -48,8 +51,8 @@ pub fn work(handler: &dyn Handler, feed: &mut impl Feed) {
         watched_by(feed.watcher(), || {
             if let Some(mut session) = feed.open(|job| handler.open(job)) {
                 run_jobs(&mut *session, feed);
-                feed.step_aside();
-                finish_deferred_jobs(&mut *session, feed.deferrals());
+                finish_deferred_jobs(&mut *session, feed);
+                session.while_waiting(&mut || feed.settle());
                 feed.close(|| session.close());
             }
         });
@@ -88,10 +91,12 @@ fn run_jobs(session: &mut dyn Session, feed: &mut impl Feed) {
     }
 }
 
-fn finish_deferred_jobs(session: &mut dyn Session, deferrals: &Deferrals) {
+fn finish_deferred_jobs(session: &mut dyn Session, feed: &mut impl Feed) {
+    let deferrals = feed.deferrals().clone();
     if deferrals.count() > 0 {
         deferrals.announce_retirement();
     }
+    feed.step_aside();
     while deferrals.count() > 0 {
         session.while_waiting(&mut || deferrals.wait_for_fewer_than(1));
         deferrals.attend(session);

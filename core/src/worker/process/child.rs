@@ -144,6 +144,10 @@ impl Feed for ChildFeed {
         self.channel.ring_if_uncollected().unwrap_or_else(|fault| give_up(fault));
     }
 
+    fn settle(&mut self) {
+        self.uplink.run_due_callbacks();
+    }
+
     fn close(&mut self, close: impl FnOnce()) {
         close();
     }

@@ -25,7 +25,7 @@ use crate::error::{Error, Result};
 use crate::os::{Doorbell, Time};
 use crate::port::ToWorker;
 use crate::request::{Force, Request};
-use crate::sync::Baton;
+use crate::sync::{Baton, without_finalizers};
 use pump::Pump;
 
 pub struct Processes {
@@ -82,14 +82,14 @@ impl Processes {
     /// Has the pump turned. Never blocks.
     #[inline]
     fn turn(&self) {
-        if !self.pump.ask(Pump::turn) {
+        if !without_finalizers(|| self.pump.ask(Pump::turn)) {
             self.calls.ring();
         }
     }
 
     /// Waits for the pump, does something with it, and turns it.
     fn with_pump<R>(&self, action: impl FnOnce(&mut Pump) -> R) -> R {
-        let (result, is_settled) = self.pump.take(action, Pump::turn);
+        let (result, is_settled) = without_finalizers(|| self.pump.take(action, Pump::turn));
         if !is_settled {
             self.calls.ring();
         }

@@ -89,7 +89,8 @@ impl Pump {
         }
         let deadline = Time::after(options.open_timeout);
         self.alarm.ring_by(deadline);
-        let docket = Docket::new(self.source.clone(), worker.clone(), (member, line.clone()));
+        let docket =
+            Docket::new(self.source.clone(), worker.clone(), (member, Arc::downgrade(&line)));
         self.seats.push(Seat::new(worker, channel, line, docket, deadline));
         Ok(())
     }

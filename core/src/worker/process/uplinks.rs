@@ -48,7 +48,10 @@ impl Member {
 impl Watcher for Member {
     fn watch(&self, request: &Request, hold: Hold) -> Option<Watch> {
         match hold {
-            Hold::Worker => self.with_seat(|pump, place| pump.seats[place].relieve(&*pump.source)),
+            Hold::Worker => self.with_seat(|pump, place| match &mut pump.seats[place] {
+                seat if seat.defers => seat.mark_away(&*pump.source, &pump.settings),
+                seat => seat.relieve(&*pump.source),
+            }),
             Hold::Maybe(None) => self.with_seat(|_, _| ()),
             Hold::Job(_) | Hold::Maybe(Some(_)) => {}
         }
@@ -56,9 +59,9 @@ impl Watcher for Member {
     }
 }
 
-impl Minder for (Member, Arc<Line>) {
+impl Minder for (Member, Weak<Line>) {
     fn tell(&self, news: ToWorker) {
-        self.1.tell(news);
+        self.1.upgrade().inspect(|line| line.tell(news));
     }
 
     fn set_unresponsive(&self, cause: Option<Error>) {

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 use std::{mem, ptr};
 
 use super::Threads;
@@ -19,6 +20,9 @@ use crate::worker::{Part, Source, Worker};
 const CLEAR: u64 = 0;
 const SEIZED: u64 = 1;
 
+/// How long a part waits for an event loop before another worker is turned to.
+const TIME_TO_COME: Duration = Duration::from_millis(2);
+
 #[repr(align(128))]
 pub struct Desk {
     /// `CLEAR`, `SEIZED`, or the deadline of the task in hand. Whoever replaces a deadline decides
@@ -31,6 +35,11 @@ pub struct Desk {
     /// Held throughout a seizure, so that the worker cannot move on to its next job meanwhile.
     seizure: Mutex<()>,
     alarm: Alarm,
+    /// While the worker is counted as searching but may be busy in its event loop: when to stop
+    /// counting it. Whoever replaces a deadline with `CLEAR` takes over the search.
+    search: AtomicU64,
+    search_alarm: Alarm,
+    crew: Weak<Threads>,
     source: Arc<dyn Source>,
     pub worker: Arc<Worker>,
     pub docket: Arc<Docket>,
@@ -47,6 +56,12 @@ impl Desk {
                 is_opening: true.into(),
                 seizure: Mutex::default(),
                 alarm: Alarm::new(&crew.source.services().timers, weakly(this, Self::check_clock)),
+                search: CLEAR.into(),
+                search_alarm: Alarm::new(
+                    &crew.source.services().timers,
+                    weakly(this, Self::check_search),
+                ),
+                crew: crew.this.clone(),
                 source: crew.source.clone(),
                 worker,
                 deferrals: Deferrals::new((docket.clone(), crew.this.clone())),
@@ -85,6 +100,27 @@ impl Desk {
         }
         mem::forget(unwinding);
         (result, is_ours)
+    }
+
+    /// For a lookout that has found work, and is about to call its worker.
+    pub fn leave_search(&self) {
+        let deadline = Time::now() + TIME_TO_COME;
+        self.search.store(deadline.0, SeqCst);
+        self.search_alarm.ring_by(deadline);
+    }
+
+    /// False if the worker took so long to come that it no longer counts as searching.
+    pub fn resume_search(&self) -> bool {
+        self.search.swap(CLEAR, SeqCst) != CLEAR
+    }
+
+    fn check_search(&self) {
+        let take_over = |due| (due != CLEAR && Time(due).has_passed()).then_some(CLEAR);
+        match self.search.fetch_update(SeqCst, SeqCst, take_over) {
+            Ok(_) => _ = self.crew.upgrade().inspect(|crew| crew.stop_searching()),
+            Err(CLEAR) => {}
+            Err(deadline) => self.search_alarm.ring_by(Time(deadline)),
+        }
     }
 
     pub fn is_seized(&self) -> bool {

@@ -1,5 +1,6 @@
 //! One thread worker's dealings with its queue.
 
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use crate::worker::deferred::Deferrals;
 use crate::worker::job::Input;
 use crate::worker::pacer::Pacer;
 use crate::worker::work::{Feed, Limits, Step};
-use crate::worker::{Job, Part, Settings};
+use crate::worker::{Job, Lookout, Part, Settings};
 
 /// The least time between a worker's looks at whether its deferred jobs have been finished.
 const SOON: Duration = Duration::from_millis(100);
@@ -30,6 +31,8 @@ pub struct ThreadFeed<'a> {
     /// The revision of `settings`, at which this worker was last found to be needed.
     revision: u64,
     is_searching: bool,
+    /// A lookout has left the search with the desk.
+    has_left_search: bool,
     /// When it first slept since its last job.
     idle_since: Option<Time>,
     retires: bool,
@@ -48,6 +51,7 @@ impl<'a> ThreadFeed<'a> {
             settings: crew.source.settings(),
             revision: u64::MAX,
             is_searching: false,
+            has_left_search: false,
             idle_since: None,
             retires: false,
             failure: None,
@@ -69,8 +73,8 @@ impl<'a> ThreadFeed<'a> {
 
     #[inline]
     fn stop_searching(&mut self) {
-        if std::mem::take(&mut self.is_searching) && self.crew.idle.stop_searching() {
-            self.crew.notify_if_waiting();
+        if mem::take(&mut self.is_searching) {
+            self.crew.stop_searching();
         }
     }
 
@@ -117,6 +121,9 @@ impl Feed for ThreadFeed<'_> {
 
     #[inline]
     fn limits(&mut self) -> Limits {
+        if self.has_left_search {
+            (self.is_searching, self.has_left_search) = (self.desk.resume_search(), false);
+        }
         self.keep_up_to_date();
         Limits::from(&*self.settings)
     }
@@ -188,6 +195,10 @@ impl Feed for ThreadFeed<'_> {
             retires
         });
         (self.idle_since, self.retires) = (idle_since, retires == Some(true));
+        if Lookout::is_this_thread() {
+            (self.is_searching, self.has_left_search) = (false, true);
+            self.desk.leave_search();
+        }
     }
 
     fn step_aside(&mut self) {

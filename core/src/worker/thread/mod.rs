@@ -15,7 +15,7 @@ use crate::error::Error;
 use crate::os::{self, Thread};
 use crate::port::ToWorker;
 use crate::request::{Force, Request};
-use crate::sync::Mutex;
+use crate::sync::{Mutex, without_finalizers};
 use desk::Desk;
 use feed::ThreadFeed;
 use idle::Idle;
@@ -68,6 +68,13 @@ impl Threads {
         self.threads.lock().iter().filter_map(|(_, desk)| desk.upgrade()).collect()
     }
 
+    #[inline]
+    fn stop_searching(&self) {
+        if self.idle.stop_searching() {
+            self.notify_if_waiting();
+        }
+    }
+
     fn notify_if_waiting(&self) {
         if let Some(list) = self.source.first_waiting() {
             self.notify(list);
@@ -103,7 +110,12 @@ impl Crew for Threads {
     }
 
     fn abandon(&self, reason: &Error) {
-        self.desks().iter().for_each(|desk| desk.abandon(reason));
+        without_finalizers(|| self.desks().iter().for_each(|desk| desk.abandon(reason)));
+    }
+
+    fn abandon_the_stuck(&self, reason: &dyn Fn() -> Error) {
+        let stuck = self.desks().into_iter().filter(|desk| desk.docket.is_unresponsive());
+        stuck.for_each(|desk| desk.docket.stop_all(&reason()));
     }
 
     fn disband(&self) {

@@ -1,29 +1,29 @@
 //! A queue's parts and its roster, as its workers see them.
 
+mod ledger;
+mod staffing;
+
 use std::mem;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock, Weak};
 
 use crossbeam_utils::CachePadded;
 
 use super::commons::Commons;
-use super::counts::Counts;
 use super::gate::{Closure, Gate};
-use super::growth::Arrival;
 use super::roster::Roster;
-use super::stalled::Stall;
 use super::wait_list::WaitList;
 use super::wait_lists::WaitLists;
 use crate::error::{Error, Result, Status};
 use crate::options::QueueOptions;
 use crate::os::{self, Time};
-use crate::port::{Port, StalledRequest};
-use crate::request::{Ending, Hold, IdKey, Outcome, Payload, Request, Serial, Share, Watch};
+use crate::port::Port;
+use crate::request::{Hold, IdKey, Outcome, Payload, Request, Serial, Watch};
 use crate::services::{Alarm, Services, weakly};
-use crate::stats::{QueueState, QueueStats};
 use crate::sync::{Event, Mutex};
 use crate::worker::{Crew, Part, Settings, Source, Worker};
+use ledger::Counts;
 
 pub struct Workload {
     this: Weak<Self>,
@@ -94,47 +94,11 @@ impl Workload {
         self.release_room(serial);
     }
 
-    /// Says whether a part that has just entered passes a threshold, so that a worker is wanted.
-    pub fn weigh(&self, arrival: Arrival) -> bool {
-        self.has_vacancy()
-            && self.roster.lock().weigh(&self.settings().options, self.ready(), arrival)
-    }
-
-    /// Gives `places` that have just come free to a backlog that is past a threshold already.
-    fn weigh_backlog(&self, roster: &mut Roster, options: &QueueOptions, places: usize) {
-        let ready = self.ready();
-        let mut weigh =
-            |list| roster.weigh(options, ready.clone(), Arrival { list, has_overflowed: false });
-        for _ in 0..places {
-            if !options.has_threshold()
-                || !(0..ready.len()).filter(|it| ready[*it] > 0).any(&mut weigh)
-            {
-                return;
-            }
-        }
-    }
-
-    /// Call it when a worker may have become blocked, since that one no longer counts.
-    pub fn reconsider_growth(&self) {
-        if self.has_vacancy() && self.waiting() > 0 {
-            self.alarm.ring_by(Time::PAST);
-        }
-    }
-
-    fn ready(&self) -> Vec<u64> {
-        self.lists.iter().map(WaitList::ready).collect()
-    }
-
     /// Whether [`Self::reserve`] would say something other than "full".
     pub fn may_admit(&self, priority: usize) -> bool {
         let options = &self.settings().options;
         self.gate.refusal(&self.commons.services).is_some()
             || self.lists.has_room(priority, options)
-    }
-
-    pub fn count_refusal(&self, status: Status) {
-        self.counts.count_cause(status);
-        self.counts.rejected.fetch_add(1, Relaxed);
     }
 
     #[inline(always)]
@@ -157,106 +121,6 @@ impl Workload {
     pub fn close(&self, closure: Closure) {
         self.gate.close(closure);
         self.room.notify();
-    }
-
-    pub fn dismiss(&self) {
-        self.with_roster(|roster, _, _| roster.is_dismissed = true);
-        self.revision.fetch_add(1, SeqCst);
-    }
-
-    /// Changes the roster, and acts on what follows from that.
-    fn with_roster<R>(&self, change: impl FnOnce(&mut Roster, &QueueOptions, Time) -> R) -> R {
-        let mut roster = self.roster.lock();
-        let (options, now) = (&self.settings().options, Time::now());
-        // Outlives the lock: dropping an error may run a finalizer of the binding's.
-        let _displaced = roster.failure.clone();
-        let result = change(&mut roster, options, now);
-        self.has_vacancy.store(roster.has_vacancy(options, now), SeqCst);
-        let verdict = roster.verdict(options, now);
-        let is_hopeless = verdict.is_some();
-        self.gate.set_unstaffed(verdict);
-        self.alarm.ring_by(roster.next_change(options, now));
-        drop(roster);
-        if is_hopeless {
-            self.room.notify();
-            self.turn_out_the_hopeless();
-        }
-        result
-    }
-
-    fn time_has_passed(&self) {
-        self.with_roster(|_, _, _| ());
-        self.crew.get().and_then(Weak::upgrade).inspect(|crew| crew.review());
-    }
-
-    #[inline]
-    fn conclude(&self, worker: Option<&Worker>, ending: Ending, outcome: &mut Outcome) {
-        self.count(worker, outcome);
-        ending.publish(mem::replace(outcome, Ok(Payload::default())));
-    }
-
-    /// Every part's end passes here, before it is published, so that a caller finds it counted.
-    #[inline]
-    fn count(&self, worker: Option<&Worker>, outcome: &mut Outcome) {
-        if let Err(error) = outcome {
-            *error = error.in_queue(&self.name);
-            self.counts.count_cause(error.status());
-        }
-        match worker {
-            Some(worker) => worker.tally.count(outcome.is_ok()),
-            None => self.counts.count(outcome.is_ok()),
-        }
-    }
-
-    /// Puts a post of one part on the stalled list.
-    #[cold]
-    pub fn stall(&self, serial: Serial, input: Payload, error: Error) {
-        let (id, attempt, input) = match input.downcast::<Share>() {
-            Some(retry) => (retry.id, retry.attempt, retry.input.clone()),
-            None => (self.id_key.id(serial), 1, input.into_shared()),
-        };
-        let request =
-            StalledRequest { id, name: self.name.to_string(), error, parts: Vec::new(), input };
-        self.commons
-            .stall("a post failed", Stall { request, attempt, priority: serial.list() + 1 });
-    }
-
-    pub fn accepted(&self) -> u64 {
-        let backed_out = self.counts.backed_out.load(SeqCst);
-        self.lists.iter().map(WaitList::arrivals).sum::<u64>() - backed_out
-    }
-
-    /// Completed and failed.
-    pub fn tally(&self) -> (u64, u64) {
-        let (completed, failed) = self.roster.lock().tally();
-        let others = self.counts.tally();
-        (completed + others.0, failed + others.1)
-    }
-
-    /// Parts that have left their wait lists and not ended.
-    pub fn started_parts(&self) -> u64 {
-        let (completed, failed) = self.tally();
-        let waiting: u64 = self.lists.iter().map(WaitList::depth).sum();
-        (self.accepted() - completed - failed).saturating_sub(waiting)
-    }
-
-    pub fn stats(&self) -> QueueStats {
-        let (completed, failed) = self.tally();
-        let waiting = self.lists.depths(self.settings().options.wait_lists);
-        let is_unstaffed = self.gate.is_unstaffed();
-        let workers = self.roster.lock().workers();
-        QueueStats {
-            state: if is_unstaffed { QueueState::Disabled } else { QueueState::Normal },
-            waiting,
-            parked: 0,
-            accepted: self.accepted(),
-            completed,
-            failed,
-            rejected: self.counts.rejected.load(Relaxed),
-            backed_out: self.counts.backed_out.load(Relaxed),
-            scheduling_failures: self.counts.scheduling_failures(),
-            workers,
-        }
     }
 }
 
@@ -321,6 +185,7 @@ impl Source for Workload {
             ending,
             &mut Err(if is_late { reason.advising(advice) } else { reason.clone() }),
         );
+        input.dispose(self.services());
         true
     }
 
