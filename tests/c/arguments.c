@@ -32,6 +32,11 @@ THREAD_CASE(null_is_invalid_for_a_scheduler_and_its_names) {
     CHECK_INVALID(tymeac_add_function(scheduler, NULL, just_work, 1), "name is NULL");
     CHECK_INVALID(tymeac_add_function(scheduler, "other", NULL, 1), "queues is NULL");
     CHECK_INVALID(tymeac_add_function(scheduler, "other", (const char *[]){NULL}, 1), "NULL");
+    CHECK_INVALID(tymeac_set_after(NULL, "work", "work", NULL, 0), "scheduler is NULL");
+    CHECK_INVALID(tymeac_set_after(scheduler, NULL, "work", NULL, 0), "function is NULL");
+    CHECK_INVALID(tymeac_set_after(scheduler, "work", NULL, NULL, 0), "queue is NULL");
+    CHECK_INVALID(tymeac_set_after(scheduler, "work", "work", NULL, 1), "earlier is NULL");
+    CHECK_INVALID(tymeac_set_after(scheduler, "work", "work", (const char *[]){NULL}, 1), "NULL");
     CHECK_INVALID(tymeac_set(NULL, "work", "capacity", "1"), "scheduler is NULL");
     CHECK_INVALID(tymeac_set(scheduler, "work", NULL, "1"), "option is NULL");
     CHECK_INVALID(tymeac_set(scheduler, "work", "capacity", NULL), "value is NULL");
@@ -67,6 +72,11 @@ THREAD_CASE(null_is_invalid_for_a_function_or_a_request) {
     CHECK(tymeac_error_code(NULL) == 0 && tymeac_error_signal(NULL) == 0);
     CHECK_EQUAL(tymeac_error_exit_code(NULL), -1);
     CHECK_COMPLAINS(tymeac_request_id(NULL).text[0] == '\0', "request is NULL");
+    CHECK_COMPLAINS(!tymeac_part(NULL, "work"), "request is NULL");
+    CHECK_COMPLAINS(!tymeac_part(held, NULL), "queue is NULL");
+    CHECK_COMPLAINS(!tymeac_part_at(NULL, 0), "request is NULL");
+    CHECK(!tymeac_part_at(held, SIZE_MAX));
+    CHECK(tymeac_part_queue(NULL).data && tymeac_part_queue(NULL).len == 0);
     tymeac_request_free(NULL);
     CHECK_EQUAL(statistic("in_flight"), 1);
     release(0);
@@ -80,6 +90,109 @@ THREAD_CASE(null_is_invalid_for_a_job) {
     CHECK(!tymeac_job_state(NULL) && !tymeac_job_cancelled(NULL));
     CHECK_COMPLAINS(tymeac_job_id(NULL).text[0] == '\0', "job is NULL");
     tymeac_job_retire(NULL);
+    CHECK_EQUAL(tymeac_job_attempt(NULL), 0);
+    CHECK_COMPLAINS(!tymeac_job_scheduler(NULL), "job is NULL");
+    CHECK_COMPLAINS(!tymeac_job_part(NULL, "work"), "job is NULL");
+    CHECK_COMPLAINS(!tymeac_job_part_at(NULL, 0), "job is NULL");
+    CHECK_COMPLAINS(!tymeac_job_defer(NULL), "job is NULL");
+    CHECK_INVALID(tymeac_job_finish(NULL, 0), "job is NULL");
+}
+
+static void visit_key(const char *key, void *user_data) {
+    fail(HERE, "called with %s and %p", key, user_data);
+}
+
+static void misuse_storage(tymeac_job *job) {
+    (void)job;
+    char *value = "";
+    bool swapped;
+    tymeac_bytes dangling = {NULL, 1};
+    CHECK_INVALID(tymeac_storage_get(NULL, "k", &value, NULL), "scheduler is NULL");
+    CHECK(!value);
+    CHECK_INVALID(tymeac_storage_get(scheduler, NULL, &value, NULL), "key is NULL");
+    CHECK_INVALID(tymeac_storage_get(scheduler, "k", NULL, NULL), "value is NULL");
+    CHECK_INVALID(tymeac_storage_set(NULL, "k", "", 0), "scheduler is NULL");
+    CHECK_INVALID(tymeac_storage_set(scheduler, NULL, "", 0), "key is NULL");
+    CHECK_INVALID(tymeac_storage_set(scheduler, "k", NULL, 1), "value is NULL");
+    CHECK_INVALID(tymeac_storage_set(scheduler, "caf\xe9", "", 0), "UTF-8");
+    CHECK(tymeac_storage_set(scheduler, "k", "", SIZE_MAX) != TYMEAC_OK);
+    CHECK_INVALID(tymeac_storage_remove(NULL, "k"), "scheduler is NULL");
+    CHECK_INVALID(tymeac_storage_remove(scheduler, NULL), "key is NULL");
+    CHECK_INVALID(tymeac_storage_add(NULL, "k", 1, NULL), "scheduler is NULL");
+    CHECK_INVALID(tymeac_storage_add(scheduler, NULL, 1, NULL), "key is NULL");
+    CHECK_INVALID(tymeac_storage_compare_and_set(NULL, "k", NULL, NULL, &swapped),
+                  "scheduler is NULL");
+    CHECK_INVALID(tymeac_storage_compare_and_set(scheduler, NULL, NULL, NULL, &swapped),
+                  "key is NULL");
+    CHECK_INVALID(tymeac_storage_compare_and_set(scheduler, "k", &dangling, NULL, &swapped),
+                  "expected");
+    CHECK_INVALID(tymeac_storage_compare_and_set(scheduler, "k", NULL, &dangling, &swapped),
+                  "desired");
+    CHECK_INVALID(tymeac_storage_compare_and_set(scheduler, "k", NULL, NULL, NULL),
+                  "swapped is NULL");
+    CHECK_INVALID(tymeac_storage_keys(NULL, visit_key, NULL), "scheduler is NULL");
+    CHECK_INVALID(tymeac_storage_keys(scheduler, NULL, NULL), "visit is NULL");
+    CHECK_OK(tymeac_storage_keys(scheduler, visit_key, NULL));
+}
+
+CASE(a_wrong_argument_stores_nothing) { run_in_host_and_handler(misuse_storage); }
+
+static void misuse_notifications(tymeac_job *job) {
+    tymeac_request *out = (void *)&job;
+    tymeac_call_options options = with_timeout(-2);
+    CHECK_INVALID(tymeac_notify(NULL, "k", "", 0), "scheduler is NULL");
+    CHECK_INVALID(tymeac_notify(scheduler, NULL, "", 0), "key is NULL");
+    CHECK_INVALID(tymeac_notify(scheduler, "k", NULL, 1), "value is NULL");
+    CHECK_INVALID(tymeac_notify(scheduler, "caf\xe9", "", 0), "UTF-8");
+    CHECK(tymeac_notify(scheduler, "k", "", SIZE_MAX) != TYMEAC_OK);
+    CHECK_INVALID(tymeac_wait_for(NULL, "k", NULL, &out), "scheduler is NULL");
+    CHECK(!out);
+    CHECK_INVALID(tymeac_wait_for(scheduler, NULL, NULL, &out), "key is NULL");
+    CHECK_INVALID(tymeac_wait_for(scheduler, "k", NULL, NULL), "out is NULL");
+    CHECK_INVALID(tymeac_wait_for(scheduler, "k", &options, &out), "timeout_ms");
+}
+
+CASE(a_wrong_argument_neither_notifies_nor_waits) { run_in_host_and_handler(misuse_notifications); }
+
+static void visit_stalled(const tymeac_stalled_request *request, void *user_data) {
+    fail(HERE, "called with %s and %p", request->error, user_data);
+}
+
+THREAD_CASE(a_stalled_request_needs_an_id_that_is_on_the_list) {
+    start("");
+    CHECK_INVALID(tymeac_stalled(NULL, visit_stalled, NULL), "scheduler is NULL");
+    CHECK_INVALID(tymeac_stalled(scheduler, NULL, NULL), "visit is NULL");
+    const char *unknown = "0123456789abcdef0123456789abcdef";
+    for (int i = 0; i < 2; i++) {
+        __typeof__(tymeac_stalled_retry) *act = i ? tymeac_stalled_retry : tymeac_stalled_purge;
+        CHECK_INVALID(act(NULL, unknown), "scheduler is NULL");
+        CHECK_INVALID(act(scheduler, NULL), "id is NULL");
+        CHECK_ERROR(act(scheduler, unknown), TYMEAC_NOT_FOUND, unknown);
+        CHECK_INVALID(act(scheduler, "naïve"), "hexadecimal");
+    }
+}
+
+static void defer_out_of_turn(tymeac_job *job) {
+    CHECK_COMPLAINS(!tymeac_job_part(job, NULL), "queue is NULL");
+    CHECK_INVALID(tymeac_job_finish(job, 0), "tymeac_job_defer");
+    tymeac_job *deferred = tymeac_job_defer(job);
+    CHECK(deferred);
+    CHECK_COMPLAINS(!tymeac_job_defer(job), "only once");
+    CHECK_COMPLAINS(!tymeac_job_defer(deferred), "deferred already");
+    CHECK_OK(tymeac_job_finish(deferred, 0));
+}
+
+static int defer_on_open(tymeac_job *job, void *user_data, void **state) {
+    (void)user_data, (void)state;
+    CHECK_COMPLAINS(!tymeac_job_defer(job), "defer");
+    return 0;
+}
+
+CASE(only_a_handler_defers_and_only_once_and_only_that_is_finished) {
+    front = add_queue("front", run_script, NULL, "");
+    CHECK_OK(tymeac_set_hooks(scheduler, "front", defer_on_open, NULL));
+    CHECK_OK(tymeac_start(scheduler));
+    CHECK_OK(call_script(front, defer_out_of_turn));
 }
 
 static int misuse_job(tymeac_job *job, void *user_data) {
@@ -112,6 +225,7 @@ THREAD_CASE(names_and_options_must_be_utf8) {
     CHECK_INVALID(tymeac_set_hooks(scheduler, bad, NULL, NULL), "UTF-8");
     CHECK_INVALID(tymeac_add_function(scheduler, bad, just_work, 1), "UTF-8");
     CHECK_INVALID(tymeac_add_function(scheduler, "other", &bad, 1), "UTF-8");
+    CHECK_INVALID(tymeac_set_after(scheduler, "work", "work", &bad, 1), "UTF-8");
     CHECK_INVALID(tymeac_set(scheduler, bad, "capacity", "1"), "UTF-8");
     CHECK_INVALID(tymeac_set(scheduler, "work", bad, "1"), "UTF-8");
     CHECK_INVALID(tymeac_set(scheduler, "work", "config", bad), "UTF-8");
@@ -184,14 +298,28 @@ THREAD_CASE(an_option_on_the_wrong_target_says_where_it_belongs) {
 CASE(a_bad_value_names_its_option_and_changes_nothing) {
     start("");
     const char *settings[][2] = {
-        {"max_workers", "0"},    {"max_workers", "-1"},
-        {"max_workers", "many"}, {"min_workers", "1.5"},
-        {"capacity", ""},        {"capacity", "99999999999999999999"},
-        {"wait_lists", "0"},     {"priority", "0"},
-        {"recycle_after", "0"},  {"run_timeout", "-1s"},
-        {"timeout", "nan"},      {"idle_timeout", "1e400"},
-        {"stack_size", "1"},     {"wait_timeout", "2 days?"},
-        {"when_full", "block"},  {"keep_fds", "3;4"},
+        {"max_workers", "0"},
+        {"max_workers", "-1"},
+        {"max_workers", "many"},
+        {"min_workers", "1.5"},
+        {"capacity", ""},
+        {"capacity", "99999999999999999999"},
+        {"wait_lists", "0"},
+        {"priority", "0"},
+        {"recycle_after", "0"},
+        {"run_timeout", "-1s"},
+        {"timeout", "nan"},
+        {"idle_timeout", "1e400"},
+        {"stack_size", "1"},
+        {"wait_timeout", "2 days?"},
+        {"when_full", "block"},
+        {"keep_fds", "3;4"},
+        {"overall_threshold", "-1"},
+        {"list_threshold", "few"},
+        {"weighted_threshold", "nan"},
+        {"average_threshold", "-0.5"},
+        {"weight", "-1"},
+        {"max_deferred", "0"},
     };
     for (int i = 0; i < COUNT(settings); i++)
         CHECK_INVALID(tymeac_set(scheduler, "work", settings[i][0], settings[i][1]),

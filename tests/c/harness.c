@@ -18,7 +18,7 @@ tymeac_isolation isolation;
 static struct {
     const char *name;
     void (*run)(void);
-} cases[256];
+} cases[512];
 static int case_count;
 
 static struct { int fd, original, file; } capture = {.fd = -1};
@@ -84,6 +84,12 @@ void pass_gate(atomic_int *gate) {
 void open_gate(atomic_int *gate) {
     *gate = 1;
     syscall(SYS_futex, gate, FUTEX_WAKE, INT_MAX);
+}
+
+pthread_t spawn(void *(*run)(void *), void *argument) {
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, run, argument) == 0);
+    return thread;
 }
 
 bool is_readable(int fd, int timeout_ms) {
@@ -160,7 +166,7 @@ static void run_case(void (*run)(void)) {
     tymeac_free(scheduler);
     // LeakSanitizer overlooks whatever a global points to.
     scheduler = NULL;
-    work = NULL;
+    work = front = order = NULL;
     bool has_descendants = waitpid(-1, NULL, WNOHANG | __WALL) != -1;
     CHECK(!has_descendants);
     // The kernel lists a thread for a moment after it has been joined.

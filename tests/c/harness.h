@@ -1,4 +1,4 @@
-// Cases, checks, and a queue whose handler does as it is told.
+// Cases, checks, and queues whose handlers do as they are told.
 //
 // Each case runs in a process of its own, with a new scheduler. Afterwards the harness frees that
 // scheduler, and fails the case if a thread, a descriptor or a descendant process is left.
@@ -37,6 +37,8 @@
 
 // How long to wait for what is sure to happen. Only a failing case waits this long.
 enum { PATIENCE_MS = 20000 };
+// How long to give what must not happen.
+enum { MOMENT_MS = 25 };
 
 #define CHECK(condition) ((condition) ? (void)0 : fail(HERE, "%s", #condition))
 #define CHECK_EQUAL(actual, expected) check_equal(HERE, #actual, actual, expected)
@@ -69,6 +71,7 @@ void *shared_memory(size_t size);
 // A gate starts shut, and stays open once it is opened. It works across processes.
 void pass_gate(atomic_int *gate);
 void open_gate(atomic_int *gate);
+pthread_t spawn(void *(*run)(void *), void *argument);
 bool is_readable(int fd, int timeout_ms);
 bool is_running(pid_t pid);
 int count_descriptors(void);
@@ -81,7 +84,7 @@ const char *end_capture(void);
 
 // The queue "work"
 
-enum { MAX_TASKS = 20000 };
+enum { MAX_TASKS = 50000 };
 
 typedef enum {
     RETURN,
@@ -117,16 +120,22 @@ typedef struct {
 extern work_log *seen;
 extern const tymeac_function *work;
 
-// Does the task that is its input, and replies with that input.
+// Does a task and replies with it. Returns what a handler would.
+int perform(tymeac_job *job, task);
+// Performs the task that is its input.
 int obey(tymeac_job *job, void *user_data);
 // Options are written as in "max_workers=2 run_timeout=1s".
 void set_options(const char *target, const char *options);
-// Adds the queue, with one worker at most unless the options say otherwise.
+// Adds a queue, with one worker at most unless the options say otherwise.
+const tymeac_function *add_queue(const char *name, tymeac_handler handler, void *user_data,
+                                 const char *options);
+// Adds "work" in that way.
 void declare(tymeac_handler handler, void *user_data, const char *options);
 // Declares it with `obey`, and starts the scheduler.
 void start(const char *options);
 
 tymeac_call_options with_priority(int priority);
+tymeac_call_options with_timeout(int64_t timeout_ms);
 tymeac_request *submit_with(task, tymeac_call_options);
 tymeac_request *submit(int id, task_action action);
 tymeac_status call(int id, task_action action);
@@ -134,10 +143,64 @@ tymeac_status call(int id, task_action action);
 tymeac_request *hold(int id);
 void release(int id);
 bool output_is(const tymeac_request *request, const void *bytes, size_t len);
+// Shuts down with no limit, on a thread to be joined. Returns once "work" refuses the host.
+pthread_t begin_shutdown(void);
 
 // These read tymeac_stats, and take the first match, so they suit a scheduler with one queue.
 long statistic(const char *name);
 int count_in_stats(const char *text);
 int count_workers(void);
+long queue_statistic(const char *queue, const char *name);
+
+// Queues whose jobs are pieces of a case
+
+// A check that fails in one fails the case, or under process isolation crashes the job.
+typedef void script(tymeac_job *job);
+
+extern const tymeac_function *front;
+
+// The handler of such a queue.
+int run_script(tymeac_job *job, void *user_data);
+// As `start`, with the queue "front" for scripts beside "work".
+void start_with_front(const char *front_options, const char *work_options);
+tymeac_request *submit_script(const tymeac_function *, script *);
+tymeac_status call_script(const tymeac_function *, script *);
+// Starts the scheduler, and runs the script here with no job and then in "front".
+void run_in_host_and_handler(script *);
+script do_nothing;
+
+// The function "order", of the queues "price", "stock" and "ship", and "audit" for an agent
+
+enum { PRICE, STOCK, SHIP, AUDIT, PARTS };
+
+// The input of an order: what each queue is to perform.
+typedef struct {
+    task tasks[PARTS];
+} order_form;
+
+// The id of one part's task in the order of that number.
+#define TASK(number, part) ((number)*PARTS + (part))
+// With the actions that are given, as in FORM(0, [STOCK] = HOLD), and RETURN for the rest.
+#define FORM(number, ...) form_of(number, (task_action[PARTS]){__VA_ARGS__})
+enum { FAILURE_CODE = 7 };
+
+extern const char *const part_names[PARTS];
+extern const tymeac_function *order;
+
+// The four queues share `queue_options`. There is an agent only if `options` has "agent=audit".
+void declare_order(const char *queue_options, const char *options);
+void start_order(const char *queue_options, const char *options);
+// Makes "ship" come after the other two.
+void ship_last(void);
+order_form form_of(int number, const task_action actions[PARTS]);
+// To "order", or to one of its queues. A `timeout_ms` of 0 is the function's.
+tymeac_request *submit_form(const tymeac_function *, order_form, int64_t timeout_ms);
+tymeac_request *submit_order(order_form);
+tymeac_status wait_for_part(tymeac_request *request, int part);
+// How a task's job was told that another part had ended, or TYMEAC_NOT_FOUND if it was not.
+tymeac_status heard(int id, int part);
+// Checks that exactly `room` parts can wait behind the one worker of each of the four queues.
+// It uses the last order number.
+void check_room(int room);
 
 #endif

@@ -20,16 +20,12 @@ static _Noreturn void hang(void) {
         pause();
 }
 
-int obey(tymeac_job *job, void *user_data) {
-    (void)user_data;
+int perform(tymeac_job *job, task todo) {
     // Cached, so that a job makes no system call and is tiny enough to be sent ahead in bulk.
     static _Thread_local pid_t pid, tid;
     if (!pid)
         pid = getpid(), tid = gettid();
 
-    task todo;
-    CHECK_EQUAL(tymeac_job_input(job).len, sizeof todo);
-    memcpy(&todo, tymeac_job_input(job).data, sizeof todo);
     seen->pid[todo.id] = pid;
     seen->tid[todo.id] = tid;
     seen->position[todo.id] = seen->started++;
@@ -67,6 +63,14 @@ int obey(tymeac_job *job, void *user_data) {
     return tymeac_job_reply(job, &todo, sizeof todo);
 }
 
+int obey(tymeac_job *job, void *user_data) {
+    (void)user_data;
+    task todo;
+    CHECK_EQUAL(tymeac_job_input(job).len, sizeof todo);
+    memcpy(&todo, tymeac_job_input(job).data, sizeof todo);
+    return perform(job, todo);
+}
+
 void set_options(const char *target, const char *options) {
     char name[32], value[32];
     for (int used; sscanf(options, " %31[^=]=%31s%n", name, value, &used) == 2; options += used)
@@ -74,11 +78,18 @@ void set_options(const char *target, const char *options) {
     CHECK(*options == '\0');
 }
 
+const tymeac_function *add_queue(const char *name, tymeac_handler handler, void *user_data,
+                                 const char *options) {
+    CHECK_OK(tymeac_add_queue(scheduler, name, isolation, handler, user_data));
+    set_options(name, "max_workers=1");
+    set_options(name, options);
+    const tymeac_function *function = tymeac_lookup(scheduler, name);
+    CHECK(function);
+    return function;
+}
+
 void declare(tymeac_handler handler, void *user_data, const char *options) {
-    CHECK_OK(tymeac_add_queue(scheduler, "work", isolation, handler, user_data));
-    set_options("work", "max_workers=1");
-    set_options("work", options);
-    CHECK((work = tymeac_lookup(scheduler, "work")));
+    work = add_queue("work", handler, user_data, options);
 }
 
 void start(const char *options) {
@@ -89,6 +100,12 @@ void start(const char *options) {
 tymeac_call_options with_priority(int priority) {
     tymeac_call_options options = TYMEAC_CALL_OPTIONS_INIT;
     options.priority = priority;
+    return options;
+}
+
+tymeac_call_options with_timeout(int64_t timeout_ms) {
+    tymeac_call_options options = TYMEAC_CALL_OPTIONS_INIT;
+    options.timeout_ms = timeout_ms;
     return options;
 }
 
@@ -119,14 +136,32 @@ bool output_is(const tymeac_request *request, const void *bytes, size_t len) {
     return output.data && output.len == len && memcmp(output.data, bytes, len) == 0;
 }
 
-long statistic(const char *name) {
-    char key[64], *stats = tymeac_stats(scheduler);
+static void *shut_down(void *unused) {
+    CHECK_OK(tymeac_shutdown(scheduler, -1));
+    return unused;
+}
+
+pthread_t begin_shutdown(void) {
+    pthread_t thread = spawn(shut_down, NULL);
+    AWAIT(tymeac_post(work, &(task){.id = MAX_TASKS - 1}, sizeof(task), NULL) == TYMEAC_SHUTDOWN);
+    return thread;
+}
+
+static const char *after_key(const char *json, const char *name) {
+    char key[64];
     int len = snprintf(key, sizeof key, "\"%s\":", name);
-    CHECK_MENTIONS(stats, key);
-    long value = atol(strstr(stats, key) + len);
+    CHECK_MENTIONS(json, key);
+    return strstr(json, key) + len;
+}
+
+long queue_statistic(const char *queue, const char *name) {
+    char *stats = tymeac_stats(scheduler);
+    long value = atol(after_key(queue ? after_key(stats, queue) : stats, name));
     free(stats);
     return value;
 }
+
+long statistic(const char *name) { return queue_statistic(NULL, name); }
 
 int count_in_stats(const char *text) {
     char *stats = tymeac_stats(scheduler);

@@ -7,14 +7,6 @@ static void *shut_down(void *unused) {
     return unused;
 }
 
-// Returns once the scheduler refuses requests from outside.
-static pthread_t begin_shutdown(void) {
-    pthread_t thread;
-    CHECK(pthread_create(&thread, NULL, shut_down, NULL) == 0);
-    AWAIT(tymeac_post(work, &(task){.id = MAX_TASKS - 1}, sizeof(task), NULL) == TYMEAC_SHUTDOWN);
-    return thread;
-}
-
 CASE(shutdown_refuses_new_work_and_finishes_what_it_accepted) {
     int descriptors = count_descriptors();
     start("");
