@@ -135,12 +135,6 @@ pub enum WhenFull {
 }
 
 impl QueueOptions {
-    /// The wait list that a priority tries first, from 0.
-    #[inline]
-    pub(crate) fn list_for(&self, priority: usize) -> usize {
-        priority.min(self.wait_lists) - 1
-    }
-
     #[inline]
     pub(crate) fn has_threshold(&self) -> bool {
         self.overall_threshold.or(self.list_threshold).is_some()

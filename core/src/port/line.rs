@@ -30,6 +30,7 @@ struct Outbox {
     /// How much of the first has gone.
     sent: usize,
     awaits_room: bool,
+    is_closed: bool,
     /// The worker's requests whose outcomes have not been sent.
     open: HashMap<Handle, Open>,
 }
@@ -101,6 +102,15 @@ impl Line {
             .filter_map(|it| if let Up::Deferred(news) = it { Some(news) } else { None })
     }
 
+    /// For a worker that is dead or about to be: lets go of its requests.
+    pub fn close(&self) {
+        let mut outbox = self.outbox.lock();
+        outbox.is_closed = true;
+        let open = std::mem::take(&mut outbox.open);
+        drop(outbox);
+        open.values().for_each(|open| open.request.let_go());
+    }
+
     pub fn tell(&self, news: ToWorker) {
         self.send(&mut self.outbox.lock(), &Down::Deferred(news));
     }
@@ -152,6 +162,10 @@ impl Line {
                 .collect(),
         };
         let mut outbox = self.outbox.lock();
+        if outbox.is_closed {
+            drop(outbox);
+            return request.let_go();
+        }
         for (handle, request) in with_parts((number, None), request) {
             outbox.open.insert(handle, Open { request: request.clone(), watches: HashMap::new() });
         }
@@ -213,13 +227,6 @@ impl Line {
         if std::mem::replace(&mut outbox.awaits_room, awaits_room) != awaits_room {
             self.watched.for_room(self.stream.as_fd(), awaits_room);
         }
-    }
-}
-
-impl Drop for Line {
-    fn drop(&mut self) {
-        let open = std::mem::take(&mut self.outbox.lock().open);
-        open.values().for_each(|open| open.request.let_go());
     }
 }
 

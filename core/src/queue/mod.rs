@@ -77,7 +77,7 @@ impl Queue {
         match self.workload.reserve(priority, &settings.options)? {
             None => {
                 // Parts that process workers have finished may still be taking up room.
-                self.crew.collect();
+                self.crew.catch_up();
                 self.workload.reserve(priority, &settings.options)
             }
             reserved => Ok(reserved),
@@ -173,9 +173,7 @@ impl Queue {
         }
         let options = &settings.options;
         if options.has_threshold()
-            && self
-                .workload
-                .weigh(Arrival { list, has_overflowed: list > options.list_for(priority) })
+            && self.workload.weigh(Arrival { list, has_overflowed: list >= priority })
         {
             self.crew.nudge();
         }

@@ -36,7 +36,7 @@ impl WaitLists {
         priority: usize,
         options: &QueueOptions,
     ) -> impl Iterator<Item = (usize, &WaitList)> {
-        let numbers = options.list_for(priority)..options.wait_lists;
+        let numbers = priority.min(options.wait_lists) - 1..options.wait_lists;
         numbers.filter_map(|number| Some((number, &**self.0[number].get()?)))
     }
 

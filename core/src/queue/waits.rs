@@ -1,13 +1,17 @@
-//! The waits of a scheduler's handlers, and the check that ends a deadlock among them.
+//! The waits of handlers, and the check that ends a deadlock among them. All of a process's
+//! schedulers keep them in one map, since a cycle may pass through several.
 //!
 //! The check runs on the timers' thread, a little after a wait has begun, so a nested request that
 //! is served soon costs an entry in a map. While the map is locked no wait begins or ends, and a
 //! worker that it shows as blocked stays so until its request ends.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ptr;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
+
+use arc_swap::ArcSwapOption;
 
 use super::deadlock::{Hands, Need, Picture, Staff, Wait};
 use super::workload::Workload;
@@ -28,8 +32,9 @@ const REST_PER_CHECK: u32 = 20;
 /// How long a job must have had a wait that only may hold it up, for that to count.
 const BENEFIT_OF_DOUBT: Duration = Duration::from_secs(1);
 
+/// One scheduler's part in it: the check runs while one of its own workers waits.
 pub struct Waits {
-    list: Mutex<List>,
+    list: Arc<Mutex<List>>,
     alarm: Alarm,
 }
 
@@ -50,22 +55,45 @@ struct Entry {
     began: Time,
 }
 
+/// Queues by the address of their name, which their parts share and no other scheduler's queue has.
+type Places = HashMap<*const u8, usize>;
+
 struct Watched {
-    waits: Arc<Waits>,
+    list: Arc<Mutex<List>>,
     number: u64,
     epoch: u32,
+}
+
+impl List {
+    /// A forked copy starts afresh, since it may find the lock held for ever.
+    fn of_this_process() -> Arc<Mutex<Self>> {
+        static LIST: ArcSwapOption<(u32, Weak<Mutex<List>>)> = ArcSwapOption::const_empty();
+        loop {
+            let known = LIST.load();
+            let ours = known.as_ref().filter(|known| known.0 == os::fork_epoch());
+            if let Some(list) = ours.and_then(|known| known.1.upgrade()) {
+                return list;
+            }
+            let new = Arc::default();
+            let offered = Arc::new((os::fork_epoch(), Arc::downgrade(&new)));
+            let found = LIST.compare_and_swap(&known, Some(offered));
+            if found.as_ref().map(Arc::as_ptr) == known.as_ref().map(Arc::as_ptr) {
+                return new;
+            }
+        }
+    }
 }
 
 impl Waits {
     pub fn new(timers: &Arc<Timers>) -> Arc<Self> {
         Arc::new_cyclic(|this: &Weak<Self>| Self {
-            list: Mutex::default(),
+            list: List::of_this_process(),
             alarm: Alarm::new(timers, weakly(this, Self::check)),
         })
     }
 
     pub(super) fn begin(
-        self: &Arc<Self>,
+        &self,
         queue: Arc<Workload>,
         worker: &Arc<Worker>,
         request: &Request,
@@ -83,7 +111,7 @@ impl Waits {
         let due = list.rests_until.max(now + FIRST_PAUSE);
         drop(list);
         self.alarm.ring_by(due);
-        Box::new(Watched { waits: self.clone(), number, epoch: os::fork_epoch() })
+        Box::new(Watched { list: self.list.clone(), number, epoch: os::fork_epoch() })
     }
 
     /// Whether every unfinished part of `queues` waits, in the end, for a notification.
@@ -106,13 +134,13 @@ impl Waits {
 
     fn check(&self) {
         let (now, mut list) = (Time::now(), self.list.lock());
-        if list.entries.is_empty() {
-            return;
-        }
         let mut queues: Vec<_> = list.entries.values().map(|entry| &entry.queue).collect();
         queues.dedup_by_key(|queue| Arc::as_ptr(queue));
         queues.sort_by_key(|queue| Arc::as_ptr(queue));
         queues.dedup_by_key(|queue| Arc::as_ptr(queue));
+        if !queues.iter().any(|queue| ptr::eq(&*queue.commons.waits, self)) {
+            return;
+        }
         queues.iter().for_each(|queue| queue.reconsider_growth());
         // Once a recursion has been found too deep, each of its branches need not prove it afresh.
         let is_proven = list.last_verdict.is_some_and(|at| now < at + BENEFIT_OF_DOUBT);
@@ -155,8 +183,8 @@ fn picture<'a>(
     queues: &[&Arc<Workload>],
     with_notifications: bool,
 ) -> (Picture, Vec<&'a Arc<Entry>>) {
-    let places: HashMap<&str, usize> =
-        queues.iter().enumerate().map(|(place, queue)| (&*queue.name, place)).collect();
+    let places: Places =
+        queues.iter().enumerate().map(|(place, queue)| (queue.name.as_ptr(), place)).collect();
     // Read before the rosters: a part that was waiting then has been taken by a worker that is
     // on them, or by one that has left a vacancy.
     let needs: Vec<_> =
@@ -181,11 +209,7 @@ fn picture<'a>(
     (Picture { queues, waits }, entries)
 }
 
-fn needs_of(
-    request: &Request,
-    places: &HashMap<&str, usize>,
-    with_notifications: bool,
-) -> Vec<Need> {
+fn needs_of(request: &Request, places: &Places, with_notifications: bool) -> Vec<Need> {
     let (mut parts, mut needs) = (vec![request], Vec::new());
     let mut next = 0;
     while let Some(part) = parts.get(next).copied() {
@@ -198,7 +222,7 @@ fn needs_of(
                 parts.push(other);
             }
         }
-        needs.extend(match part.queue().and_then(|name| places.get(&**name)) {
+        needs.extend(match part.queue().and_then(|name| places.get(&name.as_ptr())) {
             Some(queue) if part.is_waiting() => Some(Need::Worker(*queue)),
             Some(queue) => part.is_taken().then(|| Need::Job(*queue, part.serial())),
             None => {
@@ -245,7 +269,7 @@ impl Drop for Watched {
     fn drop(&mut self) {
         // In a forked copy the lock may be held for ever.
         if self.epoch == os::fork_epoch() {
-            let entry = self.waits.list.lock().entries.remove(&self.number);
+            let entry = self.list.lock().entries.remove(&self.number);
             entry.inspect(|entry| _ = entry.counter().fetch_sub(1, SeqCst));
         }
     }

@@ -24,7 +24,7 @@ pub type Watch = Box<dyn Send + Sync>;
 
 /// Hears of one worker's waits.
 pub trait Watcher: Send + Sync {
-    /// `None` for a request of another scheduler.
+    /// `None` if its scheduler cannot be told.
     fn watch(&self, request: &Request, hold: Hold) -> Option<Watch>;
 }
 

@@ -76,10 +76,7 @@ impl Scheduler {
     fn declarations(&self) -> Result<MutexGuard<'_, Declarations>> {
         match self.is_original() {
             true => self.original.declarations(),
-            false => Err(Error::new(
-                Status::Forked,
-                "a worker process cannot declare anything in its host",
-            )),
+            false => Err(Error::invalid("a worker process cannot declare anything in its host")),
         }
     }
 

@@ -71,6 +71,9 @@ pub trait Crew: Send + Sync {
     /// Waits for the workers that have left, and kills the processes that have not.
     fn disband(&self);
 
+    /// As [`Self::collect`], but done by the time that it returns.
+    fn catch_up(&self) {}
+
     // The rest are as in `Home`. A thread starts what it takes and ends what it ran, unasked.
 
     fn has_started(&self, _request: &Request) -> bool {

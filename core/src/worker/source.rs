@@ -91,7 +91,7 @@ pub trait Source: Send + Sync {
     /// Ends a request that has been taken, ahead of its job, unless it has ended already.
     fn interrupt(&self, request: &Request, reason: &Error);
 
-    /// Notes that a worker waits for a request, if it is this scheduler's.
+    /// Notes that a worker waits for a request.
     fn watch(&self, worker: &Arc<Worker>, request: &Request, hold: Hold) -> Option<Watch>;
 
     /// A cheap test of whether [`Self::recruit`] is worth calling.

@@ -211,8 +211,7 @@ impl Source for Workload {
     }
 
     fn watch(&self, worker: &Arc<Worker>, request: &Request, hold: Hold) -> Option<Watch> {
-        let is_ours = Arc::ptr_eq(request.home().services(), self.services());
-        let this = self.this.upgrade().filter(|_| is_ours && !self.services().are_forked())?;
+        let this = self.this.upgrade().filter(|_| !self.services().are_forked())?;
         Some(self.commons.waits.begin(this, worker, request, hold))
     }
 

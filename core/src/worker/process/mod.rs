@@ -108,7 +108,7 @@ impl Crew for Processes {
         if list < self.calls.last_list_sent.load(SeqCst) {
             // Once its submitter returns, nothing that it outranks may start. That cannot be left
             // to a holder of the pump who may have lost its core.
-            self.with_pump(|_| ());
+            self.catch_up();
         } else {
             self.turn();
         }
@@ -150,6 +150,10 @@ impl Crew for Processes {
                 None => request.is_taken(),
             }
         })
+    }
+
+    fn catch_up(&self) {
+        self.with_pump(|_| ());
     }
 
     fn collect(&self) {

@@ -281,6 +281,7 @@ impl Pump {
     pub fn doom(&mut self, place: usize, reason: &Error) {
         let seat = &mut self.seats[place];
         if seat.channel.doom_oldest() {
+            seat.line.close();
             seat.docket.stop_all(&killed_over(reason));
             self.kill(place, reason);
         }

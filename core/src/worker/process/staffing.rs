@@ -150,6 +150,8 @@ impl Pump {
             seat.failure = Some(reason.clone());
         }
         (seat.stage, seat.deadline) = (Stage::Killed, Time::NEVER);
+        // First, so that whoever hears of the death finds its `wait_for`s gone.
+        seat.line.close();
         seat.recall(&*self.source, 0);
         while !seat.flights.is_empty() {
             seat.land(&*self.source, &mut Err(reason.clone()));
