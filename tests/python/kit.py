@@ -128,6 +128,10 @@ def worker_states(scheduler, queue="work"):
     return [worker["state"] for worker in queue_stats(scheduler, queue)["workers"]]
 
 
+def open_jobs(scheduler):
+    return [worker["deferred"] for worker in queue_stats(scheduler)["workers"]]
+
+
 def outcome(request):
     """Its result, or the type of its error, once it has ended."""
     try:

@@ -11,6 +11,7 @@ from kit import (
     PATIENCE,
     apply_async,
     echo,
+    open_jobs,
     outcome,
     outcomes,
     queue_stats,
@@ -163,8 +164,9 @@ def test_a_cancel_or_a_clock_ends_only_that_job(scheduler, queue, gate, how, err
     work = queue(apply_async)
     before, neighbour = work(identify), gate.occupy_async(work)
     if how == "run_timeout":
+        until(lambda: open_jobs(scheduler) == [1])  # The neighbour keeps its own allowance.
         scheduler.set("work", run_timeout=0.1)
-    doomed = work.options(timeout=0.1 if how == "timeout" else None)
+    doomed = work.options(timeout=0.25 if how == "timeout" else None)
     request = doomed.submit(gate.hold_async, "doomed")
     gate.await_notes(2)
     if how == "cancel":
@@ -262,4 +264,4 @@ def test_another_worker_starts_when_one_is_full(scheduler, queue, gate):
     work = queue(apply_async, max_workers=2, max_deferred=3)
     for _ in range(6):
         gate.occupy_async(work)
-    until(lambda: [it["deferred"] for it in queue_stats(scheduler)["workers"]] == [3, 3])
+    until(lambda: open_jobs(scheduler) == [3, 3])

@@ -14,6 +14,7 @@ from kit import (
     crash,
     is_alive,
     job_attribute,
+    open_jobs,
     outcome,
     queue_stats,
     retire,
@@ -158,6 +159,7 @@ def test_a_process_with_a_blocked_loop_is_killed_only_after_a_further_second(
 ):
     work = process_queue(apply_async)
     pid, neighbour = work(on_loop(os.getpid)), gate.occupy_async(work)
+    until(lambda: open_jobs(scheduler) == [1])  # The neighbour keeps its own allowance.
     scheduler.set("work", run_timeout=0.1 if how == "run_timeout" else None)
     began = time.monotonic()
     blocker = work.submit(on_loop(gate.hold))

@@ -60,6 +60,13 @@ def test_open_and_close_can_make_requests(queue, thread_queue, gate):
     until(lambda: gate.notes() == ["open", "close"])
 
 
+def test_a_shutdown_refuses_the_requests_of_close(scheduler, queue, thread_queue, gate):
+    other = thread_queue(echo, "other")
+    with scheduler:
+        queue(echo, close=lambda _: gate.note(attempt(other, 1)))(1)
+    assert gate.notes() == [str(tymeac.ShutdownError)]
+
+
 def test_every_verb_works_in_a_handler(inside, thread_queue, gate):
     work = thread_queue(apply)
 

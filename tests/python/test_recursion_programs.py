@@ -162,13 +162,15 @@ def test_a_module_that_a_job_imports_later_stands_for_the_hosts_too(run):
     )
 
 
-def test_a_handlers_request_starts_another_scheduler_as_the_hosts_would(run):
+def test_a_handler_reaches_another_scheduler_which_only_a_thread_can_start(run):
     run(
         """
         other = tymeac.Scheduler()
         host_pid = other.add_queue("host_pid", os.getpid, isolation="thread")
-        with scheduler:
-            assert queue(lambda: host_pid())() == os.getpid()
+        work = queue(lambda: kit.attempt(host_pid))
+        assert work() == (os.getpid() if ISOLATION == "thread" else ValueError)
+        other.start()
+        assert work() == os.getpid()
         """
     )
 

@@ -83,7 +83,7 @@ def test_a_post_that_crashes_is_listed(scheduler, process_queue):
 def test_a_running_post_that_times_out_is_listed_once_and_can_be_retried(
     scheduler, queue, gate, is_async, clock, error
 ):
-    work = queue(gate.hold_async if is_async else gate.hold, min_workers=1, **{clock: 0.1})
+    work = queue(gate.hold_async if is_async else gate.hold, min_workers=1, **{clock: 0.25})
     scheduler.start()
     until(lambda: worker_states(scheduler) == ["idle"])
     work.post("argument")
@@ -282,19 +282,22 @@ def test_a_purge_lets_go_of_the_arguments(scheduler, thread_queue, caplog):
     assert_collected(reference)
 
 
-def test_a_handler_can_read_retry_and_purge_the_list(scheduler, queue, thread_queue, gate, flaky):
+def test_a_handler_can_read_retry_and_purge_the_list(
+    scheduler, queue, thread_queue, gate, flaky, isolation
+):
     def operate():
         retried, purged = tymeac.job().scheduler.stalled()
         retried.retry()
         purged.purge()
-        return retried.id, type(retried.error)
+        return retried.id, type(retried.error), "down" in str(retried.error)
 
     work = thread_queue(flaky)
     work.post()
     work.post()
     first, _ = stalls(scheduler, 2)
     gate.open()
-    assert queue(operate, "operator")() == (first.id, ConnectionError)
+    error = ConnectionError if isolation == "thread" else tymeac.HandlerError
+    assert queue(operate, "operator")() == (first.id, error, True)
     assert settled(scheduler) == []
     assert gate.notes()[2:] == [str((first.id, 2, (), {}))]
 
