@@ -267,7 +267,7 @@ class Scheduler:
         return f"<tymeac.Scheduler {self.name!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return find, (self.name, (self._host or self._engine).address)
+        return find, (self.name, (self._host or self._engine).address, self._alias)
 
     def _function(self, name: str, changes: list[tuple[str, str]]) -> Function[..., Any]:
         with self._lock:
@@ -302,10 +302,15 @@ class Scheduler:
         return [sys.executable, *flags, "-c", program], recipe
 
 
-def find(name: str | None, address: str, alias: str | None = None) -> Scheduler:
+def find(name: str | None, address: str, alias: str | None) -> Scheduler:
     """The scheduler of this address if it is in this process, or else one that stands for it."""
-    scheduler = _by_address.get(alias or address) or _by_address.get(address)
-    if scheduler is None:
+    if (known := _by_address.get(address)) is not None:
+        return known
+    scheduler = _by_address.get(alias or "")
+    if scheduler is not None and scheduler._host is not None and scheduler._host.address == alias:
+        # An import has made one, which so far knows the host's only by its alias.
+        scheduler._host, _by_address[address] = Engine.stand_in(address), scheduler
+    else:
         scheduler = Scheduler.__new__(Scheduler)
         scheduler._set_up(name, None, Engine.stand_in(address))
     return scheduler
