@@ -48,13 +48,16 @@ pub fn released<R: Send>(py: Python<'_>, wait: impl FnOnce() -> R + Send) -> R {
 }
 
 fn await_hand_over() {
-    let deadline = Time::now() + HAND_OVER;
-    while !deadline.has_passed() {
+    let mut deadline = None;
+    loop {
         for _ in 0..32 {
             if !HELD.0.load(Relaxed) {
                 return;
             }
             hint::spin_loop();
+        }
+        if deadline.get_or_insert_with(|| Time::now() + HAND_OVER).has_passed() {
+            return;
         }
         thread::yield_now();
     }

@@ -22,7 +22,7 @@ pub struct tymeac_job<'a> {
 
 enum Form<'a> {
     Lent(&'a Job<'a>, &'a Cell<Outcome>),
-    Deferred(Box<Kept>),
+    Deferred(Kept),
 }
 
 /// What a deferred job has of its own.
@@ -261,7 +261,7 @@ pub unsafe extern "C" fn tymeac_job_defer(job: *mut tymeac_job) -> *mut tymeac_j
             earlier: core.earlier().to_vec(),
             outcome: outcome.replace(Ok(Payload::default())).into(),
         };
-        let (form, failure) = (Form::Deferred(Box::new(kept)), job.failure.take().into());
+        let (form, failure) = (Form::Deferred(kept), job.failure.take().into());
         Ok(Box::into_raw(Box::new(tymeac_job {
             form,
             scheduler: job.scheduler,

@@ -140,6 +140,8 @@ impl Queue {
         priority: usize,
         settings: &Settings,
     ) {
+        // A clock that seizes its job takes a clone for the stalled list.
+        let input = input.with_objects_shared();
         self.push(Part { serial, input, ticket: None }, priority, settings, true);
     }
 
@@ -164,10 +166,10 @@ impl Queue {
 
     #[inline(always)]
     fn push(&self, part: Part, priority: usize, settings: &Settings, may_block: bool) {
-        let list = part.serial.list();
+        let (list, is_post) = (part.serial.list(), part.ticket.is_none());
         self.workload.push(part);
         if may_block {
-            self.crew.notify(list)
+            self.crew.notify(list, is_post)
         } else {
             self.crew.nudge()
         }
@@ -256,6 +258,11 @@ impl Home for Queue {
 
     fn has_started(&self, request: &Request) -> bool {
         self.crew.has_started(request)
+    }
+
+    #[inline]
+    fn eager_polls(&self) -> u32 {
+        if self.is_isolated { 8 } else { 0 }
     }
 
     #[inline]

@@ -51,8 +51,11 @@ impl Request {
     /// The outcome, or `None` once the deadline has passed.
     #[inline]
     pub fn wait(&self, deadline: Time, patience: &impl Patience) -> Result<Option<&Outcome>> {
-        if self.poll()?.is_none() && !deadline.has_passed() {
-            let has_ended = || !matches!(self.poll(), Ok(None));
+        let has_ended = || !matches!(self.poll(), Ok(None));
+        if self.poll()?.is_none()
+            && !deadline.has_passed()
+            && !(0..self.home().eager_polls()).any(|_| has_ended())
+        {
             let mut watch = None;
             patience.wait(deadline, &mut |until| {
                 let sleep = || {

@@ -86,6 +86,12 @@ pub trait Home: Any + Send + Sync {
         false
     }
 
+    /// How often to poll before a binding lets go of its interpreter, which a worker process does
+    /// not need.
+    fn eager_polls(&self) -> u32 {
+        0
+    }
+
     /// Brings in the replies that other processes have ready.
     fn collect(&self) {}
 

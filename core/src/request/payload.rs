@@ -43,7 +43,6 @@ impl Foreign for Vec<u8> {
     }
 }
 
-#[derive(Clone)]
 pub struct Payload(Contents);
 
 /// Aligned, or each move of a payload would stall on the stores of the move before it.
@@ -51,12 +50,16 @@ pub struct Payload(Contents);
 #[repr(align(8))]
 struct Words([[u8; 8]; INLINE / 8]);
 
-#[derive(Clone)]
 #[repr(u32)]
 enum Contents {
-    Inline { len: u32, bytes: Words },
+    Inline {
+        len: u32,
+        bytes: Words,
+    },
     Heap(Vec<u8>),
-    Foreign(Arc<dyn Foreign>),
+    Foreign(Box<dyn Foreign>),
+    /// Only where it is needed: letting go of it stalls on the cache line of its count.
+    Shared(Arc<dyn Foreign>),
 }
 
 impl Payload {
@@ -109,12 +112,34 @@ impl Payload {
     }
 
     pub fn foreign(value: impl Foreign) -> Self {
-        Self(Contents::Foreign(Arc::new(value)))
+        Self(Contents::Foreign(Box::new(value)))
     }
 
     /// The same payload, in a form whose clones copy no more than a few words.
     pub(crate) fn into_shared(self) -> Self {
-        if let Contents::Heap(bytes) = self.0 { Self::foreign(bytes) } else { self }
+        match self.0 {
+            Contents::Heap(bytes) => Self(Contents::Shared(Arc::new(bytes))),
+            _ => self.with_objects_shared(),
+        }
+    }
+
+    /// The same payload, in a form whose clones have its objects too.
+    #[inline(always)]
+    pub(crate) fn with_objects_shared(self) -> Self {
+        if let Contents::Foreign(value) = self.0 {
+            Self(Contents::Shared(value.into()))
+        } else {
+            self
+        }
+    }
+
+    #[inline]
+    fn as_foreign(&self) -> Option<&dyn Foreign> {
+        match &self.0 {
+            Contents::Foreign(value) => Some(&**value),
+            Contents::Shared(value) => Some(&**value),
+            Contents::Inline { .. } | Contents::Heap(_) => None,
+        }
     }
 
     /// Empty for a foreign value that is an object, or in pieces.
@@ -124,6 +149,7 @@ impl Payload {
             Contents::Inline { len, bytes } => &bytes.0.as_flattened()[..*len as usize],
             Contents::Heap(bytes) => bytes,
             Contents::Foreign(value) => value.bytes(),
+            Contents::Shared(value) => value.bytes(),
         }
     }
 
@@ -135,7 +161,7 @@ impl Payload {
     }
 
     pub(super) fn has_objects(&self) -> bool {
-        matches!(&self.0, Contents::Foreign(value) if value.has_objects())
+        self.as_foreign().is_some_and(Foreign::has_objects)
     }
 
     /// All that [`Self::write_to`] would write.
@@ -150,23 +176,32 @@ impl Payload {
 
     #[inline]
     pub fn downcast<T: Foreign>(&self) -> Option<&T> {
-        let Contents::Foreign(value) = &self.0 else { return None };
-        (&**value as &dyn Any).downcast_ref()
+        (self.as_foreign()? as &dyn Any).downcast_ref()
     }
 
     #[inline]
     pub fn size(&self) -> usize {
-        match &self.0 {
-            Contents::Foreign(value) => value.size(),
-            _ => self.bytes().len(),
-        }
+        self.as_foreign().map_or_else(|| self.bytes().len(), Foreign::size)
     }
 
     #[inline]
     pub fn write_to(&self, mut write: impl FnMut(&[u8])) {
+        match self.as_foreign() {
+            Some(value) => value.write_to(&mut write),
+            None => write(self.bytes()),
+        }
+    }
+}
+
+/// Of a foreign value that has not been shared, a clone has only the bytes.
+impl Clone for Payload {
+    fn clone(&self) -> Self {
         match &self.0 {
-            Contents::Foreign(value) => value.write_to(&mut write),
-            _ => write(self.bytes()),
+            Contents::Inline { len, bytes } => {
+                Self(Contents::Inline { len: *len, bytes: bytes.clone() })
+            }
+            Contents::Shared(value) => Self(Contents::Shared(value.clone())),
+            Contents::Heap(_) | Contents::Foreign(_) => self.gather().into_owned().into(),
         }
     }
 }

@@ -24,10 +24,11 @@ impl<T> Baton<T> {
     }
 
     /// Has `chore` begun afresh, here or by the present holder. Never blocks. Returns false if a
-    /// round is still owed, for which the caller must find somebody.
+    /// round is still owed, for which the caller must find somebody. The chore is told whether a
+    /// round is for another asker too.
     #[inline]
     #[must_use]
-    pub fn ask(&self, chore: impl Fn(&mut T)) -> bool {
+    pub fn ask(&self, chore: impl Fn(&mut T, bool)) -> bool {
         let baton = self.state.try_lock().or_else(|| {
             self.asked.store(1, Relaxed);
             fence(SeqCst);
@@ -38,19 +39,24 @@ impl<T> Baton<T> {
 
     /// Waits for the baton, runs `first` and then the chore. The flag is as for [`Self::ask`].
     #[must_use]
-    pub fn take<R>(&self, first: impl FnOnce(&mut T) -> R, chore: impl Fn(&mut T)) -> (R, bool) {
+    pub fn take<R>(
+        &self,
+        first: impl FnOnce(&mut T) -> R,
+        chore: impl Fn(&mut T, bool),
+    ) -> (R, bool) {
         let mut baton = self.state.lock();
         (first(&mut baton), self.hold(baton, chore))
     }
 
     #[inline]
-    fn hold<'a>(&'a self, mut baton: Guard<'a, T>, chore: impl Fn(&mut T)) -> bool {
+    fn hold<'a>(&'a self, mut baton: Guard<'a, T>, chore: impl Fn(&mut T, bool)) -> bool {
         for _ in 0..MAX_ROUNDS {
-            if self.asked.load(Relaxed) != 0 {
+            let has_note = self.asked.load(Relaxed) != 0;
+            if has_note {
                 self.asked.swap(0, SeqCst);
                 fence(SeqCst);
             }
-            chore(&mut baton);
+            chore(&mut baton, has_note);
             drop(baton);
             fence(SeqCst);
             if self.asked.load(Relaxed) == 0 {
@@ -75,7 +81,7 @@ mod model {
             let shared = Arc::new((Baton::new(0), AtomicU32::new(0)));
             let ask = |(baton, posted): &(Baton<u32>, AtomicU32)| {
                 posted.fetch_add(1, Relaxed);
-                assert!(baton.ask(|seen| *seen = posted.load(Relaxed)));
+                assert!(baton.ask(|seen, _| *seen = posted.load(Relaxed)));
             };
             let other = loom::thread::spawn({
                 let shared = shared.clone();

@@ -17,6 +17,8 @@ const POLLS: u32 = 180;
 const SPIN: Duration = Duration::from_micros(100);
 /// A wait that was shorter than this, sleep included, says that spinning would have paid.
 const SHORT_WAIT: Duration = Duration::from_micros(150);
+/// A yield this long has let another thread run.
+const SWITCH: Duration = Duration::from_nanos(1200);
 /// A yield this long gave the core to a stranger. On a busy machine sleepers are served sooner.
 const LOST_CORE: Duration = Duration::from_millis(1);
 
@@ -36,6 +38,8 @@ pub struct Spinner {
     /// Waits in a row in which polling alone failed, as it always does on a single core.
     fruitless: Cell<u32>,
     last_was_short: Cell<bool>,
+    /// The last yield let another thread run, which polling would keep off the core.
+    is_crowded: Cell<bool>,
     /// Yielding is off until then, and is off for this long after its next failure.
     shy_until: Cell<Time>,
     shyness: Cell<Duration>,
@@ -46,6 +50,7 @@ impl Spinner {
         Self {
             fruitless: Cell::new(0),
             last_was_short: Cell::new(false),
+            is_crowded: Cell::new(false),
             shy_until: Cell::new(Time::PAST),
             shyness: Cell::new(Duration::ZERO),
         }
@@ -58,7 +63,8 @@ impl Spinner {
             return (!ready()).then(sleep);
         }
         let fruitless = self.fruitless.get();
-        let polls = if fruitless < 4 || fruitless.is_multiple_of(32) { POLLS } else { 1 };
+        let is_worthwhile = fruitless < 4 || fruitless.is_multiple_of(32);
+        let polls = if is_worthwhile && !self.is_crowded.get() { POLLS } else { 1 };
         for _ in 0..polls {
             if ready() {
                 self.fruitless.set(0);
@@ -83,6 +89,7 @@ impl Spinner {
             yield_now();
             let found = ready();
             let now = Time::now();
+            self.is_crowded.set(now.since(before) > SWITCH);
             if now.since(before) > LOST_CORE {
                 self.turn_shy(now);
             }

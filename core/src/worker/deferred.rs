@@ -1,13 +1,15 @@
 //! Deferred jobs, on the worker's side. The host's side is the [`Docket`](super::docket::Docket);
 //! the two exchange the same news whether a call or a socket lies between them.
 
-use std::collections::HashMap;
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
+use foldhash::HashMap;
+
 use super::Session;
+use super::work::check_size;
 use crate::error::{Error, Result, Status};
 use crate::os::{self, Time};
 use crate::port::{ToHost, ToWorker};
@@ -44,6 +46,7 @@ struct State {
     /// The job whose handler has not returned, of which the host knows nothing yet, and its outcome
     /// if it has been finished already.
     in_hand: Option<(Serial, Option<Outcome>)>,
+    max_payload: u64,
     told: Vec<Serial>,
     is_probed: bool,
     retires: bool,
@@ -72,8 +75,11 @@ impl Deferrals {
     }
 
     /// Call it once the host has been told that the job in hand is deferred.
-    pub fn hand_over(&self) {
-        let in_hand = self.state.lock().in_hand.take();
+    pub fn hand_over(&self, max_payload: u64) {
+        let mut state = self.state.lock();
+        state.max_payload = max_payload;
+        let in_hand = state.in_hand.take();
+        drop(state);
         if let Some((serial, Some(outcome))) = in_hand {
             self.finish(serial, outcome);
         }
@@ -134,14 +140,16 @@ impl Deferrals {
         }
     }
 
-    fn finish(&self, serial: Serial, outcome: Outcome) {
+    fn finish(&self, serial: Serial, mut outcome: Outcome) {
         let mut state = self.state.lock();
         if let Some((_, early)) = state.in_hand.as_mut().filter(|(it, _)| *it == serial) {
             *early = Some(outcome);
             return;
         }
         state.is_cancelled.remove(&serial);
+        let max_payload = state.max_payload;
         drop(state);
+        check_size(&mut outcome, max_payload);
         self.outlet.report(ToHost::Finished(serial, outcome));
         self.open.fetch_sub(1, SeqCst);
         self.changed.notify();

@@ -5,10 +5,11 @@
 //! probed. It is *unresponsive* if for [`PATIENCE`] it has neither come back for its next job nor
 //! been running one, or if overdue jobs alone have kept it from taking more or from closing.
 
-use std::collections::HashMap;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Release, SeqCst};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
+
+use foldhash::HashMap;
 
 use super::{Part, Source, Worker};
 use crate::error::Error;
@@ -72,25 +73,27 @@ impl Docket {
 
     /// Takes over a job whose handler has returned. `part` is `None` if a clock has seized it.
     pub fn admit(&self, serial: Serial, part: Option<Part>, deadline: Time) {
-        let this = self.this.clone();
-        let expire = move || {
-            if let Some(this) = this.upgrade() {
-                this.stop(serial, &this.source.settings().run_timeout_error(), Force::Kill);
-            }
-        };
         let mut state = self.state.lock();
         // Under the lock: a stop ends the request and then looks here, so one of us tells the job.
         let has_ended =
             part.as_ref().is_none_or(|it| it.request().is_some_and(|it| !it.is_taken()));
-        let timers = &self.source.services().timers;
-        let run_timeout = (deadline != Time::NEVER).then(|| timers.at(deadline, expire));
+        let run_timeout = (deadline != Time::NEVER).then(|| self.start_clock(serial, deadline));
         state.jobs.insert(serial, OpenJob { part, run_timeout, is_overdue: false });
-        self.worker.has_deferred.store(true, SeqCst);
-        self.worker.deferred.store(state.jobs.len(), SeqCst);
+        self.worker.has_deferred.store(true, Release);
+        self.worker.deferred.store(state.jobs.len(), Release);
         drop(state);
         if has_ended {
             self.minder.tell(ToWorker::Told(serial));
         }
+    }
+
+    fn start_clock(&self, serial: Serial, deadline: Time) -> TimerKey {
+        let this = self.this.clone();
+        self.source.services().timers.at(deadline, move || {
+            if let Some(this) = this.upgrade() {
+                this.stop(serial, &this.source.settings().run_timeout_error(), Force::Kill);
+            }
+        })
     }
 
     /// Ends the job's request and tells the job. False if it is not here.
@@ -120,7 +123,7 @@ impl Docket {
 
     pub fn hear(&self, news: ToHost) {
         match news {
-            ToHost::Finished(serial, outcome) => self.finish(serial, outcome),
+            ToHost::Finished(serial, outcome) => return self.finish(serial, outcome),
             ToHost::Retiring => self.worker.is_closing.store(true, SeqCst),
             ToHost::Here => self.state.lock().probed_at = None,
         }
@@ -148,12 +151,15 @@ impl Docket {
         if state.jobs.is_empty() {
             state.emptied_at = Time::now();
         }
-        self.worker.deferred.store(state.jobs.len(), SeqCst);
+        self.worker.deferred.store(state.jobs.len(), Release);
+        let was_unresponsive = state.is_unresponsive;
         drop(state);
         job.run_timeout.inspect(|key| self.source.services().timers.cancel(*key));
         if let Some(mut part) = job.part {
-            super::work::check_size(&mut outcome, self.source.settings().max_payload);
             self.source.finish(None, &mut part, &mut outcome);
+        }
+        if was_unresponsive {
+            self.acquit();
         }
     }
 

@@ -51,7 +51,7 @@ impl Isolation {
 /// The workers of one queue, as the queue sees them.
 pub trait Crew: Send + Sync {
     /// A part has entered this wait list.
-    fn notify(&self, list: usize);
+    fn notify(&self, list: usize, is_post: bool);
 
     /// As [`Self::notify`], for a sink: it never blocks.
     fn nudge(&self);

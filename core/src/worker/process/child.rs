@@ -122,7 +122,7 @@ impl Feed for ChildFeed {
         verdict.took = took.unwrap_or_default();
         self.answer(&outcome, verdict);
         if verdict.is_deferred {
-            self.deferrals.hand_over();
+            self.deferrals.hand_over(self.channel.limits().max_payload);
         } else if is_post {
             self.pacer.after_post(|| self.channel.offers(BATCH));
         }

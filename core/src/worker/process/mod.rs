@@ -82,14 +82,20 @@ impl Processes {
     /// Has the pump turned. Never blocks.
     #[inline]
     fn turn(&self) {
-        if !without_finalizers(|| self.pump.ask(Pump::turn)) {
+        self.ask_for(|pump, _| pump.turn());
+    }
+
+    #[inline]
+    fn ask_for(&self, chore: impl Fn(&mut Pump, bool)) {
+        if !without_finalizers(|| self.pump.ask(chore)) {
             self.calls.ring();
         }
     }
 
     /// Waits for the pump, does something with it, and turns it.
     fn with_pump<R>(&self, action: impl FnOnce(&mut Pump) -> R) -> R {
-        let (result, is_settled) = without_finalizers(|| self.pump.take(action, Pump::turn));
+        let (result, is_settled) =
+            without_finalizers(|| self.pump.take(action, |pump, _| pump.turn()));
         if !is_settled {
             self.calls.ring();
         }
@@ -104,11 +110,17 @@ impl Processes {
 
 impl Crew for Processes {
     #[inline]
-    fn notify(&self, list: usize) {
+    fn notify(&self, list: usize, is_post: bool) {
         if list < self.calls.last_list_sent.load(SeqCst) {
             // Once its submitter returns, nothing that it outranks may start. That cannot be left
             // to a holder of the pump who may have lost its core.
             self.catch_up();
+        } else if is_post {
+            self.ask_for(
+                |pump, is_for_others| {
+                    if is_for_others { pump.turn() } else { pump.turn_for_post() }
+                },
+            );
         } else {
             self.turn();
         }

@@ -84,6 +84,16 @@ impl Pump {
         self.calls.ring();
     }
 
+    /// Nobody waits for a post, and replies cost much less in batches than each as it is written.
+    /// A worker rings before it sleeps on any, and the patrol comes for the rest.
+    #[inline]
+    pub fn turn_for_post(&mut self) {
+        let can_wait = !self.source.has_vacancy() && self.seats.iter().all(Seat::has_slack);
+        if !can_wait || self.refill() || self.arrange_next_turn(false) {
+            self.turn();
+        }
+    }
+
     #[inline]
     pub fn collect(&mut self) {
         for seat in 0..self.seats.len() {

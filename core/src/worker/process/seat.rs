@@ -103,6 +103,12 @@ impl Seat {
         self.stage == Stage::Open && self.flights.len() < self.window.min(self.places)
     }
 
+    /// Whether its jobs are tiny, and its channel is less than half full.
+    #[inline]
+    pub fn has_slack(&self) -> bool {
+        self.window == SLOTS && self.flights.len() < SLOTS / 2 && !self.defers
+    }
+
     /// Whether it has a flight that it may be too busy with deferred jobs to claim.
     #[inline]
     pub fn may_be_away(&self) -> bool {

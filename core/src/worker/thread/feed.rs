@@ -82,7 +82,7 @@ impl<'a> ThreadFeed<'a> {
     fn hand_over(&self, serial: Serial, part: Option<Part>, deadline: Time) {
         self.desk.docket.admit(serial, part, deadline);
         self.desk.worker.set_job(None);
-        self.desk.deferrals.hand_over();
+        self.desk.deferrals.hand_over(self.settings.max_payload);
     }
 
     #[inline]

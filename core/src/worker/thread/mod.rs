@@ -76,22 +76,23 @@ impl Threads {
     }
 
     fn notify_if_waiting(&self) {
-        if let Some(list) = self.source.first_waiting() {
-            self.notify(list);
+        if self.source.first_waiting().is_some() {
+            self.nudge();
         }
     }
 }
 
 impl Crew for Threads {
     #[inline]
-    fn notify(&self, _list: usize) {
+    fn notify(&self, _list: usize, _is_post: bool) {
+        self.nudge();
+    }
+
+    #[inline]
+    fn nudge(&self) {
         if !self.idle.ensure_searcher() && self.source.has_vacancy() {
             self.hire();
         }
-    }
-
-    fn nudge(&self) {
-        self.notify(0);
     }
 
     fn review(&self) {
