@@ -5,10 +5,10 @@ use std::sync::Arc;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use tymeac_core::{CallOptions, Function, Request, Time};
+use tymeac_core::{CallOptions, Function, Request, Status, Time};
 
-use crate::codec;
-use crate::errors::{self, OrRaise};
+use crate::codec::input;
+use crate::errors::OrRaise;
 use crate::gil::{Interruptible, call};
 use crate::parts::Family;
 use crate::request::{self, RequestBase};
@@ -24,13 +24,20 @@ impl FunctionBase {
         Self { core, options: CallOptions::default() }
     }
 
-    /// Starts the scheduler if this is its first request.
+    /// Uses a verb, once more after starting the scheduler if this is its first request.
     #[inline]
-    fn started<'a>(slf: &'a Bound<'_, Self>) -> PyResult<&'a Self> {
-        if slf.get().core.awaits_start() {
-            call(&slf.getattr(intern!(slf.py(), "_start"))?, ())?;
+    fn starting<R>(
+        slf: &Bound<'_, Self>,
+        mut verb: impl FnMut(&Function, CallOptions) -> tymeac_core::Result<R>,
+    ) -> PyResult<R> {
+        let (py, Self { core, options }) = (slf.py(), slf.get());
+        match verb(core, *options) {
+            Err(error) if error.status() == Status::Invalid => {
+                call(&slf.getattr(intern!(py, "_start"))?, ())?;
+                verb(core, *options).or_raise(py)
+            }
+            other => other.or_raise(py),
         }
-        Ok(slf.get())
     }
 
     #[inline]
@@ -39,12 +46,12 @@ impl FunctionBase {
         args: &Bound<'_, PyTuple>,
         kwargs: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<(Request, Option<Family>)> {
-        let (py, Self { core, options }, mut family) = (slf.py(), Self::started(slf)?, None);
-        let input = |readers| {
-            codec::input(readers, args, kwargs, &mut family)
-                .map_err(|it| errors::from_python(py, it))
-        };
-        Ok((core.submit(input, *options, &Interruptible(py)).or_raise(py)?, family))
+        let mut family = None;
+        let request = Self::starting(slf, |core, options| {
+            let input = |readers| input(readers, args, kwargs, &mut family);
+            core.submit(input, options, &Interruptible(slf.py()))
+        })?;
+        Ok((request, family))
     }
 }
 
@@ -105,10 +112,9 @@ impl FunctionBase {
         args: &Bound<'_, PyTuple>,
         kwargs: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<()> {
-        let (py, Self { core, options }) = (slf.py(), Self::started(slf)?);
-        let input = |readers| {
-            codec::input(readers, args, kwargs, &mut None).map_err(|it| errors::from_python(py, it))
-        };
-        core.post(input, *options, &Interruptible(py)).or_raise(py)
+        Self::starting(slf, |core, options| {
+            let input = |readers| input(readers, args, kwargs, &mut None);
+            core.post(input, options, &Interruptible(slf.py()))
+        })
     }
 }

@@ -102,8 +102,9 @@ impl RequestBase {
             let error = imported!(py, "concurrent.futures", "TimeoutError")?;
             return Err(PyErr::from_value(call(error, ("the request has not ended yet",))?));
         };
+        let parts = request.parts();
         let open = || {
-            let opened = match request.parts() {
+            let opened = match parts {
                 [] => open(py, outcome),
                 parts => self.family(py).open(py, parts, outcome),
             };
@@ -111,7 +112,7 @@ impl RequestBase {
         };
         // Moving runs no Python code, so other readers can wait for it with the GIL held. Decoding
         // may, and can safely be done twice.
-        let decoded = (parcel(outcome).is_none() || !request.parts().is_empty()).then(open);
+        let decoded = (parcel(outcome).is_none() || !parts.is_empty()).then(open);
         Ok(self.opened.get_or_init(|| decoded.unwrap_or_else(open)))
     }
 

@@ -75,7 +75,7 @@ class Function(FunctionBase[P, R]):
         functools.update_wrapper(self, handler, updated=())
 
     def _start(self) -> None:
-        self._scheduler.start()
+        self._scheduler._started()
 
 
 def _results(requests: deque[Request[R]]) -> Iterator[R]:

@@ -10,7 +10,7 @@ use pyo3::types::{PyBytes, PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, ffi};
 use tymeac_core::{Finalized, Foreign, Payload, Readers};
 
-use crate::errors::{OrRaise, cannot};
+use crate::errors::{self, OrRaise, cannot};
 use crate::gil::call;
 use crate::imported;
 use crate::parts::Family;
@@ -91,6 +91,16 @@ impl Parcel {
 /// The input of a request. If its parts will share objects, it leaves their `family`.
 #[inline]
 pub fn input(
+    readers: Readers,
+    args: &Bound<'_, PyTuple>,
+    kwargs: Option<&Bound<'_, PyDict>>,
+    family: &mut Option<Family>,
+) -> tymeac_core::Result<Payload> {
+    capture(readers, args, kwargs, family).map_err(|raised| errors::from_python(args.py(), raised))
+}
+
+#[inline]
+fn capture(
     readers: Readers,
     args: &Bound<'_, PyTuple>,
     kwargs: Option<&Bound<'_, PyDict>>,

@@ -24,12 +24,18 @@ const MAX_VALUES: usize = 64;
 /// `bytes` longer than this are referred to until they are copied into the channel.
 const LARGE: usize = 4096;
 
-#[derive(Default)]
 pub struct Writer {
     small: Vec<u8>,
     /// Each with the offset in `small` at which it belongs.
     large: Vec<(usize, PyBackedBytes)>,
     values: usize,
+}
+
+impl Default for Writer {
+    #[inline]
+    fn default() -> Self {
+        Self { small: Vec::with_capacity(128), large: Vec::new(), values: 0 }
+    }
 }
 
 impl Writer {
@@ -50,7 +56,6 @@ impl Writer {
         if self.values > MAX_VALUES {
             return None;
         }
-        self.small.reserve(64);
         if let Ok(int) = value.cast_exact::<PyInt>() {
             self.put(INT, int.extract::<i64>().ok()? as u64);
         } else if let Ok(tuple) = value.cast_exact::<PyTuple>() {

@@ -41,17 +41,12 @@ impl Function {
         self.route.store(Arc::new(route.map(Arc::new)));
     }
 
-    /// Whether its scheduler has never been started or shut down.
-    #[inline]
-    pub fn awaits_start(&self) -> bool {
-        matches!(&**self.route.load(), Err(error) if error.status() == Status::Invalid)
-    }
-
     /// Fails if an input of this size would be refused. It spares a caller the copy.
     pub fn check_size(&self, size: usize) -> Result<()> {
         self.with_route(|route| route.map_or(Ok(()), |route| route.check_size(size)))
     }
 
+    /// Before its scheduler's first start this is `Invalid`, and `input` is not called.
     #[inline]
     pub fn submit(
         &self,
