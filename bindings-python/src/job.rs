@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
-use tymeac_core::{Deferred, Error, Id, Job as CoreJob, Serial};
+use tymeac_core::{Deferred, Error, Id, Job as CoreJob, Payload, Serial};
 
 use crate::gil::call;
 use crate::imported;
@@ -114,7 +114,12 @@ impl Job {
         let before = std::mem::replace(&mut *link, Link::Over { was_cancelled });
         drop(link);
         if let Link::Deferred(deferred, reply) = before {
-            deferred.finish(reply.outcome(py, ran));
+            // Nobody will read the outcome of one that has been cancelled.
+            deferred.finish(if was_cancelled {
+                Ok(Payload::default())
+            } else {
+                reply.outcome(py, ran)
+            });
         }
         Ok(())
     }

@@ -48,11 +48,12 @@ impl Route {
         options: &FunctionOptions,
         queue: impl Fn(&str) -> Result<Arc<Queue>>,
     ) -> Result<Self> {
-        let order = shape.order()?;
-        let place_of = |name: &String| order.iter().position(|(other, _)| other == name);
-        let parts = order
-            .iter()
-            .map(|(name, earlier)| (name, earlier.iter().filter_map(place_of).collect()));
+        let order = &shape.order;
+        let mut places = vec![0; order.len()];
+        order.iter().enumerate().for_each(|(place, queue)| places[*queue] = place);
+        let parts = order.iter().map(|queue| {
+            (&shape.queues[*queue], shape.earlier[*queue].iter().map(|it| places[*it]).collect())
+        });
         let agent = options.agent.iter().map(|name| (name, (0..order.len()).collect()));
         let mut steps: Vec<Step> = Vec::new();
         for (place, (name, earlier)) in parts.chain(agent).enumerate() {

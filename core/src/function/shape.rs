@@ -1,87 +1,92 @@
 //! The queues of a function, and which of them come after which.
 
+use std::collections::{HashMap, HashSet};
+
 use crate::error::{Error, Result, suggestion};
 
 /// The most queues that a function may have.
-pub const MAX_PARTS: usize = 256;
+const MAX_PARTS: usize = 256;
 
-/// As it was declared.
+/// As it was declared. A queue goes by its place in `queues`.
 #[derive(Clone)]
 pub struct Shape {
-    /// Each queue with those that it comes after.
-    queues: Vec<(String, Vec<String>)>,
+    pub queues: Vec<String>,
+    /// For each queue, those that it comes after.
+    pub earlier: Vec<Vec<usize>>,
+    /// The queues as they were declared, except that each follows those that it comes after.
+    pub order: Vec<usize>,
 }
 
 impl Shape {
     pub fn new(queues: &[&str]) -> Result<Self> {
-        if !(1..=MAX_PARTS).contains(&queues.len()) {
-            let count = queues.len();
+        let count = queues.len();
+        if !(1..=MAX_PARTS).contains(&count) {
             return Err(Error::invalid(format_args!(
                 "it must have 1 to {MAX_PARTS} queues, not {count}"
             )));
         }
         check_distinct(queues, "its queues")?;
-        Ok(Self { queues: queues.iter().map(|name| (name.to_string(), Vec::new())).collect() })
+        let queues = queues.iter().map(ToString::to_string).collect();
+        Ok(Self { queues, earlier: vec![Vec::new(); count], order: (0..count).collect() })
     }
 
-    /// Makes `queue` come after `earlier`, and no others.
-    pub fn set_after(&mut self, queue: &str, earlier: &[&str]) -> Result<()> {
-        let place = self.place_of(queue)?;
-        earlier.iter().try_for_each(|name| self.place_of(name).map(drop))?;
-        check_distinct(earlier, &format!("those that {queue:?} comes after"))?;
-        let mut changed = self.clone();
-        changed.queues[place].1 = earlier.iter().map(ToString::to_string).collect();
-        changed.order()?;
-        *self = changed;
-        Ok(())
+    /// The same, with each queue of `after` coming after those beside it and no others.
+    pub fn with_after(&self, after: &[(&str, Vec<&str>)]) -> Result<Self> {
+        let places: HashMap<&str, usize> =
+            self.queues.iter().map(String::as_str).zip(0..).collect();
+        let place_of = |queue: &&str| {
+            places.get(queue).copied().ok_or_else(|| {
+                let nearest = suggestion(queue, self.queues.iter().map(String::as_str));
+                Error::invalid(format_args!(
+                    "after names {queue:?}, which is not among its queues{nearest}"
+                ))
+            })
+        };
+        let mut changed = Self { order: Vec::new(), ..self.clone() };
+        for (queue, earlier) in after {
+            changed.earlier[place_of(queue)?] =
+                earlier.iter().map(place_of).collect::<Result<_>>()?;
+            check_distinct(earlier, &format!("those that {queue:?} comes after"))?;
+        }
+        let mut is_placed = vec![false; self.queues.len()];
+        for queue in 0..self.queues.len() {
+            changed.place(queue, &mut is_placed, &mut Vec::new())?;
+        }
+        Ok(changed)
     }
 
     pub fn has(&self, queue: &str) -> bool {
-        self.queues.iter().any(|(name, _)| name == queue)
+        self.queues.iter().any(|name| name == queue)
     }
 
-    /// The queues as they were declared, except that each follows those that it comes after.
-    pub fn order(&self) -> Result<Vec<&(String, Vec<String>)>> {
-        let (mut ordered, mut left) = (Vec::new(), Vec::from_iter(&self.queues));
-        while !left.is_empty() {
-            let is_left = |name: &String| left.iter().any(|(other, _)| other == name);
-            let Some(next) = left.iter().position(|(_, earlier)| !earlier.iter().any(is_left))
-            else {
-                return Err(cycle(&left));
-            };
-            ordered.push(left.remove(next));
+    /// Adds a queue to the order, behind those that it comes after. `path` is what led to it.
+    fn place(&mut self, queue: usize, is_placed: &mut [bool], path: &mut Vec<usize>) -> Result<()> {
+        if is_placed[queue] {
+            return Ok(());
         }
-        Ok(ordered)
-    }
-
-    fn place_of(&self, queue: &str) -> Result<usize> {
-        self.queues.iter().position(|(name, _)| name == queue).ok_or_else(|| {
-            let nearest = suggestion(queue, self.queues.iter().map(|(name, _)| name.as_str()));
-            Error::invalid(format_args!(
-                "after names {queue:?}, which is not among its queues{nearest}"
-            ))
-        })
+        if let Some(start) = path.iter().position(|other| *other == queue) {
+            let cycle = path[start..].iter().chain([&queue]);
+            let names: Vec<_> = cycle.map(|it| format!("{:?}", self.queues[*it])).collect();
+            return Err(Error::invalid(format_args!(
+                "after has a cycle: {}",
+                names.join(" comes after ")
+            )));
+        }
+        path.push(queue);
+        for earlier in self.earlier[queue].clone() {
+            self.place(earlier, is_placed, path)?;
+        }
+        path.pop();
+        is_placed[queue] = true;
+        self.order.push(queue);
+        Ok(())
     }
 }
 
 fn check_distinct(names: &[&str], among: &str) -> Result<()> {
-    match names.iter().enumerate().find(|(place, name)| names[..*place].contains(name)) {
-        Some((_, name)) => {
-            Err(Error::invalid(format_args!("{name:?} is named twice among {among}")))
-        }
+    let mut seen = HashSet::new();
+    match names.iter().find(|name| !seen.insert(**name)) {
+        Some(name) => Err(Error::invalid(format_args!("{name:?} is named twice among {among}"))),
         None => Ok(()),
     }
-}
-
-/// Each of `left` comes after another of them, so following that leads into a cycle.
-fn cycle(left: &[&(String, Vec<String>)]) -> Error {
-    let find = |name: &String| left.iter().find(|(other, _)| other == name);
-    let (mut path, mut next) = (Vec::new(), left[0]);
-    while !path.contains(&&next.0) {
-        path.push(&next.0);
-        next = next.1.iter().find_map(find).expect("it comes after one that is left");
-    }
-    let cycle = path.iter().skip_while(|name| ***name != next.0).copied().chain([&next.0]);
-    let names: Vec<_> = cycle.map(|name| format!("{name:?}")).collect();
-    Error::invalid(format_args!("after has a cycle: {}", names.join(" comes after ")))
 }

@@ -164,9 +164,9 @@ impl Declarations {
         self.check_new("function", name)?;
         let mut function = FunctionOptions::default();
         let mut declare = || {
-            let mut shape = Shape::new(queues)?;
+            let shape = Shape::new(queues)?;
             queues.iter().try_for_each(|queue| self.check_queue("queue", queue))?;
-            after.iter().try_for_each(|(queue, earlier)| shape.set_after(queue, earlier))?;
+            let shape = shape.with_after(after)?;
             apply(options, &mut function, None)?;
             self.check_agent(&shape, &function).map(|()| shape)
         };
@@ -178,7 +178,8 @@ impl Declarations {
     pub fn set_after(&mut self, name: &str, queue: &str, earlier: &[&str]) -> Result<()> {
         self.lookup(name)?;
         let function = self.functions.get_mut(name).expect("it was found");
-        function.shape.set_after(queue, earlier).map_err(|error| error.in_function(name))?;
+        let changed = function.shape.with_after(&[(queue, earlier.to_vec())]);
+        function.shape = changed.map_err(|error| error.in_function(name))?;
         self.reroute(|function| function == name);
         Ok(())
     }
