@@ -163,3 +163,39 @@ CASE(callers_that_race_and_wait_for_room_are_all_served_and_leak_no_room) {
     run_race("when_full=wait");
     CHECK_EQUAL(refusals, 0);
 }
+
+static atomic_bool is_churning, has_finished;
+
+static void *submit_and_cancel(void *unused) {
+    while (!has_finished) {
+        if (!is_churning)
+            continue;
+        tymeac_request *request = submit_order(FORM(1, RETURN));
+        CHECK_OK(tymeac_cancel(request, false));
+        tymeac_request_free(request);
+    }
+    return unused;
+}
+
+THREAD_CASE(withdrawing_a_later_part_does_not_hide_another_from_the_workers) {
+    start_order("", "");
+    ship_last();
+    set_options("ship", "recycle_after=1");
+    for (int part = PRICE; part < SHIP; part++) {
+        CHECK_OK(post_form(tymeac_lookup(scheduler, part_names[part]), FORM(0, HOLD, HOLD)));
+        AWAIT(seen->runs[part]);
+    }
+    pthread_t churner;
+    CHECK(pthread_create(&churner, NULL, submit_and_cancel, NULL) == 0);
+    for (int round = 0; round < 300; round++) {
+        is_churning = true;
+        usleep(300);
+        tymeac_request *alone = submit_form(tymeac_lookup(scheduler, "ship"), FORM(2, RETURN), 0);
+        is_churning = false;
+        FINISH(alone, TYMEAC_OK);
+    }
+    has_finished = true;
+    pthread_join(churner, NULL);
+    release(PRICE);
+    release(STOCK);
+}

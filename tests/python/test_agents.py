@@ -220,3 +220,19 @@ def test_a_dropped_request_still_gets_its_agent(scheduler, queue, gate, audit):
     queue(gate.hold, agent="agent").submit()
     gate.open()
     until(lambda: "audits" in scheduler.storage)
+
+
+def test_an_agents_failure_is_stalled_if_a_handler_has_dropped_the_request(scheduler, queue, gate):
+    queue(gate.hold, "part")
+    queue(lambda parts: 1 / 0, "agent")
+    function = scheduler.add_function("whole", ["part"], agent="agent")
+    queue(lambda: function.submit() and None)()
+    gate.open()
+    assert type(until(scheduler.stalled)[0].error) is ZeroDivisionError
+
+
+def test_an_agent_that_takes_no_parts_is_told_of_them(scheduler, queue):
+    queue(abs, "part")
+    queue(lambda number: number, "agent")
+    with pytest.raises(TypeError, match="parts as its first argument"):
+        scheduler.add_function("whole", ["part"], agent="agent")(1)

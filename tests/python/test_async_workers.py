@@ -252,3 +252,43 @@ def test_leaving_python_finishes_open_jobs(host, isolation, gate):
         """
     assert host(program, isolation).finish() == (0, "", "")
     assert sorted(map(int, gate.notes())) == list(range(20))
+
+
+def test_a_worker_whose_loop_is_busy_leaves_the_next_job_to_another(queue, gate):
+    async def block(holds):
+        return gate.hold() if holds else "served"
+
+    work = queue(block, max_workers=2)
+    blocking = work.submit(True)
+    gate.await_notes()
+    assert work.submit(False).result(PATIENCE) == "served"
+    assert not blocking.done()
+
+
+def test_a_coroutine_that_blocks_on_its_own_queue_is_served_by_another_worker(queue):
+    async def recurse(depth):
+        return depth and tymeac.job().scheduler["work"](depth - 1) + 1
+
+    work = queue(recurse, max_workers=2)
+    assert [work.submit(1).result(PATIENCE) for _ in range(50)] == [1] * 50
+
+
+def test_a_retiring_worker_gets_a_successor_below_the_threshold(queue, gate):
+    work = queue(apply_async, max_workers=2, recycle_after=1, overall_threshold=5)
+    first = gate.occupy_async(work)
+    assert work.submit(asyncio.sleep, 0, "served").result(PATIENCE) == "served"
+    assert not first.done()
+
+
+def test_shutdown_does_not_wait_for_the_other_jobs_of_a_stuck_thread(scheduler, thread_queue, gate):
+    async def block():
+        gate.hold("blocking")
+
+    work = thread_queue(apply_async)
+    other = gate.occupy_async(work)
+    blocking = work.submit(block)
+    until(lambda: "blocking" in gate.notes())
+    blocking.cancel(force=True)
+    until(lambda: worker_states(scheduler) == ["stuck"])
+    scheduler.shutdown()
+    assert outcome(other) is tymeac.ShutdownError

@@ -243,3 +243,22 @@ def test_a_full_async_worker_with_one_job_that_is_not_blocked_is_no_deadlock(
     assert not request.wait(A_WHILE)
     gate.open()
     assert [outcome(held), outcome(request)] == ["held", 1]
+
+
+def test_a_full_workers_wait_through_a_callback_is_a_deadlock(queue):
+    async def wrap(is_outer):
+        if is_outer:
+            await asyncio.wrap_future(tymeac.job().scheduler["work"].submit(False))
+
+    with pytest.raises(tymeac.DeadlockError):
+        queue(wrap, max_deferred=1).submit(True).result(PATIENCE)
+
+
+def test_a_retiring_workers_brief_side_task_is_no_deadlock(queue):
+    async def glance(is_outer):
+        if is_outer:
+            side = asyncio.ensure_future(tymeac.job().scheduler["work"].submit(False))
+            await asyncio.wait([side], timeout=0.05)
+            return side.done()
+
+    assert queue(glance, recycle_after=1).submit(True).result(PATIENCE) is False

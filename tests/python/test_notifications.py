@@ -209,3 +209,16 @@ def test_shutdown_leaves_a_wait_that_accepted_work_will_notify(scheduler, mixed_
         gate.open()
     assert not ended
     assert [it.result(0) for it in waiters] == [1, 1]
+
+
+def test_shutdown_ends_a_wait_that_a_handler_only_polls(scheduler, queue, gate):
+    def poll():
+        wait = tymeac.job().scheduler.wait_for("never")
+        gate.note("polling")
+        until(wait.done)
+        return type(wait.exception())
+
+    request = queue(poll).submit()
+    gate.await_notes()
+    scheduler.shutdown()
+    assert request.result() is tymeac.ShutdownError

@@ -4,6 +4,7 @@ import asyncio
 import os
 import queue as queues
 import signal
+import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
@@ -298,3 +299,14 @@ def test_a_post_outlives_the_worker_that_made_it(process_queue, thread_queue, ga
         process_queue(lambda: (work.post(gate.note, "ran"), crash("kill")), "outer")()
     gate.open()
     until(lambda: gate.notes() == ["held", "ran"])
+
+
+def test_a_handlers_callback_runs_before_a_shutdown_ends_its_worker(scheduler, queue, gate):
+    def note_late(_):
+        time.sleep(0.05)
+        gate.note("called back")
+
+    inner = queue(time.sleep, "inner")
+    queue(lambda: inner.submit(0.02).add_done_callback(note_late))()
+    scheduler.shutdown()
+    assert gate.notes() == ["called back"]

@@ -101,3 +101,42 @@ def test_another_thread_takes_over_from_one_that_hangs_in_open(host):
         gate.open()
         """
     assert host(source, "thread").finish() == (0, "1\n", "")
+
+
+def test_a_request_of_parts_can_be_cancelled_while_its_arguments_are_being_finalized(host):
+    source = """
+        is_finalizing = threading.Event()
+        class Argument:
+            def __del__(self):
+                is_finalizing.set()
+                gate.hold()
+        queue(lambda _: has_submitted.wait(), "a")
+        queue(lambda _: None, "b")
+        has_submitted = threading.Event()
+        request = scheduler.add_function("both", ["a", "b"]).submit(Argument())
+        has_submitted.set()
+        is_finalizing.wait()
+        print(request.cancel())
+        gate.open()
+        """
+    assert host(source, "thread").finish() == (0, "False\n", "")
+
+
+def test_a_finalizer_may_use_the_scheduler_when_a_process_part_ends_last(host):
+    source = """
+        class Argument:
+            def __reduce__(self): return int, ()
+            def __del__(self):
+                work.submit(0).running()
+                scheduler.storage.add("finalized")
+        work = queue(lambda _: time.sleep(0.001))
+        scheduler.add_queue("here", lambda _: None, isolation="thread")
+        both = scheduler.add_function("both", ["here", "work"])
+        for number in range(100):
+            request = both.submit(Argument())
+            request.parts["here"].wait()
+            while not request.done():
+                number % 2 and scheduler.stats()
+        print(kit.until(lambda: scheduler.storage.get("finalized") == 100))
+        """
+    assert host(source, "process").finish() == (0, "True\n", "")

@@ -43,7 +43,8 @@ struct List {
     entries: BTreeMap<u64, Arc<Entry>>,
     issued: u64,
     last_begun: Time,
-    last_verdict: Option<Time>,
+    /// Until then, the unsure waits of these queues' workers get no benefit of the doubt.
+    proven: (Time, Vec<Weak<Workload>>),
     rests_until: Time,
 }
 
@@ -143,11 +144,14 @@ impl Waits {
         }
         queues.iter().for_each(|queue| queue.reconsider_growth());
         // Once a recursion has been found too deep, each of its branches need not prove it afresh.
-        let is_proven = list.last_verdict.is_some_and(|at| now < at + BENEFIT_OF_DOUBT);
+        let (until, proven) = &list.proven;
+        let is_proven = |entry: &Entry| {
+            now < *until && proven.iter().any(|it| it.as_ptr() == Arc::as_ptr(&entry.queue))
+        };
         let is_full = |entry: &Entry| !entry.worker.takes_more(&entry.queue.settings().options);
         let counts = |entry: &&Arc<Entry>| {
             entry.is_sure()
-                || ((is_proven || entry.began + BENEFIT_OF_DOUBT <= now) && is_full(entry))
+                || ((is_proven(entry) || entry.began + BENEFIT_OF_DOUBT <= now) && is_full(entry))
         };
         let (picture, entries) =
             picture(list.entries.values().filter(counts).collect(), &queues, false);
@@ -158,9 +162,19 @@ impl Waits {
             });
             (entries[place].clone(), names.collect::<Vec<_>>())
         });
+        let is_full =
+            |(_, staff): &(_, &Staff)| staff.workers.iter().any(|hands| !hands.takes_more);
+        let full = queues
+            .iter()
+            .zip(&picture.queues)
+            .filter(is_full)
+            .map(|(it, _)| Arc::downgrade(it))
+            .collect();
         let done = Time::now();
         let pause = if let Some((entry, _)) = &victim {
-            list.last_verdict = if entry.is_sure() { list.last_verdict } else { Some(done) };
+            if !entry.is_sure() {
+                list.proven = (done + BENEFIT_OF_DOUBT, full);
+            }
             list.rests_until = done + done.since(now);
             FIRST_PAUSE / 4
         } else {
