@@ -5,7 +5,7 @@ use std::cell::Cell;
 
 use pyo3::intern;
 use pyo3::prelude::*;
-use tymeac_core::{Lookout, Serial};
+use tymeac_core::{Lookout, Serial, exit_if_forked_since, fork_epoch};
 
 use crate::errors::OrRaise;
 use crate::gil::call;
@@ -71,7 +71,9 @@ impl<'py> Coroutines<'py> {
             self.jobs_this_turn = 0;
             let told: Vec<_> = told.iter().map(|serial| serial.0).collect();
             let turn = self.runner.getattr(intern!(self.runner.py(), "turn"));
+            let epoch = fork_epoch();
             log_failure(&self.runner, turn.and_then(|turn| call(&turn, (told,))));
+            exit_if_forked_since(epoch);
         }
     }
 

@@ -16,7 +16,7 @@ use crate::gil::{self, Interruptible, call};
 use crate::handler::PyHandler;
 use crate::parts::Family;
 use crate::request::RequestBase;
-use crate::{imported, signals};
+use crate::{coroutines, imported, signals};
 
 /// Options and their values, as text.
 type Options = Vec<(String, String)>;
@@ -100,6 +100,11 @@ impl Engine {
     #[staticmethod]
     fn stand_in(address: &str) -> Self {
         Self { scheduler: Scheduler::stand_in(address, PyBinding), handlers: Mutex::default() }
+    }
+
+    #[staticmethod]
+    fn private() -> Self {
+        Self { scheduler: Scheduler::private(PyBinding), handlers: Mutex::default() }
     }
 
     #[getter]
@@ -205,8 +210,8 @@ impl Engine {
         self.scheduler.storage_add(key, amount).or_raise(py)
     }
 
-    fn notify(&self, py: Python<'_>, key: &str, value: &[u8]) -> PyResult<()> {
-        self.scheduler.notify(key, value).or_raise(py)
+    fn notify(&self, py: Python<'_>, key: &str, value: &[u8], is_returned: bool) -> PyResult<()> {
+        self.scheduler.notify(key, value, is_returned).or_raise(py)
     }
 
     fn wait_for<'py>(
@@ -216,7 +221,10 @@ impl Engine {
         timeout: &str,
     ) -> PyResult<Bound<'py, RequestBase>> {
         let timeout = tymeac_core::options::limit("timeout", timeout).or_raise(py)?;
-        RequestBase::wrap(py, || Ok((self.scheduler.wait_for(key, timeout).or_raise(py)?, None)))
+        let job = coroutines::job_of_task(py)?.map(|(job, _)| job);
+        RequestBase::wrap(py, || {
+            Ok((self.scheduler.wait_for(key, timeout, job).or_raise(py)?, None))
+        })
     }
 
     fn stalled<'py>(&self, py: Python<'py>) -> PyResult<Vec<Stalled<'py>>> {

@@ -7,7 +7,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
-use tymeac_core::{Deferred, Error, Id, Job as CoreJob, Payload, Serial};
+use tymeac_core::{
+    Deferred, Error, Id, Job as CoreJob, Payload, Serial, exit_if_forked_since, fork_epoch,
+};
 
 use crate::gil::call;
 use crate::imported;
@@ -62,6 +64,7 @@ pub fn job(py: Python<'_>) -> PyResult<Py<Job>> {
     }
     let job = Job {
         id: frame.job.id(),
+        epoch: fork_epoch(),
         attempt: frame.job.attempt(),
         state: frame.state.clone().unbind(),
         find_scheduler: frame.find_scheduler.clone().unbind(),
@@ -82,6 +85,7 @@ enum Link {
 #[pyclass(frozen, module = "tymeac")]
 pub struct Job {
     id: Id,
+    epoch: u32,
     /// Which run of the request this is, from 1. Each retry from the stalled list adds one.
     #[pyo3(get)]
     attempt: u32,
@@ -108,6 +112,7 @@ impl Job {
 
     /// Ends a deferred job.
     pub fn finish(&self, py: Python<'_>, ran: PyResult<Bound<'_, PyAny>>) -> PyResult<()> {
+        exit_if_forked_since(self.epoch);
         let mut link = self.link();
         let Link::Deferred(deferred, _) = &*link else { return Err(over()) };
         let was_cancelled = deferred.is_cancelled();

@@ -1,11 +1,12 @@
 //! The native half of `tymeac.Request`.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyBytes, PyDict};
 use pyo3::{PyTraverseError, PyVisit, intern};
 use tymeac_core::{Hold, Outcome, Request, Status, Time};
 
@@ -61,6 +62,7 @@ pub struct RequestBase {
     core: OnceLock<Request>,
     opened: OnceLock<Opened<Py<PyAny>>>,
     family: OnceLock<Family>,
+    is_retracted: AtomicBool,
 }
 
 impl Drop for RequestBase {
@@ -133,7 +135,12 @@ impl RequestBase {
 impl RequestBase {
     #[new]
     fn new() -> Self {
-        Self { core: OnceLock::new(), opened: OnceLock::new(), family: OnceLock::new() }
+        Self {
+            core: OnceLock::new(),
+            opened: OnceLock::new(),
+            family: OnceLock::new(),
+            is_retracted: false.into(),
+        }
     }
 
     /// The request's id, which its handler sees as `job().id`.
@@ -185,7 +192,7 @@ impl RequestBase {
 
     /// Whether it has ended by a cancel.
     fn cancelled(&self) -> PyResult<bool> {
-        Ok(self.core()?.is_cancelled())
+        Ok(self.core()?.is_cancelled() || self.is_retracted.load(Relaxed))
     }
 
     /// Withdraws the request if it is waiting. With `force` it also ends one that is running: a
@@ -220,6 +227,15 @@ impl RequestBase {
         let deliver =
             move |_: &Request| _ = mailbox.upgrade().map(|mailbox| mailbox.deliver(token));
         self.core()?.when_ended(deliver).or_raise(py)
+    }
+
+    /// Makes one that has succeeded, and has not been read, cancelled instead. Returns its output.
+    fn _retract<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyBytes>>> {
+        let Some(Ok(output)) = self.core()?.outcome() else { return Ok(None) };
+        let cancelled = call(imported!(py, "concurrent.futures", "CancelledError")?, ())?;
+        let is_retracted = self.opened.set(Err(cancelled.unbind())).is_ok();
+        self.is_retracted.fetch_or(is_retracted, Relaxed);
+        Ok(is_retracted.then(|| PyBytes::new(py, output.bytes())))
     }
 
     /// Says that the present task awaits it, if that is a handler's.

@@ -26,6 +26,7 @@ mod sync;
 pub use error::{Death, Error, Result, Status};
 pub use function::{Function, Readers};
 pub use options::CallOptions;
+pub use os::process::exit_if_forked_since;
 pub use os::{Time, fork_epoch};
 pub use port::StalledRequest;
 pub use request::{

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
 
-use tymeac_core::{Deferred, Error, Id, Job, NamedPart, Outcome, Payload, Status};
+use tymeac_core::{Deferred, Error, Id, Job, NamedPart, Outcome, Payload, Result, Status};
 
 use crate::arguments::{self, UserData, reference, text};
 use crate::request::{find_part, part_at, tymeac_bytes, tymeac_id, tymeac_request};
@@ -41,6 +41,16 @@ impl tymeac_job<'_> {
         match &self.form {
             Form::Lent(_, outcome) => outcome,
             Form::Deferred(kept) => &kept.outcome,
+        }
+    }
+
+    #[inline]
+    fn unless_superseded(&self) -> Result<&Self> {
+        match self.form {
+            Form::Lent(job, _) if job.is_deferred() => {
+                Err(Error::invalid("the job has been deferred; use what tymeac_job_defer returned"))
+            }
+            _ => Ok(self),
         }
     }
 
@@ -128,7 +138,7 @@ pub unsafe extern "C" fn tymeac_job_reply(
 ) -> tymeac_status {
     // SAFETY: the header's rule for pointers.
     status_of(|| unsafe {
-        let job = reference(job, "job")?;
+        let job = reference(job, "job")?.unless_superseded()?;
         let reply = arguments::slice(output.cast::<u8>(), len, "output").and_then(Payload::copy_of);
         let status = reply.as_ref().map(|_| Status::Ok).map_err(Error::clone);
         job.outcome().set(reply);
@@ -149,7 +159,7 @@ pub unsafe extern "C" fn tymeac_job_fail(
 ) -> tymeac_status {
     // SAFETY: the header's rule for pointers.
     status_of(|| unsafe {
-        let job = reference(job, "job")?;
+        let job = reference(job, "job")?.unless_superseded()?;
         // A library's message in another encoding is still worth having.
         let message =
             CStr::from_ptr(reference(message, "message").map(|_| message)?).to_string_lossy();

@@ -26,7 +26,7 @@ pub unsafe extern "C" fn tymeac_notify(
     // SAFETY: the header's rule for pointers.
     unsafe {
         with_key(scheduler, key, |scheduler, key| {
-            scheduler.notify(key, arguments::slice(value.cast(), len, "value")?)
+            scheduler.notify(key, arguments::slice(value.cast(), len, "value")?, false)
         })
     }
 }
@@ -49,8 +49,8 @@ pub unsafe extern "C" fn tymeac_wait_for(
         ptr::NonNull::new(out).ok_or_else(|| null("out"))?.write(ptr::null_mut());
         let (scheduler, key) = (reference(scheduler, "scheduler")?, text(key, "key")?);
         let (options, tag) = read_options(options)?;
-        scheduler
-            .inbox
-            .hand_out(tag, &mut *out, || scheduler.core.wait_for(key, options.timeout.flatten()))
+        scheduler.inbox.hand_out(tag, &mut *out, || {
+            scheduler.core.wait_for(key, options.timeout.flatten(), None)
+        })
     })
 }

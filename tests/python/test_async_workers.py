@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -292,3 +293,44 @@ def test_shutdown_does_not_wait_for_the_other_jobs_of_a_stuck_thread(scheduler, 
     until(lambda: worker_states(scheduler) == ["stuck"])
     scheduler.shutdown()
     assert outcome(other) is tymeac.ShutdownError
+
+
+def test_calls_that_hang_in_threads_hold_up_neither_later_jobs_nor_the_shutdown(
+    scheduler, queue, gate
+):
+    work = queue(apply_async)
+    hung = [work.submit(asyncio.to_thread, gate.hold) for _ in range(40)]
+    gate.await_notes(40)
+    assert all(request.cancel(force=True) for request in hung)
+    assert work.submit(asyncio.to_thread, abs, -1).result(PATIENCE) == 1
+    scheduler.shutdown()
+    assert worker_states(scheduler) == []
+
+
+def test_a_job_can_use_a_thread_while_python_exits(host, isolation):
+    source = """
+        import asyncio
+        async def handler():
+            await asyncio.sleep(0.1)
+            await asyncio.to_thread(print, "finished")
+        queue(handler).post()
+        """
+    assert host(source, isolation).finish() == (0, "finished\n", "")
+
+
+def test_ctrl_c_in_async_with_gives_no_grace(host, isolation, gate):
+    source = """
+        import asyncio
+        work = queue(gate.hold_async)
+        async def main():
+            async with scheduler:
+                await work.submit()
+        try:
+            asyncio.run(main())
+        except KeyboardInterrupt:
+            print("interrupted")
+        """
+    program = host(source, isolation)
+    gate.await_notes()
+    program.send_signal(signal.SIGINT)
+    assert program.finish()[:2] == (0, "interrupted\n")

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import resource
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -222,3 +223,43 @@ def test_shutdown_ends_a_wait_that_a_handler_only_polls(scheduler, queue, gate):
     gate.await_notes()
     scheduler.shutdown()
     assert request.result() is tymeac.ShutdownError
+
+
+def test_a_notification_that_comes_as_its_task_is_cancelled_goes_to_the_next_wait(scheduler):
+    async def main():
+        wait = scheduler.wait_for("key")
+        task = asyncio.ensure_future(wait)
+        await asyncio.sleep(0)
+        scheduler.notify("key", "first")
+        scheduler.notify("key", "second")
+        task.cancel()
+        await asyncio.wait([task])
+        assert outcome(wait) is tymeac.CancelledError
+        return [await scheduler.wait_for("key", PATIENCE) for _ in range(2)]
+
+    assert asyncio.run(main()) == ["first", "second"]
+
+
+def test_shutdown_ends_a_wait_that_a_coroutine_only_polls(scheduler, queue, gate):
+    async def poll():
+        wait = tymeac.job().scheduler.wait_for("never")
+        gate.note("polling")
+        for _ in iter(wait.done, True):
+            await asyncio.sleep(0.01)
+        return type(wait.exception())
+
+    request = queue(poll).submit()
+    gate.await_notes()
+    scheduler.shutdown()
+    assert request.result() is tymeac.ShutdownError
+
+
+def test_waits_that_a_worker_process_drops_do_not_pile_up(process_queue):
+    def resident_after_dropping(count):
+        for _ in range(count):
+            tymeac.job().scheduler.wait_for("never")
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+    work = process_queue(resident_after_dropping)
+    before = work(1000)
+    assert work(10_000) - before < 2000  # KiB

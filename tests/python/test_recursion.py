@@ -310,3 +310,8 @@ def test_a_handlers_callback_runs_before_a_shutdown_ends_its_worker(scheduler, q
     queue(lambda: inner.submit(0.02).add_done_callback(note_late))()
     scheduler.shutdown()
     assert gate.notes() == ["called back"]
+
+
+def test_a_handler_cannot_shut_down_its_own_scheduler(queue):
+    with pytest.raises(tymeac.DeadlockError, match="its own scheduler"):
+        queue(lambda: tymeac.job().scheduler.shutdown())()

@@ -186,3 +186,27 @@ def test_a_scheduler_that_a_job_makes_is_its_own(run):
         assert list(scheduler) == ["work"]
         """
     )
+
+
+def test_a_handler_may_be_the_first_in_its_worker_to_import_a_module_of_queues(run, tmp_path):
+    (tmp_path / "extras.py").write_text(
+        "from application import scheduler\n"
+        "scheduler.storage.add('imports')\n"
+        "double = scheduler.add_queue('double', lambda n: 2 * n, isolation='thread')\n"
+    )
+    run(
+        """
+        import application, extras
+        assert application.work(21) == 42
+        assert application.scheduler.storage["imports"] == 1
+        """,
+        application="""
+        scheduler = tymeac.Scheduler()
+
+        def import_late(number):
+            import extras
+            return extras.double(number)
+
+        work = scheduler.add_queue("work", import_late, isolation=ISOLATION)
+        """,
+    )

@@ -140,3 +140,47 @@ def test_a_finalizer_may_use_the_scheduler_when_a_process_part_ends_last(host):
         print(kit.until(lambda: scheduler.storage.get("finalized") == 100))
         """
     assert host(source, "process").finish() == (0, "True\n", "")
+
+
+def test_the_copy_made_by_a_coroutine_that_forks_runs_no_other_job(host, isolation, gate):
+    source = """
+        import asyncio, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)  # About forking with threads.
+        async def handler(role):
+            if role == "bystander":
+                await gate.hold_async()
+                return gate.note("ended")
+            if copy := os.fork():
+                return os.waitpid(copy, 0)[1]
+            if role == "awaits":
+                await asyncio.sleep(1)
+        work = queue(handler)
+        bystander = work.submit("bystander")
+        gate.await_notes()
+        print(work("returns"), work("awaits"))
+        gate.open()
+        bystander.result()
+        """
+    assert host(source, isolation).finish()[:2] == (0, "0 0\n")
+    assert gate.notes() == ["held", "ended"]
+
+
+def test_a_finalizer_may_let_go_of_the_gil_while_cancelled_parts_are_swept(host):
+    source = """
+        class Result:
+            def __del__(self):
+                if not gate.is_open():
+                    gate.open()
+                    time.sleep(0.05)
+        queue(Result, "first")
+        later = queue(lambda *_: gate.hold(), "later")
+        both = scheduler.add_function("both", ["first", "later"], after={"later": ["first"]})
+        later.post()
+        gate.await_notes()
+        requests = [both.submit() for _ in range(1500)]
+        kit.until(lambda: kit.queue_stats(scheduler, "first")["completed"] == 1500)
+        while requests:
+            requests.pop().cancel()
+        print(gate.is_open())
+        """
+    assert host(source, "thread").finish() == (0, "True\n", "")

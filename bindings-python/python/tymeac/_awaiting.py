@@ -8,7 +8,8 @@ from collections.abc import Generator
 from typing import Any
 from weakref import WeakValueDictionary
 
-from ._native import Mailbox, RequestBase
+from ._native import Mailbox
+from ._request import Request
 
 _tokens = itertools.count()
 
@@ -32,7 +33,7 @@ class _Inbox:
 _inboxes: WeakValueDictionary[int, _Inbox] = WeakValueDictionary()
 
 
-def until_ended(request: RequestBase[Any]) -> Generator[Any, None, None]:
+def until_ended(request: Request[Any]) -> Generator[Any, None, None]:
     """Passes a cancel on in both directions."""
     if not request.done():
         loop = asyncio.get_running_loop()
@@ -46,7 +47,8 @@ def until_ended(request: RequestBase[Any]) -> Generator[Any, None, None]:
             request._deliver_to(inbox.mailbox, token)
             yield from future
         except asyncio.CancelledError:
-            request.cancel()
+            if not request.cancel():
+                request._give_back()
             raise
         finally:
             del inbox.awaited[token]

@@ -3,12 +3,66 @@
 from __future__ import annotations
 
 import asyncio
+import os
+import threading
+import time
 import weakref
-from collections.abc import Coroutine
-from typing import Any
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
 from ._code import RunningJob, running_job
 from ._native import Job
+
+T = TypeVar("T")
+
+_LAST_WAIT = 1.0
+"""Seconds for which a closing worker waits for threads that no job awaits any more."""
+
+_loops: weakref.WeakSet[asyncio.AbstractEventLoop] = weakref.WeakSet()
+_forking = threading.local()
+
+
+def _before_fork() -> None:
+    _forking.loop = asyncio._get_running_loop()
+
+
+def _end_forked_copy() -> None:
+    """A copy that a coroutine has made must not go on with the worker's other jobs."""
+    if _forking.loop in _loops:
+        _forking.loop.call_soon(os._exit, 0)
+
+
+os.register_at_fork(before=_before_fork, after_in_child=_end_forked_copy)
+
+
+class _ThreadPerCall(ThreadPoolExecutor):
+    """For `to_thread`. The standard pool would fill up with calls that hang, be waited for at the
+    worker's end, and refuse the jobs that are finished while Python exits."""
+
+    def __init__(self) -> None:
+        self._running: set[threading.Thread] = set()
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future: Future[T] = Future()
+
+        def run() -> None:
+            self._running.add(thread)
+            try:
+                future.set_result(fn(*args, **kwargs))
+            except BaseException as error:
+                future.set_exception(error)
+            self._running.discard(thread)
+
+        future.set_running_or_notify_cancel()
+        thread = threading.Thread(target=run, name="tymeac-to-thread", daemon=True)
+        thread.start()
+        return future
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        deadline = time.monotonic() + _LAST_WAIT
+        for thread in self._running.copy():
+            thread.join(max(0.0, deadline - time.monotonic()))
 
 
 def present_job() -> tuple[int, bool] | None:
@@ -27,6 +81,8 @@ class Runner:
         self._lookout = lookout
         self._is_serving = False
         self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._loop.set_default_executor(_ThreadPerCall())
+        _loops.add(self._loop)
         asyncio.set_event_loop(self._loop)
 
     def start(self, coroutine: Coroutine[Any, Any, object], job: Job, serial: int) -> None:
@@ -79,4 +135,3 @@ class Runner:
             task.cancel()
         await asyncio.gather(*others, return_exceptions=True)
         await self._loop.shutdown_asyncgens()
-        await self._loop.shutdown_default_executor()

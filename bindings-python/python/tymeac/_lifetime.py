@@ -1,6 +1,7 @@
 """Seeing to it that every scheduler that starts is shut down."""
 
 import atexit
+import concurrent.futures.thread  # noqa: F401  An async job needs it, and at exit it is too late.
 import contextlib
 import sys
 import threading

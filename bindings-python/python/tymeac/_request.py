@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, InvalidStateError, _base
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
-from ._errors import logger
+from ._errors import ShutdownError, logger
 from ._native import RequestBase
 
 T = TypeVar("T")
@@ -50,6 +51,8 @@ class Request(RequestBase[T], Future[T]):
 
     __module__ = "tymeac"
 
+    _notify_again: Callable[[bytes], None] | None = None
+
     # `Future.__init__` would cost more than the rest of a request. Its fields come when used.
     __init__ = object.__init__
 
@@ -76,6 +79,13 @@ class Request(RequestBase[T], Future[T]):
         raise InvalidStateError("only its scheduler can move a request on")
 
     set_exception = set_running_or_notify_cancel = set_result
+
+    def _give_back(self) -> None:
+        """The notification of a `wait_for` came just as the task that awaited it was cancelled."""
+        if self._notify_again is not None and (value := self._retract()) is not None:
+            # A shutdown would have dropped it too.
+            with contextlib.suppress(ShutdownError):
+                self._notify_again(value)
 
     def _invoke(self, callback: Callable[[Request[T]], object]) -> None:
         try:

@@ -61,7 +61,7 @@ class Scheduler:
 
     def _set_up(self, name: str | None, alias: str | None, host: Engine | None) -> None:
         self.name, self._alias = name, alias
-        self._engine = Engine(name, alias)
+        self._engine = Engine(name, alias) if host is None else Engine.private()
         # In a worker process, the way to the scheduler that this one stands for.
         self._host = host
         self._lock = threading.RLock()
@@ -204,11 +204,14 @@ class Scheduler:
     def notify(self, key: str, value: object = None) -> None:
         """Ends the oldest `wait_for(key)` with a copy of `value`, or keeps that for the next."""
         if self._host is None or not _origin.is_importing():
-            self._started().notify(check_key(key), encode(value))
+            self._started().notify(check_key(key), encode(value), False)
 
     def wait_for(self, key: str, timeout: Duration | None = None) -> Request[Any]:
         """A request that ends with the value of one `notify(key, value)`. It does not block."""
-        return self._started().wait_for(check_key(key), as_text("timeout", timeout))
+        engine = self._started()
+        request = engine.wait_for(check_key(key), as_text("timeout", timeout))
+        request._notify_again = lambda value: engine.notify(key, value, True)
+        return request
 
     def stalled(self) -> list[StalledRequest]:
         """The failures that had no caller to go to, oldest first."""
@@ -239,6 +242,8 @@ class Scheduler:
         """
         if self._host is None:
             _lifetime.shut_down(self._engine, as_text("grace", grace))
+        elif _origin.is_worker and not _origin.is_importing():
+            self._host.shutdown("0")  # It is refused, as a thread's is.
 
     def __enter__(self) -> Self:
         self.start()
@@ -257,6 +262,10 @@ class Scheduler:
     ) -> None:
         import asyncio
 
+        # That is how asyncio delivers a Ctrl-C. Before 3.11 a task cannot tell whose cancel it is.
+        is_cancelled = getattr(asyncio.current_task(), "cancelling", lambda: True)()
+        if isinstance(error, asyncio.CancelledError) and is_cancelled:
+            return self.shutdown(0)
         try:
             await asyncio.to_thread(self.__exit__, kind, error, traceback)
         except asyncio.CancelledError:

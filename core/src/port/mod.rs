@@ -54,6 +54,7 @@ pub enum Command {
     Notify {
         key: String,
         value: Payload,
+        is_returned: bool,
     },
     Stalled,
     Retry(Id),

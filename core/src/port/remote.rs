@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::uplink::{Reply, Uplink};
 use super::{Accepted, Answer, Handle, Question, Up};
@@ -116,6 +117,8 @@ struct RemoteWatch {
 impl Watcher for &'static Uplink {
     fn watch(&self, request: &Request, hold: Hold) -> Option<Watch> {
         let Remote { uplink, handle, .. } = *(request.home() as &dyn Any).downcast_ref()?;
+        let running = Some(Serial(uplink.job.load(Relaxed))).filter(|job| *job != Serial::NONE);
+        let hold = hold.or_running(running);
         let number = uplink.next_number();
         uplink.send(&Up::Watch { number, request: handle, hold }).ok()?;
         Some(Box::new(RemoteWatch { uplink, number, handle, request: request.clone() }))

@@ -16,7 +16,7 @@ use super::wire::{self, Inbox};
 use super::{Answer, Command, Down, Errand, Handle, Question, ToHost, ToWorker, Up};
 use crate::error::{Error, Result, Status};
 use crate::os::{self, Stream, Time};
-use crate::request::{Id, Outcome, Request, Ticket};
+use crate::request::{Id, Outcome, Request, Serial, Ticket};
 use crate::services::{Binding, SMALL_STACK, Services};
 use crate::sync::{Event, Mutex, with_spinner};
 
@@ -37,6 +37,8 @@ pub struct Uplink {
     pending: Mutex<Pending>,
     has_reader: Mutex<bool>,
     is_lost: AtomicBool,
+    /// The job that the worker is running. The host may hear of a wait after it has moved on.
+    pub job: AtomicU64,
     hear: Box<dyn Fn(ToWorker) + Send + Sync>,
 }
 
@@ -77,6 +79,7 @@ impl Uplink {
             pending,
             has_reader,
             is_lost,
+            job: Serial::NONE.0.into(),
             hear,
         };
         let uplink = &*Box::leak(Box::new(uplink));
@@ -155,7 +158,8 @@ impl Uplink {
         // A lost connection has made the host let go too.
         let _ = self.put(Question::LetGo(request));
         let ticket = self.pending.lock().requests.remove(&request);
-        drop(ticket);
+        // Its sinks may refer to it.
+        ticket.map(|ticket| ticket.publish(Err(Error::new(Status::Cancelled, "it was let go of"))));
     }
 
     pub(super) fn next_number(&self) -> u64 {

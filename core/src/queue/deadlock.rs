@@ -145,7 +145,11 @@ impl Blockage<'_> {
             Hold::Job(job) | Hold::Maybe(Some(job)) => {
                 self.jobs.entry((queue, job)).or_default().0 += change
             }
-            Hold::Maybe(None) => {}
+            Hold::Maybe(None) => {
+                for job in &hands.jobs {
+                    self.jobs.entry((queue, *job)).or_default().1 += change;
+                }
+            }
         }
     }
 }

@@ -100,7 +100,6 @@ impl Waits {
         request: &Request,
         hold: Hold,
     ) -> Watch {
-        let hold = if hold == Hold::Maybe(None) { Hold::Maybe(worker.job()) } else { hold };
         let (worker, request, now) = (worker.clone(), request.clone(), Time::now());
         let entry = Arc::new(Entry { queue, worker, request, hold, began: now });
         entry.counter().fetch_add(1, SeqCst);
@@ -150,8 +149,8 @@ impl Waits {
         };
         let is_full = |entry: &Entry| !entry.worker.takes_more(&entry.queue.settings().options);
         let counts = |entry: &&Arc<Entry>| {
-            entry.is_sure()
-                || ((is_proven(entry) || entry.began + BENEFIT_OF_DOUBT <= now) && is_full(entry))
+            let is_old = is_proven(entry) || entry.began + BENEFIT_OF_DOUBT <= now;
+            entry.is_sure() || (entry.hold != Hold::Maybe(None) && is_old && is_full(entry))
         };
         let (picture, entries) =
             picture(list.entries.values().filter(counts).collect(), &queues, false);
@@ -172,7 +171,8 @@ impl Waits {
             .collect();
         let done = Time::now();
         let pause = if let Some((entry, _)) = &victim {
-            if !entry.is_sure() {
+            // A verdict that rests on a proof does not renew it.
+            if !entry.is_sure() && list.proven.0 <= now {
                 list.proven = (done + BENEFIT_OF_DOUBT, full);
             }
             list.rests_until = done + done.since(now);

@@ -15,8 +15,14 @@ pub enum Hold {
     /// A deferred job.
     Job(Serial),
     /// Perhaps a job: this is a callback that it set, or a task that it started. `None` is the one
-    /// that the worker is running.
+    /// that the worker is running, or if it runs none, any.
     Maybe(Option<Serial>),
+}
+
+impl Hold {
+    pub(crate) fn or_running(self, job: Option<Serial>) -> Self {
+        if self == Self::Maybe(None) { Self::Maybe(job) } else { self }
+    }
 }
 
 /// The wait lasts until this is dropped.

@@ -17,7 +17,7 @@ use crate::error::{Error, Result, Status};
 use crate::function::Function;
 use crate::os;
 use crate::port::{Answer, Command, Errand, Identity, StalledRequest, StorageCommand};
-use crate::request::{Hold, Id, Payload, Request};
+use crate::request::{Hold, Id, Payload, Request, Serial};
 use crate::services::{Binding, Services};
 use crate::stats::Stats;
 use crate::sync::{Patience, Uninterrupted};
@@ -61,6 +61,13 @@ impl Scheduler {
     /// For a worker process, or its template: it stands for the host's scheduler of that address.
     pub fn stand_in(address: &str, binding: impl Binding + 'static) -> Self {
         let original = Arc::new(Original::new(Identity::standing_for(address), None));
+        Self { original, binding: Arc::new(binding) }
+    }
+
+    /// For a template: it takes what an import declares, there and in each worker, and reaches
+    /// no host.
+    pub fn private(binding: impl Binding + 'static) -> Self {
+        let original = Arc::new(Original::new(Identity::private(), None));
         Self { original, binding: Arc::new(binding) }
     }
 
@@ -179,19 +186,26 @@ impl Scheduler {
         ask!(self, Command::Storage(StorageCommand::Add { key: key.to_owned(), amount }) => Number)
     }
 
-    pub fn notify(&self, key: &str, value: &[u8]) -> Result<()> {
+    /// One that `is_returned` had ended a wait whose holder could not take it, and goes first.
+    pub fn notify(&self, key: &str, value: &[u8], is_returned: bool) -> Result<()> {
         let (key, value) = (key.to_owned(), Payload::copy_of(value)?);
-        self.ask(Command::Notify { key, value }, &Uninterrupted).map(drop)
+        self.ask(Command::Notify { key, value, is_returned }, &Uninterrupted).map(drop)
     }
 
-    pub fn wait_for(&self, key: &str, timeout: Option<Duration>) -> Result<Request> {
+    /// `job` is that of the calling handler, if it has been deferred.
+    pub fn wait_for(
+        &self,
+        key: &str,
+        timeout: Option<Duration>,
+        job: Option<Serial>,
+    ) -> Result<Request> {
         let errand = Errand::WaitFor { key: key.to_owned(), timeout };
         let request = match self.original.identity.uplink() {
             Some(uplink) => uplink.begin(self.address(), errand),
             None => self.original.begin(errand, &Uninterrupted),
         }?;
         // A handler may poll it, or wait on another thread, and a shutdown must still end it.
-        if let Some(watch) = request.watch(Hold::Maybe(None)) {
+        if let Some(watch) = request.watch(Hold::Maybe(job)) {
             request.add_sink(Box::new(|_| drop(watch)));
         }
         Ok(request)

@@ -14,6 +14,9 @@ use crate::sync::{Guard, Mutex};
 /// A key, and a number that puts the entries of one key in order.
 type Place = (Arc<str>, u64);
 
+/// Notifications are numbered upward from here, and those that are returned downward.
+const MIDDLE: u64 = 1 << 63;
+
 pub struct Notifications {
     services: Arc<Services>,
     id_key: IdKey,
@@ -52,7 +55,13 @@ impl Notifications {
         })
     }
 
-    pub fn notify(&self, key: &str, value: Payload, options: &SchedulerOptions) -> Result<()> {
+    pub fn notify(
+        &self,
+        key: &str,
+        value: Payload,
+        is_returned: bool,
+        options: &SchedulerOptions,
+    ) -> Result<()> {
         let key = Arc::from(key);
         let mut board = self.open_board()?;
         if let Some((_, ticket)) = take_first(&mut board.waits, &key) {
@@ -60,14 +69,17 @@ impl Notifications {
             ticket.publish(Ok(value));
             return Ok(());
         }
-        if let Some(limit) = options.max_kept.filter(|limit| board.kept.len() >= *limit) {
+        if let Some(limit) =
+            options.max_kept.filter(|limit| board.kept.len() >= *limit && !is_returned)
+        {
             let message = format_args!(
                 "{limit} notifications are kept that nobody has waited for; raise max_kept or lower keep_for"
             );
             return Err(Error::new(Status::Overloaded, message));
         }
         board.issued += 1;
-        let (number, expiry) = (board.issued, Time::after(options.keep_for));
+        let number = if is_returned { MIDDLE - board.issued } else { MIDDLE + board.issued };
+        let expiry = Time::after(options.keep_for);
         board.kept.insert((key.clone(), number), (value, expiry));
         board.expiries.insert((expiry, number), key);
         self.alarm.ring_by(expiry);

@@ -90,13 +90,13 @@ impl Original {
                 let max_payload = declarations.options.max_payload;
                 return declarations.storage.obey(command, max_payload);
             }
-            Command::Notify { key, value } => {
+            Command::Notify { key, value, is_returned } => {
                 let declarations = self.declarations()?;
                 let (run, options) =
                     (declarations.phase.run()?.clone(), declarations.options.clone());
                 drop(declarations);
                 check_entry(&key, Some(&value), options.max_payload)?;
-                run.notifications.notify(&key, value, &options)?;
+                run.notifications.notify(&key, value, is_returned, &options)?;
             }
             Command::Stalled => return Ok(Answer::Stalled(self.unforked()?.stalled.list())),
             Command::Retry(id) => {

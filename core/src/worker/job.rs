@@ -121,7 +121,7 @@ impl<'a> Job<'a> {
     }
 
     #[inline]
-    pub(super) fn is_deferred(&self) -> bool {
+    pub fn is_deferred(&self) -> bool {
         self.is_deferred.load(Relaxed)
     }
 }

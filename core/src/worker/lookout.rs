@@ -75,8 +75,11 @@ impl Lookout {
         self.shared.is_waiting.store(true, SeqCst);
         let _borrowing = Borrowing(&self.shared);
         self.waits.as_ref().and_then(|waits| waits.send(wait).ok()).expect("its thread lives");
+        let epoch = os::fork_epoch();
         while self.shared.is_waiting() {
             meanwhile();
+            // A copy has no lookout, and must not clear the original's doorbell.
+            os::process::exit_if_forked_since(epoch);
         }
     }
 }

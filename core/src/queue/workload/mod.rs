@@ -21,7 +21,7 @@ use crate::os::{self, Time};
 use crate::port::Port;
 use crate::request::{Hold, IdKey, Outcome, Payload, Request, Serial, Watch};
 use crate::services::{Alarm, Services, weakly};
-use crate::sync::{Event, Mutex};
+use crate::sync::{Event, Mutex, without_finalizers};
 use crate::worker::{Crew, Part, Settings, Source, Worker};
 use ledger::Counts;
 
@@ -173,20 +173,22 @@ impl Source for Workload {
     }
 
     fn withdraw(&self, request: &Request, reason: &Error) -> bool {
-        // Dropped last: that may run a finalizer of the binding's, while others wait for the end.
-        let mut input = Payload::default();
-        let Some(ending) = request.withdraw(&mut input) else { return false };
-        self.lists.of(request.serial()).note_withdrawal();
-        self.room.notify();
-        let advice = "it was still waiting, so raise that, its priority or max_workers";
-        let is_late = reason.status() == Status::RequestTimeout;
-        self.conclude(
-            None,
-            ending,
-            &mut Err(if is_late { reason.advising(advice) } else { reason.clone() }),
-        );
-        input.dispose(self.services());
-        true
+        // A sweep drops requests with its list locked, and others may wait for this one's end.
+        without_finalizers(|| {
+            let mut input = Payload::default();
+            let Some(ending) = request.withdraw(&mut input) else { return false };
+            self.lists.of(request.serial()).note_withdrawal();
+            self.room.notify();
+            let advice = "it was still waiting, so raise that, its priority or max_workers";
+            let is_late = reason.status() == Status::RequestTimeout;
+            self.conclude(
+                None,
+                ending,
+                &mut Err(if is_late { reason.advising(advice) } else { reason.clone() }),
+            );
+            input.dispose(self.services());
+            true
+        })
     }
 
     fn finish(&self, worker: Option<&Worker>, part: &mut Part, outcome: &mut Outcome) {

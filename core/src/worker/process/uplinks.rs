@@ -47,13 +47,11 @@ impl Member {
 
 impl Watcher for Member {
     fn watch(&self, request: &Request, hold: Hold) -> Option<Watch> {
-        match hold {
-            Hold::Worker => self.with_seat(|pump, place| match &mut pump.seats[place] {
+        if hold == Hold::Worker {
+            self.with_seat(|pump, place| match &mut pump.seats[place] {
                 seat if seat.defers => seat.mark_away(&*pump.source, &pump.settings),
                 seat => seat.relieve(&*pump.source),
-            }),
-            Hold::Maybe(None) => self.with_seat(|_, _| ()),
-            Hold::Job(_) | Hold::Maybe(Some(_)) => {}
+            });
         }
         self.crew.upgrade()?.source.watch(&self.worker, request, hold)
     }

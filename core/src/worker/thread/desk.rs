@@ -191,7 +191,7 @@ impl Drop for AbortOnUnwind {
 
 impl Watcher for Desk {
     fn watch(&self, request: &Request, hold: Hold) -> Option<Watch> {
-        self.source.watch(&self.worker, request, hold)
+        self.source.watch(&self.worker, request, hold.or_running(self.worker.job()))
     }
 }
 

@@ -78,6 +78,13 @@ impl<'a> ThreadFeed<'a> {
         }
     }
 
+    #[inline]
+    fn resume_search(&mut self) {
+        if self.has_left_search {
+            (self.is_searching, self.has_left_search) = (self.desk.resume_search(), false);
+        }
+    }
+
     #[cold]
     fn hand_over(&self, serial: Serial, part: Option<Part>, deadline: Time) {
         self.desk.docket.admit(serial, part, deadline);
@@ -121,9 +128,6 @@ impl Feed for ThreadFeed<'_> {
 
     #[inline]
     fn limits(&mut self) -> Limits {
-        if self.has_left_search {
-            (self.is_searching, self.has_left_search) = (self.desk.resume_search(), false);
-        }
         self.keep_up_to_date();
         Limits::from(&*self.settings)
     }
@@ -131,6 +135,7 @@ impl Feed for ThreadFeed<'_> {
     #[inline]
     fn next(&mut self, run: impl FnOnce(&Job<'_>, &mut Outcome)) -> Step {
         let source = &*self.crew.source;
+        self.resume_search();
         if self.retires {
             return Step::Retire;
         }
@@ -202,6 +207,7 @@ impl Feed for ThreadFeed<'_> {
     }
 
     fn step_aside(&mut self) {
+        self.resume_search();
         self.stop_searching();
         self.crew.notify_if_waiting();
     }

@@ -151,7 +151,10 @@ impl WorkerEnd {
         }
         let is_cancelled = || slot.is_cancelled.load(Relaxed) != 0;
         let id = (self.id_key, Serial(slot.serial.load(Relaxed)));
-        Ok(run(&Job::new(input, id, &is_cancelled, deferrals)))
+        uplink.job.store(id.1.0, Relaxed);
+        let result = run(&Job::new(input, id, &is_cancelled, deferrals));
+        uplink.job.store(Serial::NONE.0, Relaxed);
+        Ok(result)
     }
 
     #[inline]
