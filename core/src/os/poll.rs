@@ -64,11 +64,15 @@ impl Poller {
         Ok(epoll::modify(&self.0, fd, epoll::EventData::new_u64(token), flags)?)
     }
 
-    pub fn wait(&self, on_token: impl FnMut(u64)) {
+    /// Says whether there was any token.
+    pub fn wait(&self, deadline: Time, on_token: impl FnMut(u64)) -> bool {
         let mut events = [MaybeUninit::uninit(); 64];
-        if let Ok((ready, _)) = epoll::wait(&self.0, &mut events, None) {
-            ready.iter().map(|event| event.data.u64()).for_each(on_token);
-        }
+        let Ok((ready, _)) = epoll::wait(&self.0, &mut events, deadline.remaining().as_ref())
+        else {
+            return false;
+        };
+        ready.iter().map(|event| event.data.u64()).for_each(on_token);
+        !ready.is_empty()
     }
 }
 

@@ -10,7 +10,7 @@ use super::{Accepted, Answer, Down, Handle, Port, Question, ToHost, ToWorker, Up
 use crate::error::Result;
 use crate::os::Stream;
 use crate::request::{Outcome, Request, Watch, Watcher};
-use crate::services::{Services, Watched};
+use crate::services::{Reactor, Services, Watched};
 use crate::sync::Mutex;
 
 /// After this many reads the reactor turns to others before it reads on.
@@ -65,6 +65,7 @@ impl Line {
         watcher: &dyn Watcher,
     ) -> io::Result<Vec<ToHost>> {
         let (messages, has_more) = self.read(READS_PER_TURN)?;
+        Reactor::expect_more();
         let mut news = Vec::new();
         for message in messages {
             match message {

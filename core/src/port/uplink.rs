@@ -148,7 +148,7 @@ impl Uplink {
             is_answered()
         };
         with_spinner(|spinner| {
-            spinner.wait(has_come, || self.read_until(Time::NEVER, is_answered))
+            spinner.wait_for_descriptor(has_come, || self.read_until(Time::NEVER, is_answered))
         });
         self.pending.lock().replies.remove(&number).unwrap_or_else(|| Err(lost()))
     }

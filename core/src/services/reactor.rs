@@ -1,16 +1,21 @@
 //! The thread that answers doorbells, templates and uplinks when no caller is there to do it.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Weak};
 
 use super::{IS_SERVICE, SMALL_STACK};
-use crate::os::{self, Doorbell, Poller, Thread};
-use crate::sync::Mutex;
+use crate::os::{self, Doorbell, Poller, Thread, Time};
+use crate::sync::{Mutex, Spinner};
 
 /// The token of the doorbell that ends the thread.
 const STOP: u64 = 0;
+
+thread_local! {
+ static EXPECTS_MORE: Cell<bool> = const { Cell::new(false) };
+}
 
 #[derive(Default)]
 pub struct Reactor(Mutex<Option<(Arc<Shared>, Thread)>>);
@@ -50,6 +55,11 @@ impl Reactor {
         Ok(Watched { reactor: Arc::downgrade(&shared), token })
     }
 
+    /// For an action: another is likely to follow soon, so the thread had better stay awake.
+    pub fn expect_more() {
+        EXPECTS_MORE.set(true);
+    }
+
     pub fn stop(&self) {
         let running = self.0.lock().take();
         if let Some((shared, thread)) = running {
@@ -76,13 +86,19 @@ impl Reactor {
 impl Shared {
     fn serve(&self) {
         IS_SERVICE.set(true);
-        let mut stopped = false;
-        while !stopped {
-            self.poller.wait(|token| {
-                stopped |= token == STOP;
+        let (stopped, spinner) = (Cell::new(false), Spinner::new());
+        let poll = |deadline| {
+            self.poller.wait(deadline, |token| {
+                stopped.set(stopped.get() || token == STOP);
                 let action = self.actions.lock().by_token.get(&token).cloned();
                 action.inspect(|action| action());
-            });
+            })
+        };
+        while !stopped.get() {
+            match EXPECTS_MORE.replace(false) {
+                true => _ = spinner.wait_for_descriptor(|| poll(Time::PAST), || poll(Time::NEVER)),
+                false => _ = poll(Time::NEVER),
+            }
         }
     }
 }

@@ -83,6 +83,16 @@ impl Spinner {
         slept
     }
 
+    /// As [`Self::wait`], where each poll is a system call that is as slow as a yield.
+    pub fn wait_for_descriptor<R>(
+        &self,
+        ready: impl FnMut() -> bool,
+        sleep: impl FnOnce() -> R,
+    ) -> Option<R> {
+        self.is_crowded.set(true);
+        self.wait(ready, sleep)
+    }
+
     fn yield_until(&self, mut ready: impl FnMut() -> bool, began: Time) -> bool {
         let mut before = began;
         loop {
