@@ -1,11 +1,9 @@
 //! The event loop of a worker whose handler is `async`. It runs on the worker's own thread, while
 //! the worker waits for its next job.
 
-use std::cell::Cell;
-
 use pyo3::intern;
 use pyo3::prelude::*;
-use tymeac_core::{Lookout, Serial, exit_if_forked_since, fork_epoch};
+use tymeac_core::{Lookout, Serial, exit_if_forked_since, fork_epoch, has_event_loop};
 
 use crate::errors::OrRaise;
 use crate::gil::call;
@@ -15,10 +13,6 @@ use crate::reply::Reply;
 
 /// A worker that never has to wait turns its loop after this many jobs.
 const JOBS_PER_TURN: u32 = 16;
-
-thread_local! {
- static HAS_LOOP: Cell<bool> = const { Cell::new(false) };
-}
 
 pub struct Coroutines<'py> {
     /// A `tymeac._coroutines.Runner`.
@@ -35,7 +29,7 @@ pub fn is_coroutine(value: &Bound<'_, PyAny>) -> bool {
 
 /// The deferred job that the present task works for, and whether it is that job's own task.
 pub fn job_of_task(py: Python<'_>) -> PyResult<Option<(Serial, bool)>> {
-    if !HAS_LOOP.get() {
+    if !has_event_loop() {
         return Ok(None);
     }
     let found: Option<(u64, bool)> =
@@ -47,7 +41,6 @@ impl<'py> Coroutines<'py> {
     pub fn new(py: Python<'py>) -> PyResult<Self> {
         let lookout = Lookout::new().or_raise(py)?;
         let runner = call(imported!(py, "tymeac._coroutines", "Runner")?, (lookout.fd(),))?;
-        HAS_LOOP.set(true);
         Ok(Self { runner, lookout, jobs_this_turn: 0 })
     }
 

@@ -30,7 +30,7 @@ pub use os::process::exit_if_forked_since;
 pub use os::{Time, fork_epoch};
 pub use port::StalledRequest;
 pub use request::{
-    Foreign, Hold, Id, Mailbox, NamedPart, Outcome, Payload, Request, Serial, Watch,
+    Foreign, Hold, Id, Mailbox, NamedPart, Outcome, Payload, Request, Serial, Watch, has_event_loop,
 };
 pub use scheduler::{Scheduler, Shutdown};
 pub use services::Binding;

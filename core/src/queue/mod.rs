@@ -1,7 +1,6 @@
 //! A queue: its wait lists, and the workers that serve them.
 
 mod commons;
-mod deadlock;
 mod gate;
 mod growth;
 mod roster;

@@ -60,7 +60,7 @@ impl Request {
             patience.wait(deadline, &mut |until| {
                 let sleep = || {
                     if watch.is_none() && deadline.since(Time::now()) > LONGEST_POLL {
-                        watch = self.watch(Hold::Worker);
+                        watch = self.watch(Hold::of_this_thread());
                     }
                     self.sleep(until);
                 };

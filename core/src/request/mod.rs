@@ -18,7 +18,7 @@ pub use mailbox::Mailbox;
 pub use payload::{Foreign, Payload};
 pub use record::{Ending, Request, Ticket};
 pub use share::Share;
-pub use watch::{Hold, Watch, Watcher, watched_by};
+pub use watch::{Hold, Watch, Watcher, has_event_loop, start_event_loop, watched_by};
 
 use serde::{Deserialize, Serialize};
 

@@ -1,6 +1,6 @@
 //! Making a handler's waits known to its scheduler, which looks for deadlocks among them.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -10,8 +10,10 @@ use super::{Request, Serial};
 /// What a wait holds up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Hold {
-    /// The worker's thread, and so each of its jobs.
+    /// The worker's thread, and so the job that it is running.
     Worker,
+    /// The same, of a worker that also runs its deferred jobs.
+    EventLoop,
     /// A deferred job.
     Job(Serial),
     /// Perhaps a job: this is a callback that it set, or a task that it started. `None` is the one
@@ -20,6 +22,15 @@ pub enum Hold {
 }
 
 impl Hold {
+    /// What a wait of this thread holds up.
+    pub(super) fn of_this_thread() -> Self {
+        if has_event_loop() { Self::EventLoop } else { Self::Worker }
+    }
+
+    pub(crate) fn blocks_worker(self) -> bool {
+        matches!(self, Self::Worker | Self::EventLoop)
+    }
+
     pub(crate) fn or_running(self, job: Option<Serial>) -> Self {
         if self == Self::Maybe(None) { Self::Maybe(job) } else { self }
     }
@@ -36,6 +47,16 @@ pub trait Watcher: Send + Sync {
 
 thread_local! {
     static WATCHER: RefCell<Option<Arc<dyn Watcher>>> = const { RefCell::new(None) };
+    static HAS_EVENT_LOOP: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Says that this worker's thread runs its deferred jobs.
+pub fn start_event_loop() {
+    HAS_EVENT_LOOP.set(true);
+}
+
+pub fn has_event_loop() -> bool {
+    HAS_EVENT_LOOP.get()
 }
 
 /// Runs a worker's life on this thread.

@@ -135,7 +135,8 @@ impl Scheduler {
 
     /// For a stand-in. Each request finds out whether the host has such a function.
     pub fn function_of_host(&self, name: &str) -> Arc<Function> {
-        let message = "this is a copy of the scheduler, from which only a running worker can reach the host's";
+        let message =
+            "this is a copy of the scheduler; only in a running worker does it reach the host";
         let route = Err(Error::new(Status::Forked, message));
         Arc::new(Function::new(name, self.original.identity.clone(), route))
     }

@@ -73,7 +73,7 @@ impl Notifications {
             options.max_kept.filter(|limit| board.kept.len() >= *limit && !is_returned)
         {
             let message = format_args!(
-                "{limit} notifications are kept that nobody has waited for; raise max_kept or lower keep_for"
+                "{limit} notifications await a wait_for; raise max_kept or lower keep_for"
             );
             return Err(Error::new(Status::Overloaded, message));
         }

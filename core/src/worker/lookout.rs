@@ -12,6 +12,7 @@ use std::sync::mpsc::{self, Sender};
 
 use crate::error::{Error, Result};
 use crate::os::{self, Doorbell, Thread, Time};
+use crate::request::start_event_loop;
 use crate::services::SMALL_STACK;
 
 type Wait = &'static mut (dyn FnMut() + Send);
@@ -32,6 +33,7 @@ struct Shared {
 }
 
 impl Lookout {
+    /// For the worker's own thread.
     pub fn new() -> Result<Self> {
         let doorbell = Doorbell::new().map_err(|cause| Error::exhausted("a descriptor", cause))?;
         let shared = Arc::new(Shared { is_waiting: false.into(), doorbell });
@@ -46,6 +48,7 @@ impl Lookout {
         };
         let thread = os::spawn_thread("tymeac-lookout", SMALL_STACK, life)
             .map_err(|cause| Error::exhausted("a thread", cause))?;
+        start_event_loop();
         Ok(Self { waits: Some(waits), shared, thread: Some(thread) })
     }
 

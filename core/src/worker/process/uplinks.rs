@@ -47,7 +47,7 @@ impl Member {
 
 impl Watcher for Member {
     fn watch(&self, request: &Request, hold: Hold) -> Option<Watch> {
-        if hold == Hold::Worker {
+        if hold.blocks_worker() {
             self.with_seat(|pump, place| match &mut pump.seats[place] {
                 seat if seat.defers => seat.mark_away(&*pump.source, &pump.settings),
                 seat => seat.relieve(&*pump.source),

@@ -20,6 +20,8 @@ pub struct Staff {
 }
 
 pub struct Hands {
+    pub running: Option<Serial>,
+    /// That one, and those that are deferred.
     pub jobs: Vec<Serial>,
     pub takes_more: bool,
 }
@@ -132,9 +134,11 @@ impl Blockage<'_> {
         let Wait { queue, worker, hold, .. } = self.picture.waits[place];
         let hands = &self.picture.queues[queue].workers[worker];
         match hold {
-            Hold::Worker => {
+            Hold::Worker | Hold::EventLoop => {
                 *self.workers.entry((queue, worker)).or_default() += change;
-                for job in &hands.jobs {
+                let jobs =
+                    if hold == Hold::EventLoop { &hands.jobs } else { hands.running.as_slice() };
+                for job in jobs {
                     self.jobs.entry((queue, *job)).or_default().0 += change;
                 }
             }
@@ -160,7 +164,8 @@ mod tests {
 
     /// Full queues with these numbers of workers. Each worker runs the job of its own number.
     fn picture(workers: &[u64], waits: &[(usize, usize, Hold, Need)]) -> Picture {
-        let hands = |job| Hands { jobs: vec![Serial(job)], takes_more: true };
+        let hands =
+            |job| Hands { running: Some(Serial(job)), jobs: vec![Serial(job)], takes_more: true };
         let staff =
             |count: &u64| Staff { has_vacancy: false, workers: (0..*count).map(hands).collect() };
         let wait = |&(queue, worker, hold, need)| Wait { queue, worker, hold, needs: vec![need] };
@@ -204,6 +209,17 @@ mod tests {
             assert_eq!(picture.victim(), None);
             picture.queues[0].workers[0].takes_more = false;
             assert_eq!(picture.victim(), Some(0));
+        }
+    }
+
+    #[test]
+    fn a_blocked_worker_holds_up_its_deferred_jobs_only_if_it_runs_them() {
+        for (hold, victim) in [(Hold::EventLoop, Some(1)), (Hold::Worker, None)] {
+            let waits =
+                [(0, 0, Hold::Worker, Need::Job(1, Serial(7))), (1, 0, hold, Need::Worker(0))];
+            let mut picture = picture(&[1, 1], &waits);
+            picture.queues[1].workers[0].jobs.push(Serial(7));
+            assert_eq!(picture.victim(), victim);
         }
     }
 

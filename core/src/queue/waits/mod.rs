@@ -5,6 +5,9 @@
 //! is served soon costs an entry in a map. While the map is locked no wait begins or ends, and a
 //! worker that it shows as blocked stays so until its request ends.
 
+mod deadlock;
+mod survey;
+
 use std::collections::{BTreeMap, HashMap};
 use std::ptr;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -13,7 +16,6 @@ use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 
-use super::deadlock::{Hands, Need, Picture, Staff, Wait};
 use super::workload::Workload;
 use crate::error::{Error, Status};
 use crate::os::{self, Time};
@@ -21,6 +23,8 @@ use crate::request::{Force, Hold, Request, Role, Watch};
 use crate::services::{Alarm, Timers, weakly};
 use crate::sync::Mutex;
 use crate::worker::{Source, Worker};
+use deadlock::Need;
+use survey::picture;
 
 /// The pause before a check doubles while no wait begins: a deadlock then takes a rarer cause,
 /// such as a change of options.
@@ -56,9 +60,6 @@ struct Entry {
     began: Time,
 }
 
-/// Queues by the address of their name, which their parts share and no other scheduler's queue has.
-type Places = HashMap<*const u8, usize>;
-
 struct Watched {
     list: Arc<Mutex<List>>,
     number: u64,
@@ -82,6 +83,42 @@ impl List {
                 return new;
             }
         }
+    }
+
+    /// The wait to fail, with the names of the queues that it needs.
+    fn find_victim(&mut self, now: Time) -> Option<(Arc<Entry>, Vec<Arc<str>>)> {
+        let by_address =
+            self.entries.values().map(|entry| (Arc::as_ptr(&entry.queue), &entry.queue));
+        let queues: Vec<_> = HashMap::<_, _>::from_iter(by_address).into_values().collect();
+        queues.iter().for_each(|queue| queue.reconsider_growth());
+        let counted = self.entries.values().filter(|entry| self.counts(entry, now));
+        let (picture, entries) = picture(counted.collect(), &queues, false);
+        let place = picture.victim()?;
+        let needed = picture.waits[place].needs.iter().filter_map(|need| match need {
+            Need::Worker(queue) | Need::Job(queue, _) => Some(queues[*queue].name.clone()),
+            Need::Notification => None,
+        });
+        let victim = (entries[place].clone(), needed.collect());
+        // Once a recursion has been found too deep, each of its branches need not prove it afresh.
+        // A verdict that rests on such a proof does not renew it.
+        if !victim.0.is_sure() && self.proven.0 <= now {
+            let unsure = entries.iter().filter(|entry| !entry.is_sure());
+            let mut proven: Vec<_> = unsure.map(|entry| Arc::downgrade(&entry.queue)).collect();
+            proven.dedup_by_key(|queue| queue.as_ptr());
+            self.proven = (now + BENEFIT_OF_DOUBT, proven);
+        }
+        Some(victim)
+    }
+
+    /// An unsure wait counts only if it has lasted, and its worker takes no more jobs.
+    fn counts(&self, entry: &Entry, now: Time) -> bool {
+        let (until, proven) = &self.proven;
+        let is_proven =
+            || now < *until && proven.iter().any(|it| it.as_ptr() == Arc::as_ptr(&entry.queue));
+        entry.is_sure()
+            || (entry.hold != Hold::Maybe(None)
+                && (entry.began + BENEFIT_OF_DOUBT <= now || is_proven())
+                && !entry.worker.takes_more(&entry.queue.settings().options))
     }
 }
 
@@ -134,53 +171,20 @@ impl Waits {
 
     fn check(&self) {
         let (now, mut list) = (Time::now(), self.list.lock());
-        let mut queues: Vec<_> = list.entries.values().map(|entry| &entry.queue).collect();
-        queues.dedup_by_key(|queue| Arc::as_ptr(queue));
-        queues.sort_by_key(|queue| Arc::as_ptr(queue));
-        queues.dedup_by_key(|queue| Arc::as_ptr(queue));
-        if !queues.iter().any(|queue| ptr::eq(&*queue.commons.waits, self)) {
+        // A wait for a notification is in no deadlock, and should not keep waking an idle scheduler.
+        let is_to_check = |entry: &Arc<Entry>| {
+            ptr::eq(&*entry.queue.commons.waits, self) && entry.request.role() != Role::WaitFor
+        };
+        if !list.entries.values().any(is_to_check) {
             return;
         }
-        queues.iter().for_each(|queue| queue.reconsider_growth());
-        // Once a recursion has been found too deep, each of its branches need not prove it afresh.
-        let (until, proven) = &list.proven;
-        let is_proven = |entry: &Entry| {
-            now < *until && proven.iter().any(|it| it.as_ptr() == Arc::as_ptr(&entry.queue))
-        };
-        let is_full = |entry: &Entry| !entry.worker.takes_more(&entry.queue.settings().options);
-        let counts = |entry: &&Arc<Entry>| {
-            let is_old = is_proven(entry) || entry.began + BENEFIT_OF_DOUBT <= now;
-            entry.is_sure() || (entry.hold != Hold::Maybe(None) && is_old && is_full(entry))
-        };
-        let (picture, entries) =
-            picture(list.entries.values().filter(counts).collect(), &queues, false);
-        let victim = picture.victim().map(|place| {
-            let names = picture.waits[place].needs.iter().filter_map(|need| match need {
-                Need::Worker(queue) | Need::Job(queue, _) => Some(queues[*queue].name.clone()),
-                Need::Notification => None,
-            });
-            (entries[place].clone(), names.collect::<Vec<_>>())
-        });
-        let is_full =
-            |(_, staff): &(_, &Staff)| staff.workers.iter().any(|hands| !hands.takes_more);
-        let full = queues
-            .iter()
-            .zip(&picture.queues)
-            .filter(is_full)
-            .map(|(it, _)| Arc::downgrade(it))
-            .collect();
+        let victim = list.find_victim(now);
         let done = Time::now();
-        let pause = if let Some((entry, _)) = &victim {
-            // A verdict that rests on a proof does not renew it.
-            if !entry.is_sure() && list.proven.0 <= now {
-                list.proven = (done + BENEFIT_OF_DOUBT, full);
-            }
-            list.rests_until = done + done.since(now);
-            FIRST_PAUSE / 4
-        } else {
-            list.rests_until = done + done.since(now) * REST_PER_CHECK;
-            now.since(list.last_begun).clamp(FIRST_PAUSE, LONGEST_PAUSE)
+        let (rest, pause) = match victim {
+            Some(_) => (1, FIRST_PAUSE / 4),
+            None => (REST_PER_CHECK, now.since(list.last_begun).clamp(FIRST_PAUSE, LONGEST_PAUSE)),
         };
+        list.rests_until = done + done.since(now) * rest;
         let due = list.rests_until.max(done + pause);
         drop(list);
         self.alarm.ring_by(due);
@@ -190,70 +194,13 @@ impl Waits {
     }
 }
 
-/// The waits of the workers of `queues`, each with its entry. What they need of other queues is
-/// left out, since those have no blocked worker.
-fn picture<'a>(
-    entries: Vec<&'a Arc<Entry>>,
-    queues: &[&Arc<Workload>],
-    with_notifications: bool,
-) -> (Picture, Vec<&'a Arc<Entry>>) {
-    let places: Places =
-        queues.iter().enumerate().map(|(place, queue)| (queue.name.as_ptr(), place)).collect();
-    // Read before the rosters: a part that was waiting then has been taken by a worker that is
-    // on them, or by one that has left a vacancy.
-    let needs: Vec<_> =
-        entries.iter().map(|entry| needs_of(&entry.request, &places, with_notifications)).collect();
-    let mut seats = HashMap::new();
-    let staff = queues.iter().enumerate().map(|(place, queue)| {
-        let (workers, options) = (queue.roster.lock().members(), &queue.settings().options);
-        seats.extend(workers.iter().enumerate().map(|(seat, it)| (Arc::as_ptr(it), (place, seat))));
-        let hands =
-            |it: &Arc<Worker>| Hands { jobs: it.jobs(), takes_more: it.takes_more(options) };
-        Staff {
-            has_vacancy: workers.len() < options.max_workers,
-            workers: workers.iter().map(hands).collect(),
-        }
-    });
-    let queues = staff.collect();
-    let waits = entries.into_iter().zip(needs).filter_map(|(entry, needs)| {
-        let &(queue, worker) = seats.get(&Arc::as_ptr(&entry.worker))?;
-        Some((Wait { queue, worker, hold: entry.hold, needs }, entry))
-    });
-    let (waits, entries) = waits.unzip();
-    (Picture { queues, waits }, entries)
-}
-
-fn needs_of(request: &Request, places: &Places, with_notifications: bool) -> Vec<Need> {
-    let (mut parts, mut needs) = (vec![request], Vec::new());
-    let mut next = 0;
-    while let Some(part) = parts.get(next).copied() {
-        next += 1;
-        if part.outcome().is_some() {
-            continue;
-        }
-        for other in part.parts().iter().map(|(_, it)| it).chain(part.earlier()) {
-            if !parts.contains(&other) {
-                parts.push(other);
-            }
-        }
-        needs.extend(match part.queue().and_then(|name| places.get(&name.as_ptr())) {
-            Some(queue) if part.is_waiting() => Some(Need::Worker(*queue)),
-            Some(queue) => part.is_taken().then(|| Need::Job(*queue, part.serial())),
-            None => {
-                (with_notifications && part.role() == Role::WaitFor).then_some(Need::Notification)
-            }
-        });
-    }
-    needs
-}
-
 impl Entry {
     fn is_sure(&self) -> bool {
         !matches!(self.hold, Hold::Maybe(_))
     }
 
     fn counter(&self) -> &AtomicUsize {
-        if self.hold == Hold::Worker {
+        if self.hold.blocks_worker() {
             &self.worker.blocking_waits
         } else {
             &self.worker.other_waits
@@ -261,9 +208,9 @@ impl Entry {
     }
 
     fn fail(&self, needed: &[Arc<str>]) {
-        let (option, remedy) = match self.hold {
-            Hold::Worker => ("max_workers", "or have the handler post or defer instead of waiting"),
-            _ => (
+        let (option, remedy) = match self.hold.blocks_worker() {
+            true => ("max_workers", "or have the handler post or defer instead of waiting"),
+            false => (
                 "max_workers, max_deferred or recycle_after",
                 "or have the handler post instead of waiting",
             ),
