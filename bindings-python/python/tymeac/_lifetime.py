@@ -1,8 +1,8 @@
 """Seeing to it that every scheduler that starts is shut down."""
 
 import atexit
-import concurrent.futures.thread  # noqa: F401  An async job needs it, and at exit it is too late.
 import contextlib
+import importlib
 import sys
 import threading
 
@@ -16,6 +16,9 @@ _running: dict[int, Engine] = {}
 def start(engine: Engine) -> None:
     _running[id(engine)] = engine
     _outlast_multiprocessing()
+    # An async job needs it, and once Python is exiting it cannot be imported.
+    with contextlib.suppress(RuntimeError):
+        importlib.import_module("concurrent.futures.thread")
     engine.start()
 
 
