@@ -176,9 +176,7 @@ fn with_parts_first<'py>(
     args: &Bound<'py, PyTuple>,
 ) -> PyResult<Bound<'py, PyTuple>> {
     let py = args.py();
-    let parts = family
-        .map_or_else(|| Family::new(py), |it| it.clone_ref(py))
-        .by_queue(py, job.earlier())?;
+    let parts = Family::or_new(py, family).by_queue(py, job.earlier())?;
     PyTuple::new(py, [parts.into_any()].into_iter().chain(args).collect::<Vec<_>>())
 }
 

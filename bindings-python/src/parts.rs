@@ -18,6 +18,10 @@ impl Family {
         Self(PyDict::new(py).unbind())
     }
 
+    pub fn or_new(py: Python<'_>, family: Option<&Self>) -> Self {
+        family.map_or_else(|| Self::new(py), |family| family.clone_ref(py))
+    }
+
     pub fn clone_ref(&self, py: Python<'_>) -> Self {
         Self(self.0.clone_ref(py))
     }
@@ -62,8 +66,7 @@ impl Family {
         parts: &[NamedPart],
         outcome: &Outcome,
     ) -> Opened<Bound<'py, PyAny>> {
-        let agent = parts.last().map(|(_, part)| part).filter(|part| part.is_agent());
-        let open = || match (outcome, agent) {
+        let open = || match (outcome, Request::agent_among(parts)) {
             (Err(error), _) if error.status() != Status::Failed => Ok(request::open(py, outcome)),
             (_, Some(agent)) => self.member(py, agent)?.get().read(py),
             (Err(error), None) => {

@@ -167,7 +167,7 @@ impl Join {
 
     fn why_stalled(&self, whole: &Request, error: &Error) -> Option<&'static str> {
         let is_post = whole.role() == Role::Post;
-        if whole.agent().is_none() {
+        if Request::agent_among(whole.parts()).is_none() {
             return is_post.then_some("a post failed");
         }
         let has_run = matches!(
@@ -187,9 +187,10 @@ impl Join {
 
     /// Call it once every part has ended.
     fn outcome(&self) -> Outcome {
-        let (_, last) = self.parts.last().expect("it has parts");
-        if let (Role::Agent, Some(outcome)) = (last.role(), last.outcome()) {
-            let output = |_| Payload::foreign(OutputOf(last.clone()));
+        if let Some(agent) = Request::agent_among(&self.parts)
+            && let Some(outcome) = agent.outcome()
+        {
+            let output = |_| Payload::foreign(OutputOf(agent.clone()));
             return outcome.as_ref().map(output).map_err(Error::clone);
         }
         let failures: Vec<&Error> =
@@ -235,7 +236,7 @@ impl Home for Join {
         // From the back, so that a later part ends with the reason and is not merely skipped.
         let mut cut_short = Vec::new();
         for (queue, part) in self.unfinished_parts().rev() {
-            let is_agent = part.role() == Role::Agent;
+            let is_agent = part.is_agent();
             if !is_agent {
                 part.stop(reason, force);
             }

@@ -30,8 +30,8 @@ impl Request {
         self.home().parts()
     }
 
-    pub fn agent(&self) -> Option<&Self> {
-        self.parts().last().map(|(_, part)| part).filter(|part| part.is_agent())
+    pub fn agent_among(parts: &[NamedPart]) -> Option<&Self> {
+        parts.last().map(|(_, part)| part).filter(|part| part.is_agent())
     }
 
     pub fn is_agent(&self) -> bool {

@@ -20,13 +20,14 @@ impl Workload {
 
     /// Gives `places` that have just come free to a backlog that is past a threshold already.
     pub(super) fn weigh_backlog(&self, roster: &mut Roster, options: &QueueOptions, places: usize) {
+        if !options.has_threshold() {
+            return;
+        }
         let ready = self.ready();
         let mut weigh =
             |list| roster.weigh(options, ready.clone(), Arrival { list, has_overflowed: false });
         for _ in 0..places {
-            if !options.has_threshold()
-                || !(0..ready.len()).filter(|it| ready[*it] > 0).any(&mut weigh)
-            {
+            if !(0..ready.len()).filter(|it| ready[*it] > 0).any(&mut weigh) {
                 return;
             }
         }
