@@ -37,6 +37,8 @@ void fail(const char *place, const char *format, ...) {
     vdprintf(out, format, arguments);
     dprintf(out, "\nlast error: %s\n", tymeac_last_error());
     va_end(arguments);
+    if (last_stopped)
+        kill(last_stopped, SIGCONT);
     _exit(1);
 }
 
@@ -96,8 +98,7 @@ bool is_readable(int fd, int timeout_ms) {
     return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms) == 1;
 }
 
-// The letter that ps shows for a process or a thread, or X if it is gone.
-static char state_of(pid_t id) {
+char state_of(pid_t id) {
     char path[64], line[512] = "";
     snprintf(path, sizeof path, "/proc/%d/stat", id);
     int fd = open(path, O_RDONLY);

@@ -73,6 +73,8 @@ void pass_gate(atomic_int *gate);
 void open_gate(atomic_int *gate);
 pthread_t spawn(void *(*run)(void *), void *argument);
 bool is_readable(int fd, int timeout_ms);
+// The letter that ps shows for a process or a thread, or X if it is gone.
+char state_of(pid_t id);
 bool is_running(pid_t pid);
 int count_descriptors(void);
 bool other_threads_are_asleep(void);
@@ -81,6 +83,19 @@ bool reap_orphans(void);
 // Sends `fd` to a file, until `end_capture` returns what was written. The text is static.
 void begin_capture(int fd);
 const char *end_capture(void);
+
+// Other processes
+
+// Runs a piece of a case in a forked copy, which succeeds if that returns.
+pid_t fork_copy(void (*run)(void));
+// Reaps a child, and returns its status as waitpid gives it.
+int await_end(pid_t child);
+pid_t parent_of(pid_t pid);
+// Returns once SIGSTOP has taken effect. If the case fails, it continues the last one stopped.
+void stop_process(pid_t pid);
+extern pid_t last_stopped;
+// A number from /proc/PID/status, such as "VmRSS". Sizes are in KiB.
+long process_status(pid_t pid, const char *name);
 
 // The queue "work"
 
@@ -142,6 +157,8 @@ tymeac_status call(int id, task_action action);
 // Returns once the task is running, and holding its worker.
 tymeac_request *hold(int id);
 void release(int id);
+// Checks that the queue comes back by itself. It uses the last task id.
+void await_recovery(void);
 bool output_is(const tymeac_request *request, const void *bytes, size_t len);
 // Shuts down with no limit, on a thread to be joined. Returns once "work" refuses the host.
 pthread_t begin_shutdown(void);

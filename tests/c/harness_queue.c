@@ -131,6 +131,8 @@ tymeac_request *hold(int id) {
 
 void release(int id) { open_gate(&seen->gate[id]); }
 
+void await_recovery(void) { AWAIT(call(MAX_TASKS - 1, RETURN) == TYMEAC_OK); }
+
 bool output_is(const tymeac_request *request, const void *bytes, size_t len) {
     tymeac_bytes output = tymeac_output(request);
     return output.data && output.len == len && memcmp(output.data, bytes, len) == 0;

@@ -14,6 +14,9 @@ PREFIX = HERE.parents[1] / "build" / "prefix"
 HEADER = PREFIX / "include" / "tymeac.h"
 LIBRARY = PREFIX / "lib" / "libtymeac.so"
 SOURCES = sorted(HERE.glob("*.c"))
+# For cases that the sanitizers would disturb: real faults, limits, filters and measures of memory.
+UNSANITIZED = sorted(HERE.glob("unsanitized/*.c"))
+HARDSHIP = sorted(HERE.parent.glob("hardship/*.c"))
 CONSUMER = HERE / "consumer"
 CONSUMER_OUTPUT = "WORKER_CRASH\nOK\n"
 
@@ -51,34 +54,56 @@ def pkg_config(*options):
     return shlex.split(run("pkg-config", *options, "tymeac"))
 
 
-def find_cases():
+def find_cases(sources):
     return [
         pytest.param(name, isolation, id=f"{source.stem}-{name}-{isolation}")
-        for source in SOURCES
+        for source in sources
         for kind, name in re.findall(r"^(\w*)CASE\(\s*(\w+)\)", source.read_text("utf-8"), re.M)
         for isolation in ISOLATIONS[kind]
     ]
 
 
-@pytest.fixture(scope="session")
-def cases(tmp_path_factory):
-    """The program that holds every case."""
-    folder = tmp_path_factory.mktemp("c")
-    flags = ["-std=c11", "-g", "-pthread", *WARNINGS, *SANITIZERS, *pkg_config("--cflags")]
+def build_cases(folder, sources, options):
+    flags = ["-std=c11", "-g", "-pthread", *WARNINGS, *options, *pkg_config("--cflags")]
 
     def compile_source(source):
         run("cc", *flags, "-c", source, cwd=folder)
         return f"{source.stem}.o"
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        objects = list(pool.map(compile_source, SOURCES))
+        objects = list(pool.map(compile_source, sources))
     run("cc", *flags, *objects, *pkg_config("--libs"), "-o", "cases", cwd=folder)
     return folder / "cases"
 
 
-@pytest.mark.parametrize(("name", "isolation"), find_cases())
+@pytest.fixture(scope="session")
+def cases(tmp_path_factory):
+    """The program that holds every case of this folder."""
+    return build_cases(tmp_path_factory.mktemp("c"), SOURCES, SANITIZERS)
+
+
+@pytest.fixture(scope="session")
+def unsanitized_cases(tmp_path_factory):
+    sources = [*HERE.glob("harness*.c"), *HARDSHIP, *UNSANITIZED]
+    return build_cases(tmp_path_factory.mktemp("c"), sources, [])
+
+
+@pytest.mark.parametrize(("name", "isolation"), find_cases(SOURCES))
 def test_case(cases, name, isolation):
     run(cases, name, isolation)
+
+
+@pytest.mark.parametrize(("name", "isolation"), find_cases(UNSANITIZED))
+def test_unsanitized_case(unsanitized_cases, name, isolation):
+    run(unsanitized_cases, name, isolation)
+
+
+@pytest.mark.parametrize("isolation", ISOLATIONS[""])
+def test_dlclose_is_harmless(tmp_path, isolation):
+    program = tmp_path / "loader"
+    flags = ["-std=c11", "-pthread", *WARNINGS, *pkg_config("--cflags")]
+    run("cc", *flags, HERE / "loader" / "main.c", "-ldl", "-o", program)
+    run(program, LIBRARY, isolation)
 
 
 @pytest.mark.parametrize(("language", "standard"), [("c", "c99"), ("c", "c11"), ("c++", "c++17")])
