@@ -141,6 +141,23 @@ def queue(handler, name="work", **options):
 """
 
 
+@pytest.fixture(scope="session")
+def hardship_library(tmp_path_factory):
+    library = tmp_path_factory.mktemp("hardship") / "libhardship.so"
+    sources = Path(__file__).parents[1].glob("hardship/*.c")
+    subprocess.run(["cc", "-shared", "-fPIC", *sources, "-o", library], check=True)
+    return library
+
+
+@pytest.fixture
+def hard_host(host, hardship_library, monkeypatch):
+    """Like `host`, and the program has the functions of hardship.h as `hardship`."""
+    monkeypatch.setenv("LD_PRELOAD", str(hardship_library))
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    prelude = "import ctypes\nhardship = ctypes.CDLL(None)\n"
+    return lambda source, isolation: host(prelude + dedent(source), isolation)
+
+
 @pytest.fixture
 def host(tmp_path, gate):
     """Starts a program that has a `scheduler`, a `queue` and the test's `gate`."""

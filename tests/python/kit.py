@@ -3,6 +3,8 @@
 import contextlib
 import ctypes
 import gc
+import itertools
+import mmap
 import os
 import resource
 import signal
@@ -120,6 +122,36 @@ def is_alive(pid):
     return any(it.pid == pid and it.is_alive for it in processes())
 
 
+def process_status(pid, name):
+    """A field of /proc/PID/status, without its unit."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(line.split()[1] for line in lines if line.startswith(f"{name}:"))
+
+
+def stop(pid):
+    os.kill(pid, signal.SIGSTOP)
+    until(lambda: process_status(pid, "State") == "T")
+
+
+def channel_descriptors():
+    for name in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(FileNotFoundError):
+            if os.readlink(f"/proc/self/fd/{name}").startswith("/memfd:tymeac"):
+                yield int(name)
+
+
+def channel_mappings():
+    """The start and length of each."""
+    for line in Path("/proc/self/maps").read_text().splitlines():
+        if "/memfd:tymeac" in line:
+            start, end = (int(address, 16) for address in line.split()[0].split("-"))
+            yield start, end - start
+
+
+def recovered(scheduler):
+    return until(lambda: queue_stats(scheduler)["state"] == "normal")
+
+
 def queue_stats(scheduler, queue="work"):
     return scheduler.stats()["queues"][queue]
 
@@ -214,6 +246,23 @@ def crash(how):
             os._exit(3)
         case "kill":
             os.kill(os.getpid(), signal.SIGKILL)
+        case "_exit(0)":
+            os._exit(0)
+        case "bus error":
+            empty = os.memfd_create("empty")
+            os.ftruncate(empty, 1)
+            mapping = mmap.mmap(empty, 1)
+            os.ftruncate(empty, 0)
+            mapping[0] = 1
+        case "division":
+            ctypes.CDLL(None).div(1, 0)
+            signal.raise_signal(signal.SIGFPE)  # Not every processor traps.
+        case "stack overflow":
+            # Each of these asks the one inside it for an item, in C and with no check of depth.
+            nest = iter([0])
+            for _ in range(1_000_000):
+                nest = itertools.chain(nest)
+            next(nest)
         case "hang":
             hang()
 

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 from kit import (
+    PATIENCE,
     apply,
     crash,
     echo,
@@ -27,6 +28,10 @@ DEATHS = {
     "exit(0)": (None, 0),
     "_exit(3)": (None, 3),
     "kill": (signal.SIGKILL, None),
+    "_exit(0)": (None, 0),
+    "bus error": (signal.SIGBUS, None),
+    "division": (signal.SIGFPE, None),
+    "stack overflow": (signal.SIGSEGV, None),
 }
 
 
@@ -61,6 +66,25 @@ def test_a_crash_names_its_queue_and_cause(process_queue, how, words):
     with pytest.raises(tymeac.WorkerCrashError, match=f"decode.*{words}") as caught:
         process_queue(crash, "decode")(how)
     assert (caught.value.signal, caught.value.exit_code) == DEATHS[how]
+
+
+@pytest.mark.parametrize("how", DEATHS)
+def test_each_kind_of_death_spares_what_was_sent_ahead(process_queue, how):
+    work = process_queue(reverse)
+    assert all(work.map([b"tiny"] * 500))
+    dying, followers = work.submit(b"", how), [work.submit(b"ab") for _ in range(100)]
+    error = dying.exception(PATIENCE)
+    assert type(error) is tymeac.WorkerCrashError
+    assert (error.signal, error.exit_code) == DEATHS[how]
+    assert [request.result() for request in followers] == [b"ba"] * 100
+
+
+def test_when_every_job_crashes_each_costs_one_start(scheduler, process_queue, gate):
+    work = process_queue(crash, open=lambda: gate.note("opened"), max_workers=4)
+    with scheduler:
+        requests = [work.submit("segfault") for _ in range(40)]
+    assert len({str(request.exception()) for request in requests}) == 40
+    assert 40 <= len(gate.notes()) <= 40 + 4
 
 
 def test_a_queue_whose_every_job_crashes_stays_usable(process_queue):
