@@ -18,7 +18,7 @@ RUST_PEERS := --manifest-path benches/native_pools/rust/Cargo.toml
 .NOTPARALLEL:
 
 library:
-	cargo build --release --locked -p tymeac-ffi
+	cargo build --release --locked -p tymeac-library
 
 install: LIB = $(DESTDIR)$(abspath $(PREFIX))/lib
 install: FILL = sed -e 's|@PREFIX@|$(abspath $(PREFIX))|' -e 's|@VERSION@|$(VERSION)|'
@@ -26,6 +26,7 @@ install: library
 	install -Dm644 -t "$(DESTDIR)$(abspath $(PREFIX))/include" include/*.h
 	install -Dm644 -t "$(LIB)" $(RELEASE)/libtymeac.a
 	install -m755 $(RELEASE)/libtymeac.so "$(LIB)/libtymeac.so.1"
+	install -Dm755 $(RELEASE)/tymeac-template "$(LIB)/tymeac/template"
 	ln -sf libtymeac.so.1 "$(LIB)/libtymeac.so"
 	install -Dm644 -t "$(LIB)/cmake/tymeac" packaging/tymeac-config.cmake
 	$(FILL) packaging/tymeac-config-version.cmake.in > "$(LIB)/cmake/tymeac/tymeac-config-version.cmake"
@@ -69,6 +70,7 @@ lint: stage
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy bindings-python/python benches demo examples
 	$(GENERATE) header | diff -u include/tymeac.h -
+	$(GENERATE) plugin | diff -u include/tymeac_plugin.h -
 	$(GENERATE) reference | diff -u docs/reference.md -
 
 test-rust:
@@ -83,6 +85,7 @@ test-installed: stage
 
 generate:
 	$(GENERATE) header > include/tymeac.h
+	$(GENERATE) plugin > include/tymeac_plugin.h
 	$(GENERATE) reference > docs/reference.md
 
 format: $(VENV)/ready

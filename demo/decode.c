@@ -56,8 +56,9 @@ static bool report(struct pending file) {
         printf("ok    %s: %ux%u, mean colour #%06x\n", printable(file.path), picture.width,
                picture.height, picture.mean_colour);
     } else {
-        printf("FAIL  %s: %s: %s\n", printable(file.path), tymeac_status_name(status),
-               tymeac_error(file.request));
+        const char *error = tymeac_error(file.request); // A post-mortem follows its first line.
+        printf("FAIL  %s: %s: %.*s\n", printable(file.path), tymeac_status_name(status),
+               (int)strcspn(error, "\n"), error);
     }
     tymeac_request_free(file.request);
     free(file.path);

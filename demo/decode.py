@@ -51,7 +51,8 @@ def report(path: str, request: tymeac.Request[tuple[int, int, int]]) -> bool:
     try:
         width, height, colour = request.result()
     except (BadFileError, tymeac.Error) as error:
-        print(f"FAIL  {printable(path)}: {type(error).__name__}: {error}", flush=True)
+        summary = str(error).partition("\n")[0]
+        print(f"FAIL  {printable(path)}: {type(error).__name__}: {summary}", flush=True)
         return False
     print(f"ok    {printable(path)}: {width}x{height}, mean colour #{colour:06x}", flush=True)
     return True

@@ -72,6 +72,10 @@
  *       How long a job may run. Then a process is killed, and a thread is marked stuck.
  *   open_timeout (60s)
  *       How long loading the handler and `open` may take, and how long `close` may.
+ *   memory_limit (none)
+ *       How much a worker process's private memory may grow. Then it is killed.
+ *   retries (0)
+ *       How many more times a job is run if its worker process dies.
  *   config (empty)
  *       Text that a C `open` hook gets as its input.
  *   keep_fds (none)
@@ -83,13 +87,15 @@
  *   timeout (none)
  *       The caller's patience, from the call to the outcome.
  *   when_full (reject)
- *       With no room in a wait list, `reject` refuses the request and `wait` blocks its caller.
+ *       With no room in a wait list or in `max_bytes`, `reject` refuses the request and `wait` blocks its caller.
  *   agent (none)
  *       A queue that runs last, and sees how every other part ended.
  *
  * Of a scheduler:
  *   max_payload (4GiB)
  *       The largest input or output.
+ *   max_bytes (25%)
+ *       The most bytes of inputs and notifications held at once: a size, or a share of the usable memory.
  *   keep_for (24h)
  *       How long a notification is kept for a `wait_for` that has not come yet.
  *   max_kept (100000)
@@ -115,7 +121,7 @@ typedef enum tymeac_status {
   TYMEAC_WAIT_LIST_FULL = 2,
   // The queue is disabled, or all of its workers are stuck.
   TYMEAC_NO_WORKER = 3,
-  // There is no memory, thread or descriptor to spare for it, or max_kept is reached.
+  // There is no memory, thread or descriptor to spare for it, or max_bytes or max_kept is reached.
   TYMEAC_OVERLOADED = 4,
   // The scheduler is shutting down, or has shut down.
   TYMEAC_SHUTDOWN = 5,
@@ -127,9 +133,9 @@ typedef enum tymeac_status {
   TYMEAC_REQUEST_TIMEOUT = 8,
   // The handler ran for longer than the queue's run_timeout.
   TYMEAC_RUN_TIMEOUT = 9,
-  // The worker process died during the job.
+  // The worker process died during the job, or an operator ended the worker.
   TYMEAC_WORKER_CRASH = 10,
-  // The worker process outgrew its memory limit.
+  // The worker process outgrew the queue's memory_limit.
   TYMEAC_MEMORY_LIMIT = 11,
   // No worker could be opened.
   TYMEAC_STARTUP = 12,
@@ -157,14 +163,14 @@ typedef enum tymeac_isolation {
   TYMEAC_PROCESS = 2,
 } tymeac_isolation;
 
+// A request, as its handler sees it. It is valid until the handler returns, and one from
+// tymeac_job_defer until it is finished.
+typedef struct tymeac_job tymeac_job;
+
 #define TYMEAC_CALL_OPTIONS_INIT {sizeof(tymeac_call_options), 0, 0, NULL}
 
 // What callers name: a queue, or a function of one or more.
 typedef struct tymeac_function tymeac_function;
-
-// A request, as its handler sees it. It is valid until the handler returns, and one from
-// tymeac_job_defer until it is finished.
-typedef struct tymeac_job tymeac_job;
 
 // One use of a function. It may outlive its scheduler.
 typedef struct tymeac_request tymeac_request;
@@ -254,6 +260,20 @@ tymeac_status tymeac_add_queue(tymeac_scheduler *scheduler,
                                tymeac_handler handler,
                                void *user_data);
 
+// Adds a queue whose handler is the function `symbol` of the shared library at the path `library`:
+// see tymeac_plugin.h. Under either isolation it can be added at any time, in any program.
+//
+// The queue has a private copy of the library, so changing the file does nothing before
+// tymeac_reload. While it cannot be loaded, requests end with TYMEAC_STARTUP and the reason.
+//
+// Ownership: the strings are copied.
+// Threads: any.
+tymeac_status tymeac_add_plugin_queue(tymeac_scheduler *scheduler,
+                                      const char *name,
+                                      tymeac_isolation isolation,
+                                      const char *library,
+                                      const char *symbol);
+
 // Gives a queue hooks that each of its workers runs before its first job and after its last.
 // Either may be NULL. Call it before the queue has had a worker, and for a TYMEAC_PROCESS queue
 // before tymeac_start.
@@ -295,7 +315,8 @@ tymeac_status tymeac_set_after(tymeac_scheduler *scheduler,
 
 // Sets an option of a queue or a function, or of the scheduler if `target` is NULL. The options
 // are listed at the top of this file. Those set before tymeac_start are checked against each
-// other there; later changes are checked and take effect at once.
+// other there; later changes are checked and take effect at once, though a thread that is in a job
+// keeps the run_timeout that it began with.
 //
 // Ownership: the strings are copied.
 // Threads: any.
@@ -347,6 +368,32 @@ tymeac_status tymeac_shutdown(tymeac_scheduler *scheduler, int64_t grace_ms);
 // Threads: no other call on the scheduler or its functions may be under way or follow, but for
 // those that its handlers and callbacks make during the shutdown.
 void tymeac_free(tymeac_scheduler *scheduler);
+
+// Has a queue start no more jobs. It goes on accepting requests, whose clocks go on running. A
+// shutdown resumes it.
+//
+// Threads: any.
+tymeac_status tymeac_pause(tymeac_scheduler *scheduler, const char *queue);
+
+// Undoes tymeac_pause.
+//
+// Threads: any.
+tymeac_status tymeac_resume(tymeac_scheduler *scheduler, const char *queue);
+
+// Ends a worker, by its id in tymeac_stats, and so frees its place. Its jobs end with
+// TYMEAC_WORKER_CRASH. A process is killed. A thread cannot be: it is given up on, and closes if it
+// ever returns, so meanwhile the queue may have more than max_workers open.
+//
+// Threads: any.
+tymeac_status tymeac_kill(tymeac_scheduler *scheduler, const char *queue, uint64_t worker_id);
+
+// Gives a plugin queue the build that is in `library` now, or with NULL in the one that it has.
+// Its workers are replaced one at a time, each after its jobs, and the call returns when all have
+// been. No request is lost. If the new build cannot open, the old stays and this is TYMEAC_STARTUP.
+//
+// Ownership: the strings are copied.
+// Threads: any but those of the scheduler's own handlers, which get TYMEAC_DEADLOCK.
+tymeac_status tymeac_reload(tymeac_scheduler *scheduler, const char *queue, const char *library);
 
 // Makes a request and waits for it. Returns the outcome, or the reason why it was refused.
 //
@@ -419,7 +466,7 @@ tymeac_status tymeac_cancel(tymeac_request *request, bool force);
 tymeac_bytes tymeac_output(const tymeac_request *request);
 
 // Why the request failed, in words that start with the name of its queue or function.
-// NULL unless it has.
+// NULL unless it has. After a worker process's crash or hang, further lines have the post-mortem.
 //
 // Ownership: the request's; valid until it is freed.
 // Threads: any.
@@ -439,6 +486,19 @@ int tymeac_error_signal(const tymeac_request *request);
 //
 // Threads: any.
 int tymeac_error_exit_code(const tymeac_request *request);
+
+// Where the request's worker process was when it crashed, hung or was killed: a line for each frame,
+// most recent call first. Empty if that is not known, or is not why it failed.
+//
+// Ownership: the request's; valid until it is freed.
+// Threads: any.
+const char *tymeac_error_stack(const tymeac_request *request);
+
+// In the same cases, the last 4 KiB that the job wrote to standard error. Otherwise empty.
+//
+// Ownership: the request's; valid until it is freed.
+// Threads: any.
+const char *tymeac_error_stderr(const tymeac_request *request);
 
 // The request's id, which its parts share and its handlers see as tymeac_job_id.
 //
@@ -530,7 +590,8 @@ void tymeac_job_retire(tymeac_job *job);
 // Threads: any.
 tymeac_id tymeac_job_id(const tymeac_job *job);
 
-// Which run of the request this is, from 1. Each tymeac_stalled_retry adds one.
+// Which run of the request this is, from 1. Each retry, after a crash or by tymeac_stalled_retry,
+// adds one.
 //
 // Threads: any.
 uint32_t tymeac_job_attempt(const tymeac_job *job);
@@ -628,8 +689,8 @@ tymeac_status tymeac_storage_keys(tymeac_scheduler *scheduler,
                                   void *user_data);
 
 // Ends the oldest tymeac_wait_for of this key, with `value` as its output. If there is none, the
-// notification is kept for the next, for keep_for or until a shutdown. Past max_kept it is refused
-// with TYMEAC_OVERLOADED.
+// notification is kept for the next, for keep_for or until a shutdown. Past max_kept or max_bytes it
+// is refused with TYMEAC_OVERLOADED.
 //
 // Ownership: the key and the value are copied.
 // Threads: any.
@@ -674,6 +735,11 @@ tymeac_status tymeac_stalled_purge(tymeac_scheduler *scheduler, const char *id);
 // Ownership: the library's; valid until the next failure on this thread.
 // Threads: each has its own.
 const char *tymeac_last_error(void);
+
+// The status of that same failure, or TYMEAC_OK. It is for the calls that return none themselves.
+//
+// Threads: each has its own.
+tymeac_status tymeac_last_status(void);
 
 // The name of a status without its prefix, such as "RUN_TIMEOUT", or "UNKNOWN".
 //

@@ -30,7 +30,12 @@ def test_the_readme_shows_the_examples_as_they_are(language, file):
 def test_the_python_example_survives_its_crash(tmp_path):
     (tmp_path / "first.py").write_text(blocks("README.md", "python")[0])
     printed = run([sys.executable, "first.py"], tmp_path)
-    assert printed == ["-100", 'queue "divide": worker was killed by SIGABRT', "100"]
+    assert printed[:2] + printed[-1:] == [
+        "-100",
+        'queue "divide": worker was killed by SIGABRT',
+        "100",
+    ]
+    assert printed[-2].endswith('first.py", line 11 in divide')
 
 
 def test_the_c_example_builds_as_the_readme_says_and_survives_its_crash(tmp_path):
@@ -38,7 +43,8 @@ def test_the_c_example_builds_as_the_readme_says_and_survives_its_crash(tmp_path
     (tmp_path / ".local").symlink_to(PREFIX)
     command = blocks("README.md", "sh")[1].replace("cc ", "cc -Wall -Wextra -Werror ", 1)
     printed = run(["sh", "-c", command], tmp_path, env={**os.environ, "HOME": str(tmp_path)})
-    assert printed == ["a", 'queue "echo": worker was killed by SIGABRT', "b"]
+    assert printed[:2] + printed[-1:] == ["a", 'queue "echo": worker was killed by SIGABRT', "b"]
+    assert printed[-2].startswith("  echo")
 
 
 @pytest.mark.parametrize(

@@ -94,6 +94,7 @@ OUTPUTS = {
         "archived memo",
     ],
 }
+POST_MORTEM = re.compile(r"stack, most recent call first:$|standard error:$|  ")
 # How many of the first lines come in no fixed order. They are listed sorted above.
 UNORDERED = {"many_sources.py": 3}
 
@@ -123,6 +124,7 @@ def test_the_program_shows_its_feature_and_leaves_no_file(program, tmp_path):
     without_core_files = ["sh", "-c", 'ulimit -c 0 && exec "$@"', "sh"]
     printed = run([*without_core_files, *command], folder, TMPDIR=str(folder)).splitlines()
 
+    printed = [line for line in printed if not POST_MORTEM.match(line)]
     unordered = UNORDERED.get(program, 0)
     printed[:unordered] = sorted(printed[:unordered])
     assert len(printed) == len(OUTPUTS[program]), printed

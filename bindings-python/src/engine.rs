@@ -1,15 +1,19 @@
 //! The core's scheduler, for `tymeac.Scheduler` to drive.
 
 use std::ffi::{CString, OsString};
+use std::mem::ManuallyDrop;
 use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict};
+use pyo3::types::PyDict;
 use pyo3::{PyTraverseError, PyVisit};
-use tymeac_core::{Binding, Error, Isolation, Launcher, Payload, Scheduler, StalledRequest};
+use tymeac_core::{Binding, Error, Isolation, Launcher, Scheduler, Shutdown, StalledRequest};
+use tymeac_ffi::{Plugin, tymeac_scheduler};
 
-use crate::codec::Call;
+use crate::codec::{Call, Packed, pack, unpack};
 use crate::errors::{self, OrRaise};
 use crate::function::FunctionBase;
 use crate::gil::{self, Interruptible, call};
@@ -29,10 +33,6 @@ fn names(names: &[String]) -> Vec<&str> {
     names.iter().map(String::as_str).collect()
 }
 
-fn as_bytes<'py>(py: Python<'py>, value: Option<Payload>) -> Option<Bound<'py, PyBytes>> {
-    value.map(|value| PyBytes::new(py, value.bytes()))
-}
-
 /// An id, a name, an error and the parts.
 type Stalled<'py> = (String, String, Bound<'py, PyAny>, Bound<'py, PyDict>);
 
@@ -47,10 +47,13 @@ fn show_stalled(py: Python<'_>, stalled: StalledRequest) -> PyResult<Stalled<'_>
     Ok((id.to_string(), name, error, family.by_queue(py, &parts)?))
 }
 
+fn c_strings(command: Vec<OsString>) -> PyResult<Vec<CString>> {
+    Ok(command.into_iter().map(|word| CString::new(word.into_vec())).collect::<Result<_, _>>()?)
+}
+
 fn in_processes(command: Vec<OsString>, recipe: &[u8]) -> PyResult<Isolation> {
-    let command = command.into_iter().map(|argument| CString::new(argument.into_vec()));
-    let command = command.collect::<Result<_, _>>()?;
-    Ok(Isolation::Process(Launcher::Command { command, recipe: recipe.into() }))
+    let (command, recipe) = (c_strings(command)?, Arc::new(recipe.to_vec()));
+    Ok(Isolation::Process(Launcher::Command { command, recipe }))
 }
 
 /// Raises if no table has the option.
@@ -72,6 +75,14 @@ impl Binding for PyBinding {
         });
     }
 
+    fn log(&self, record: &[u8]) {
+        Python::try_attach(|py| {
+            let handled =
+                imported!(py, "tymeac._logs", "handle").and_then(|it| call(it, (record,)));
+            handled.map_or_else(|raised| raised.write_unraisable(py, None), drop);
+        });
+    }
+
     fn enter(&self, life: &mut dyn FnMut()) {
         gil::enter(life);
     }
@@ -84,27 +95,46 @@ impl Binding for PyBinding {
 /// It must be shut down before it is dropped, since that would wait with the GIL held.
 #[pyclass(frozen, module = "tymeac._native")]
 pub struct Engine {
-    scheduler: Scheduler,
+    scheduler: Arc<Scheduler>,
+    /// What its plugins know it as. It is kept for ever if a thread outlasts a shutdown.
+    for_plugins: ManuallyDrop<Box<tymeac_scheduler>>,
+    has_left_threads: AtomicBool,
     /// Kept to show the garbage collector what they refer to.
     handlers: Mutex<Vec<Arc<PyHandler>>>,
+}
+
+impl From<Scheduler> for Engine {
+    fn from(scheduler: Scheduler) -> Self {
+        let (scheduler, (has_left_threads, handlers)) = (Arc::new(scheduler), Default::default());
+        let for_plugins = ManuallyDrop::new(tymeac_scheduler::new(scheduler.clone()));
+        Self { scheduler, for_plugins, has_left_threads, handlers }
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        if !*self.has_left_threads.get_mut() {
+            // SAFETY: the field is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.for_plugins) };
+        }
+    }
 }
 
 #[pymethods]
 impl Engine {
     #[new]
     fn new(py: Python<'_>, name: Option<&str>, alias: Option<&str>) -> PyResult<Self> {
-        let scheduler = Scheduler::new(name, alias, PyBinding).or_raise(py)?;
-        Ok(Self { scheduler, handlers: Mutex::default() })
+        Ok(Scheduler::new(name, alias, PyBinding).or_raise(py)?.into())
     }
 
     #[staticmethod]
     fn stand_in(address: &str) -> Self {
-        Self { scheduler: Scheduler::stand_in(address, PyBinding), handlers: Mutex::default() }
+        Scheduler::stand_in(address, PyBinding).into()
     }
 
     #[staticmethod]
     fn private() -> Self {
-        Self { scheduler: Scheduler::private(PyBinding), handlers: Mutex::default() }
+        Scheduler::private(PyBinding).into()
     }
 
     #[getter]
@@ -140,14 +170,43 @@ impl Engine {
         self.scheduler.add_queue(name, isolation, &borrowed(&options)).or_raise(py)
     }
 
-    fn set_template(
+    fn reload(
         &self,
         py: Python<'_>,
         queue: &str,
         command: Vec<OsString>,
         recipe: &[u8],
     ) -> PyResult<()> {
-        self.scheduler.set_isolation(queue, in_processes(command, recipe)?).or_raise(py)
+        self.scheduler
+            .reload(queue, in_processes(command, recipe)?, &Interruptible(py))
+            .or_raise(py)
+    }
+
+    /// `command` starts its template, and is `None` for threads.
+    fn add_plugin_queue(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        library: PathBuf,
+        symbol: &str,
+        command: Option<Vec<OsString>>,
+        options: Options,
+    ) -> PyResult<()> {
+        let plugin =
+            Plugin::new(&library, symbol, command.map(c_strings).transpose()?).or_raise(py)?;
+        self.for_plugins.add_plugin(name, plugin, &borrowed(&options)).or_raise(py)
+    }
+
+    fn reload_plugin(&self, py: Python<'_>, queue: &str, library: Option<PathBuf>) -> PyResult<()> {
+        self.for_plugins.reload_plugin(queue, library.as_deref(), &Interruptible(py)).or_raise(py)
+    }
+
+    fn set_paused(&self, py: Python<'_>, queue: &str, is_paused: bool) -> PyResult<()> {
+        self.scheduler.set_paused(queue, is_paused).or_raise(py)
+    }
+
+    fn kill(&self, py: Python<'_>, queue: &str, worker: u64) -> PyResult<()> {
+        self.scheduler.kill(queue, worker).or_raise(py)
     }
 
     fn add_function(
@@ -179,39 +238,44 @@ impl Engine {
         self.scheduler.storage_keys().or_raise(py)
     }
 
-    fn storage_get<'py>(
-        &self,
-        py: Python<'py>,
-        key: &str,
-    ) -> PyResult<Option<Bound<'py, PyBytes>>> {
-        Ok(as_bytes(py, self.scheduler.storage_get(key).or_raise(py)?))
+    fn storage_get<'py>(&self, py: Python<'py>, key: &str) -> PyResult<Option<Packed<'py>>> {
+        Ok(self.scheduler.storage_get(key).or_raise(py)?.map(|it| pack(py, &it)))
     }
 
     fn storage_swap<'py>(
         &self,
         py: Python<'py>,
         key: &str,
-        new: Option<&[u8]>,
-    ) -> PyResult<Option<Bound<'py, PyBytes>>> {
-        Ok(as_bytes(py, self.scheduler.storage_swap(key, new).or_raise(py)?))
+        new: Option<Packed<'_>>,
+    ) -> PyResult<Option<Packed<'py>>> {
+        let new = new.map(unpack).transpose()?;
+        Ok(self.scheduler.storage_swap(key, new).or_raise(py)?.map(|it| pack(py, &it)))
     }
 
     fn storage_compare_and_set(
         &self,
         py: Python<'_>,
         key: &str,
-        old: Option<&[u8]>,
-        new: &[u8],
+        old: Option<Packed<'_>>,
+        new: Packed<'_>,
     ) -> PyResult<bool> {
-        self.scheduler.storage_compare_and_set(key, old, Some(new)).or_raise(py)
+        self.scheduler
+            .storage_compare_and_set(key, old.map(unpack).transpose()?, Some(unpack(new)?))
+            .or_raise(py)
     }
 
     fn storage_add(&self, py: Python<'_>, key: &str, amount: i64) -> PyResult<i64> {
         self.scheduler.storage_add(key, amount).or_raise(py)
     }
 
-    fn notify(&self, py: Python<'_>, key: &str, value: &[u8], is_returned: bool) -> PyResult<()> {
-        self.scheduler.notify(key, value, is_returned).or_raise(py)
+    fn notify(
+        &self,
+        py: Python<'_>,
+        key: &str,
+        value: Packed<'_>,
+        is_returned: bool,
+    ) -> PyResult<()> {
+        self.scheduler.notify(key, unpack(value)?, is_returned).or_raise(py)
     }
 
     fn wait_for<'py>(
@@ -262,7 +326,9 @@ impl Engine {
 
     fn shutdown(&self, py: Python<'_>, grace: &str) -> PyResult<()> {
         let grace = tymeac_core::options::limit("grace", grace).or_raise(py)?;
-        self.scheduler.shutdown(grace, &Interruptible(py)).map(drop).or_raise(py)
+        let extent = self.scheduler.shutdown(grace, &Interruptible(py)).or_raise(py)?;
+        self.has_left_threads.fetch_or(extent == Shutdown::ThreadsLeft, Relaxed);
+        Ok(())
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

@@ -1,9 +1,11 @@
 //! Exceptions on their way into the core's errors, and out again.
 
+use std::ffi::CStr;
+
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use tymeac_core::{Death, Error, Status};
+use tymeac_core::{Death, Error, PostMortem, Status, StuckThread};
 
 use crate::codec::Parcel;
 use crate::gil::call;
@@ -56,8 +58,19 @@ pub fn peek_exception<'py>(py: Python<'py>, error: &Error) -> PyResult<Bound<'py
         Some(raised) if is_the_handlers => Ok(raised),
         cause => {
             let (name, death) = (error.status().name().to_string_lossy(), error.death());
-            let death = (death.and_then(Death::signal), death.and_then(Death::exit_code));
-            call(imported!(py, "tymeac._errors", "make")?, (name, error.to_string(), cause, death))
+            let text = |text: &CStr| text.to_string_lossy().into_owned();
+            let PostMortem { stack, stderr } = error.post_mortem().cloned().unwrap_or_default();
+            let facts = (
+                death.and_then(Death::signal),
+                death.and_then(Death::exit_code),
+                text(&stack),
+                text(&stderr),
+            );
+            let stuck = error.detail().and_then(StuckThread::id);
+            call(
+                imported!(py, "tymeac._errors", "make")?,
+                (name, text(error.message()), cause, facts, stuck),
+            )
         }
     }
 }

@@ -78,10 +78,15 @@ impl Patience for Interruptible<'_> {
             if deadline.has_passed() {
                 return Ok(false);
             }
-            // SAFETY: neither call has a precondition. Only the main thread runs signal handlers.
-            slice = slice.filter(|_| unsafe { libc::gettid() == libc::getpid() });
+            // Only the main thread runs signal handlers.
+            slice = slice.filter(|_| is_main_thread());
         }
     }
+}
+
+fn is_main_thread() -> bool {
+    // SAFETY: neither call has a precondition.
+    unsafe { libc::gettid() == libc::getpid() }
 }
 
 type MayUnwind =
@@ -100,6 +105,7 @@ pub fn call<'py>(
 ///
 /// A thread that is still in there when the interpreter exits is ended by CPython with
 /// `pthread_exit`. Unwinding through Rust would abort the process, so the thread is parked instead.
+/// A worker process's own thread has no such excuse, and the worker has crashed.
 #[inline]
 pub fn call_with<'py>(
     callable: &Bound<'py, PyAny>,
@@ -109,6 +115,9 @@ pub fn call_with<'py>(
     struct ParkForEver;
     impl Drop for ParkForEver {
         fn drop(&mut self) {
+            if is_main_thread() {
+                tymeac_core::thread_has_exited();
+            }
             loop {
                 thread::park();
             }

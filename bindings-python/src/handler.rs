@@ -8,7 +8,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, ffi};
 use tymeac_core::{
-    Binding, Error, Handler, Job, Outcome, Payload, Result, Serial, Session, Status,
+    Binding, Error, Handler, Interpreter, Job, Outcome, Payload, Result, Serial, Session, Status,
 };
 
 use crate::codec::{self, Call, Objects};
@@ -16,6 +16,7 @@ use crate::coroutines::{Coroutines, is_coroutine};
 use crate::engine::PyBinding;
 use crate::gil::{self, call, call_with};
 use crate::imported;
+use crate::interpreter::{self, CPython};
 use crate::job::with_job;
 use crate::parts::Family;
 use crate::reply::Reply;
@@ -62,9 +63,10 @@ impl PyHandler {
     }
 
     fn session<'py>(&'py self, py: Python<'py>, job: &Job<'_>) -> PyResult<PySession<'py>> {
+        let loads_late = matches!(self, Self::InWorker { code, .. } if code.get(py).is_none());
         let code = self.code(py)?;
-        if !self.is_in_host() {
-            call(imported!(py, "tymeac._shipping", "reseed")?, ())?;
+        if loads_late {
+            interpreter::reseed(py)?;
         }
         let coroutines = code.is_async.then(|| Coroutines::new(py)).transpose()?;
         let state = py.None().into_bound(py);
@@ -102,12 +104,8 @@ impl Handler for PyHandler {
         })
     }
 
-    fn around_fork(&self, fork: &mut dyn FnMut() -> bool) {
-        // SAFETY: a template's one thread is attached, and these calls bracket its fork.
-        unsafe {
-            ffi::PyOS_BeforeFork();
-            if fork() { ffi::PyOS_AfterFork_Child() } else { ffi::PyOS_AfterFork_Parent() }
-        }
+    fn interpreter(&self) -> Option<&dyn Interpreter> {
+        Some(&CPython)
     }
 }
 
@@ -227,7 +225,7 @@ impl<'py> Session for PySession<'py> {
             }),
             None => {
                 let input = job.payload().map_or(job.input().into(), Payload::gather);
-                let (args, kwargs) = codec::decode_call(py, &input)?;
+                let (args, kwargs) = codec::decode_call(py, &input, job.is_input_encoded())?;
                 invoke(&args, kwargs.as_ref())
             }
         };

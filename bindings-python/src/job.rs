@@ -86,7 +86,7 @@ enum Link {
 pub struct Job {
     id: Id,
     epoch: u32,
-    /// Which run of the request this is, from 1. Each retry from the stalled list adds one.
+    /// Which run of the request this is, from 1. Each retry, after a crash or of a stall, adds one.
     #[pyo3(get)]
     attempt: u32,
     /// What this worker's `open()` returned, or None.

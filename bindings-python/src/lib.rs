@@ -7,6 +7,7 @@ mod errors;
 mod function;
 mod gil;
 mod handler;
+mod interpreter;
 mod job;
 mod parts;
 mod reply;
@@ -27,7 +28,7 @@ mod _native {
     #[pymodule_export]
     use crate::request::{Mailbox, RequestBase, Watch};
     #[pymodule_export]
-    use crate::template::run_template;
+    use crate::template::{log_to_host, run_plugin_template, run_template};
 }
 
 /// An attribute of a Python module, looked up once.

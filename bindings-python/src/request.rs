@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict};
+use pyo3::types::PyDict;
 use pyo3::{PyTraverseError, PyVisit, intern};
 use tymeac_core::{Hold, Outcome, Request, Status, Time};
 
-use crate::codec::{self, Parcel};
+use crate::codec::{self, Packed, Parcel};
 use crate::coroutines;
 use crate::errors::{self, OrRaise};
 use crate::gil::{Interruptible, call};
@@ -26,7 +26,7 @@ pub fn open<'py>(py: Python<'py>, outcome: &Outcome) -> Opened<Bound<'py, PyAny>
     let opened = match outcome {
         Ok(output) => match output.downcast::<Parcel>().and_then(Parcel::take) {
             Some(result) => Ok(Ok(result.into_bound(py))),
-            None => codec::decode_result(py, &output.gather()).map(Ok),
+            None => codec::decode_result(py, &output.gather(), output.is_encoded()).map(Ok),
         },
         Err(error) => errors::to_exception(py, error).map(Err),
     };
@@ -230,12 +230,12 @@ impl RequestBase {
     }
 
     /// Makes one that has succeeded, and has not been read, cancelled instead. Returns its output.
-    fn _retract<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyBytes>>> {
+    fn _retract<'py>(&self, py: Python<'py>) -> PyResult<Option<Packed<'py>>> {
         let Some(Ok(output)) = self.core()?.outcome() else { return Ok(None) };
         let cancelled = call(imported!(py, "concurrent.futures", "CancelledError")?, ())?;
         let is_retracted = self.opened.set(Err(cancelled.unbind())).is_ok();
         self.is_retracted.fetch_or(is_retracted, Relaxed);
-        Ok(is_retracted.then(|| PyBytes::new(py, output.bytes())))
+        Ok(is_retracted.then(|| codec::pack(py, output)))
     }
 
     /// Says that the present task awaits it, if that is a handler's.

@@ -38,14 +38,14 @@ statuses! {
     Pending = 1, c"PENDING", "Not an error: it has not ended yet.";
     WaitListFull = 2, c"WAIT_LIST_FULL", "No wait list of this priority or a later one has room.";
     NoWorker = 3, c"NO_WORKER", "The queue is disabled, or all of its workers are stuck.";
-    Overloaded = 4, c"OVERLOADED", "There is no memory, thread or descriptor to spare for it, or max_kept is reached.";
+    Overloaded = 4, c"OVERLOADED", "There is no memory, thread or descriptor to spare for it, or max_bytes or max_kept is reached.";
     Shutdown = 5, c"SHUTDOWN", "The scheduler is shutting down, or has shut down.";
     TooLarge = 6, c"TOO_LARGE", "The input or the output is larger than max_payload.";
     Failed = 7, c"FAILED", "The handler said that it failed, or one of several parts failed.";
     RequestTimeout = 8, c"REQUEST_TIMEOUT", "The request's timeout, or the queue's wait_timeout, passed.";
     RunTimeout = 9, c"RUN_TIMEOUT", "The handler ran for longer than the queue's run_timeout.";
-    WorkerCrash = 10, c"WORKER_CRASH", "The worker process died during the job.";
-    MemoryLimit = 11, c"MEMORY_LIMIT", "The worker process outgrew its memory limit.";
+    WorkerCrash = 10, c"WORKER_CRASH", "The worker process died during the job, or an operator ended the worker.";
+    MemoryLimit = 11, c"MEMORY_LIMIT", "The worker process outgrew the queue's memory_limit.";
     Startup = 12, c"STARTUP", "No worker could be opened.";
     Cancelled = 13, c"CANCELLED", "The request was cancelled.";
     Skipped = 14, c"SKIPPED", "A part that this one came after failed.";
@@ -82,7 +82,44 @@ impl fmt::Display for Death {
     }
 }
 
-/// A named error with its message. Clones share their contents.
+/// What a worker process left behind.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct PostMortem {
+    /// A line for each frame, most recent call first.
+    pub stack: CString,
+    /// The end of what the job wrote to standard error.
+    pub stderr: CString,
+}
+
+/// What follows an error's summary in its message.
+impl fmt::Display for PostMortem {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sections =
+            [("stack, most recent call first", &self.stack), ("standard error", &self.stderr)];
+        for (title, text) in sections.into_iter().filter(|(_, text)| !text.is_empty()) {
+            write!(out, "\n{title}:")?;
+            text.to_string_lossy()
+                .lines()
+                .try_for_each(|line| write!(out, "\n  {}", printable(line)))?;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn c_string(text: &str) -> CString {
+    CString::new(text.replace('\0', "\\0")).unwrap_or_default()
+}
+
+/// On one line, with nothing in it that a terminal would obey.
+fn printable(text: &str) -> String {
+    let escape = |c: char| match c.is_control() && c != '\t' {
+        true => c.escape_default().collect(),
+        false => c.to_string(),
+    };
+    text.chars().map(escape).collect()
+}
+
+/// A named error. It displays as its summary. Clones share their contents.
 #[derive(Clone, Debug)]
 pub struct Error(Arc<Contents>);
 
@@ -90,8 +127,11 @@ pub struct Error(Arc<Contents>);
 struct Contents {
     status: Status,
     message: CString,
+    /// How much of the message is the summary.
+    summary_len: usize,
     code: i32,
     death: Option<Death>,
+    post_mortem: Option<Arc<PostMortem>>,
     detail: Option<Arc<dyn std::any::Any + Send + Sync>>,
     encoded_detail: Vec<u8>,
 }
@@ -99,9 +139,28 @@ struct Contents {
 impl Error {
     #[cold]
     pub fn new(status: Status, message: impl fmt::Display) -> Self {
-        let message = CString::new(message.to_string().replace('\0', "\\0")).unwrap_or_default();
-        let (code, death, detail, encoded_detail) = Default::default();
-        Self(Arc::new(Contents { status, message, code, death, detail, encoded_detail }))
+        let message = c_string(&message.to_string());
+        let (code, death, post_mortem, detail, encoded_detail) = Default::default();
+        let summary_len = message.count_bytes();
+        Self(Arc::new(Contents {
+            status,
+            message,
+            summary_len,
+            code,
+            death,
+            post_mortem,
+            detail,
+            encoded_detail,
+        }))
+    }
+
+    fn reworded(mut contents: Contents, summary: impl fmt::Display) -> Self {
+        contents.message = c_string(&summary.to_string());
+        contents.summary_len = contents.message.count_bytes();
+        if let Some(post_mortem) = &contents.post_mortem {
+            contents.message = c_string(&format!("{summary}{post_mortem}"));
+        }
+        Self(Arc::new(contents))
     }
 
     pub fn invalid(message: impl fmt::Display) -> Self {
@@ -159,16 +218,24 @@ impl Error {
         self
     }
 
-    /// The same error under another name, with `context` before its message.
-    pub(crate) fn recast(&self, status: Status, context: impl fmt::Display) -> Self {
-        let message = CString::new(format!("{context}: {self}")).unwrap_or_default();
-        Self(Arc::new(Contents { status, message, ..Contents::clone(&self.0) }))
+    pub(crate) fn with_post_mortem(self, post_mortem: Option<Arc<PostMortem>>) -> Self {
+        match post_mortem.is_some() || self.0.post_mortem.is_some() {
+            true => Self::reworded(Contents { post_mortem, ..Contents::clone(&self.0) }, self),
+            false => self,
+        }
     }
 
-    /// The same error with `advice` after its message.
+    /// The same error under another name, with `context` before its summary.
+    pub(crate) fn recast(&self, status: Status, context: impl fmt::Display) -> Self {
+        Self::reworded(
+            Contents { status, ..Contents::clone(&self.0) },
+            format_args!("{context}: {self}"),
+        )
+    }
+
+    /// The same error with `advice` after its summary.
     pub(crate) fn advising(&self, advice: &str) -> Self {
-        let message = CString::new(format!("{self}; {advice}")).unwrap_or_default();
-        Self(Arc::new(Contents { message, ..Contents::clone(&self.0) }))
+        Self::reworded(Contents::clone(&self.0), format_args!("{self}; {advice}"))
     }
 
     /// A worker process must not be able to pass its failure off as a success, a cancel or a clock.
@@ -177,14 +244,18 @@ impl Error {
         if !matches!(contents.status, Status::TooLarge | Status::Overloaded | Status::Invalid) {
             contents.status = Status::Failed;
         }
-        self.with_death(None)
+        self.with_death(None).with_post_mortem(None)
     }
 
     pub(crate) fn in_function(&self, function: &str) -> Self {
         self.recast(self.status(), format_args!("function {function:?}"))
     }
 
-    pub(crate) fn in_queue(&self, queue: &str) -> Self {
+    pub fn keeping_old_code(&self) -> Self {
+        self.recast(Status::Startup, "the new code could not start, so the old stays")
+    }
+
+    pub fn in_queue(&self, queue: &str) -> Self {
         self.recast(self.status(), format_args!("queue {queue:?}"))
     }
 
@@ -192,15 +263,15 @@ impl Error {
         self.0.status
     }
 
+    /// The summary, and then the post-mortem if there is one.
     pub fn message(&self) -> &CStr {
         &self.0.message
     }
 
-    /// The message on one line, with nothing in it that a terminal would obey.
+    /// The message, with its summary on one line and nothing in it that a terminal would obey.
     pub fn to_printable(&self) -> String {
-        let escape =
-            |c: char| if c.is_control() { c.escape_default().collect() } else { c.to_string() };
-        self.to_string().chars().map(escape).collect()
+        printable(&self.to_string())
+            + &self.post_mortem().map(ToString::to_string).unwrap_or_default()
     }
 
     pub fn code(&self) -> i32 {
@@ -209,6 +280,10 @@ impl Error {
 
     pub fn death(&self) -> Option<Death> {
         self.0.death
+    }
+
+    pub fn post_mortem(&self) -> Option<&PostMortem> {
+        self.0.post_mortem.as_deref()
     }
 
     pub fn detail<T: 'static>(&self) -> Option<&T> {
@@ -222,7 +297,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&self.message().to_string_lossy())
+        out.write_str(&String::from_utf8_lossy(&self.message().to_bytes()[..self.0.summary_len]))
     }
 }
 
@@ -232,15 +307,17 @@ impl std::error::Error for Error {}
 impl Serialize for Error {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let Contents { status, code, death, encoded_detail, .. } = &*self.0;
-        (status, self.to_string(), code, death, encoded_detail).serialize(serializer)
+        (status, self.to_string(), code, death, self.post_mortem(), encoded_detail)
+            .serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Error {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (status, message, code, death, detail): (_, String, _, _, _) =
+        let (status, summary, code, death, post_mortem, detail): (_, String, _, _, Option<_>, _) =
             Deserialize::deserialize(deserializer)?;
-        Ok(Self::new(status, message).with_code(code).with_death(death).with_encoded_detail(detail))
+        let error = Self::new(status, summary).with_code(code).with_death(death);
+        Ok(error.with_post_mortem(post_mortem.map(Arc::new)).with_encoded_detail(detail))
     }
 }
 

@@ -23,16 +23,20 @@ mod os;
 pub mod stats;
 mod sync;
 
-pub use error::{Death, Error, Result, Status};
+pub use error::{Death, Error, PostMortem, Result, Status};
 pub use function::{Function, Readers};
 pub use options::CallOptions;
+pub use os::last_gasp::thread_has_exited;
 pub use os::process::exit_if_forked_since;
-pub use os::{Time, fork_epoch};
-pub use port::StalledRequest;
+pub use os::{Time, file_of, fork_epoch};
+pub use port::{StalledRequest, log_to_host};
 pub use request::{
     Foreign, Hold, Id, Mailbox, NamedPart, Outcome, Payload, Request, Serial, Watch, has_event_loop,
 };
 pub use scheduler::{Scheduler, Shutdown};
 pub use services::Binding;
 pub use sync::{Finalized, Patience, Uninterrupted};
-pub use worker::{Deferred, Handler, Isolation, Job, Launcher, Lookout, Session, run_template};
+pub use worker::{
+    Deferred, Handler, Interpreter, Isolation, Job, Launcher, Lookout, Recipe, Session,
+    StuckThread, run_template,
+};

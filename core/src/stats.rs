@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 pub struct Stats {
     /// Requests that were accepted and have not ended.
     pub in_flight: u64,
+    /// What counts against `max_bytes`.
+    pub held_bytes: u64,
     /// The length of the stalled list, and how many it has had no room for.
     pub stalled: u64,
     pub stalled_dropped: u64,
@@ -31,6 +33,8 @@ pub struct QueueStats {
     pub completed: u64,
     /// Accepted parts that ended in any other way than success.
     pub failed: u64,
+    /// Jobs that were run again after a crash.
+    pub retried: u64,
     pub rejected: u64,
     /// Room that was reserved for a request and given up, since another of its queues had none.
     pub backed_out: u64,
@@ -51,6 +55,7 @@ pub struct SchedulingFailures {
 pub enum QueueState {
     #[default]
     Normal,
+    Paused,
     Disabled,
 }
 

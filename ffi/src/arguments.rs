@@ -1,9 +1,11 @@
 //! Turning C's arguments into Rust's, or into a clear error.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::time::Duration;
 
-use tymeac_core::{Error, Result};
+use tymeac_core::{Error, Payload, Result};
 
 #[cold]
 pub fn null(what: &str) -> Error {
@@ -33,6 +35,16 @@ pub unsafe fn text<'a>(pointer: *const c_char, what: &str) -> Result<&'a str> {
     unsafe { optional_text(pointer, what) }?.ok_or_else(|| null(what))
 }
 
+/// A path may be in any encoding.
+///
+/// # Safety
+/// As for [`optional_text`].
+pub unsafe fn optional_path<'a>(pointer: *const c_char) -> Option<&'a Path> {
+    // SAFETY: the caller's promise.
+    (!pointer.is_null())
+        .then(|| Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(pointer) }.to_bytes())))
+}
+
 /// # Safety
 /// `pointer` must be null, or valid for `len` items for `'a`.
 #[inline]
@@ -48,6 +60,14 @@ pub unsafe fn slice<'a, T>(pointer: *const T, len: usize, what: &str) -> Result<
         // SAFETY: the caller's promise, and the checks above.
         Ok(unsafe { std::slice::from_raw_parts(pointer, len) })
     }
+}
+
+/// # Safety
+/// As for [`slice`].
+#[inline(always)]
+pub unsafe fn payload(pointer: *const c_void, len: usize, what: &str) -> Result<Payload> {
+    // SAFETY: the caller's promise.
+    unsafe { slice(pointer.cast(), len, what) }.and_then(Payload::copy_of)
 }
 
 /// # Safety

@@ -9,9 +9,8 @@ use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use tymeac_core::{Binding, Error, Handler, Job, Outcome, Payload, Result, Session};
 
-use crate::arguments::{UserData, null};
+use crate::arguments::UserData;
 use crate::job::{lend, tymeac_job};
-use crate::scheduler::{PROCESS, tymeac_isolation};
 
 /// Runs one job. Returns 0 for success; anything else fails the request with TYMEAC_FAILED, and
 /// becomes its tymeac_error_code. It must not throw or longjmp out.
@@ -33,6 +32,7 @@ pub type tymeac_open_hook = Option<
 pub type tymeac_close_hook =
     Option<unsafe extern "C" fn(user_data: *mut c_void, state: *mut c_void)>;
 
+type Run = unsafe extern "C" fn(*mut tymeac_job, *mut c_void) -> c_int;
 type Hooks = (tymeac_open_hook, tymeac_close_hook);
 
 pub(crate) struct CBinding;
@@ -46,7 +46,7 @@ impl Binding for CBinding {
 
 pub(crate) struct CHandler {
     scheduler: UserData,
-    run: unsafe extern "C" fn(*mut tymeac_job, *mut c_void) -> c_int,
+    run: Run,
     user_data: UserData,
     is_forked_at_start: bool,
     hooks: Mutex<Hooks>,
@@ -57,13 +57,12 @@ pub(crate) struct CHandler {
 impl CHandler {
     pub fn new(
         scheduler: UserData,
-        run: tymeac_handler,
+        run: Run,
         user_data: UserData,
-        isolation: tymeac_isolation,
-    ) -> Result<Self> {
+        is_forked_at_start: bool,
+    ) -> Self {
         let (hooks, hooks_in_use) = Default::default();
-        let (run, is_forked_at_start) = (run.ok_or_else(|| null("handler"))?, isolation == PROCESS);
-        Ok(Self { scheduler, run, user_data, is_forked_at_start, hooks, hooks_in_use })
+        Self { scheduler, run, user_data, is_forked_at_start, hooks, hooks_in_use }
     }
 
     /// Returns false if it is too late.

@@ -7,13 +7,18 @@ use std::ptr;
 use tymeac_core::{Deferred, Error, Id, Job, NamedPart, Outcome, Payload, Result, Status};
 
 use crate::arguments::{self, UserData, reference, text};
+use crate::plugin::{TABLE, Table};
 use crate::request::{find_part, part_at, tymeac_bytes, tymeac_id, tymeac_request};
 use crate::scheduler::tymeac_scheduler;
 use crate::status::{status_of, tymeac_status, value_of};
 
-/// A request, as its handler sees it. It is valid until the handler returns, and one from
-/// tymeac_job_defer until it is finished.
+/// The generator declares it, since C must not see its fields.
+///
+/// cbindgen:ignore
+#[repr(C)]
 pub struct tymeac_job<'a> {
+    /// A plugin finds it here.
+    table: &'static Table,
     form: Form<'a>,
     scheduler: UserData,
     state: *mut c_void,
@@ -65,8 +70,15 @@ impl tymeac_job<'_> {
     #[inline]
     fn conclude(&self, code: c_int) {
         if code != 0 {
-            let message = self.failure.take().unwrap_or_else(|| format!("failed with code {code}"));
-            self.outcome().set(Err(Error::new(Status::Failed, message).with_code(code)));
+            let error = match (self.failure.take(), self.outcome().replace(Ok(Payload::default())))
+            {
+                (Some(message), _) => Error::new(Status::Failed, message),
+                (None, Err(of_reply)) => of_reply,
+                (None, Ok(_)) => {
+                    Error::new(Status::Failed, format_args!("failed with code {code}"))
+                }
+            };
+            self.outcome().set(Err(error.with_code(code)));
         }
     }
 }
@@ -81,7 +93,7 @@ pub(crate) fn lend(
     run: impl FnOnce(*mut tymeac_job) -> c_int,
 ) {
     let form = Form::Lent(core, Cell::from_mut(outcome));
-    let mut job = tymeac_job { form, scheduler, state, failure: Cell::new(None) };
+    let mut job = tymeac_job { table: &TABLE, form, scheduler, state, failure: Cell::new(None) };
     let code = run(&raw mut job);
     job.conclude(code);
 }
@@ -139,7 +151,7 @@ pub unsafe extern "C" fn tymeac_job_reply(
     // SAFETY: the header's rule for pointers.
     status_of(|| unsafe {
         let job = reference(job, "job")?.unless_superseded()?;
-        let reply = arguments::slice(output.cast::<u8>(), len, "output").and_then(Payload::copy_of);
+        let reply = arguments::payload(output, len, "output");
         let status = reply.as_ref().map(|_| Status::Ok).map_err(Error::clone);
         job.outcome().set(reply);
         status
@@ -196,7 +208,8 @@ pub unsafe extern "C" fn tymeac_job_id(job: *const tymeac_job) -> tymeac_id {
     unsafe { read(job, tymeac_id::EMPTY, |job| job.id().into(), |kept| kept.id.into()) }
 }
 
-/// Which run of the request this is, from 1. Each tymeac_stalled_retry adds one.
+/// Which run of the request this is, from 1. Each retry, after a crash or by tymeac_stalled_retry,
+/// adds one.
 ///
 /// Threads: any.
 #[unsafe(no_mangle)]
@@ -273,6 +286,7 @@ pub unsafe extern "C" fn tymeac_job_defer(job: *mut tymeac_job) -> *mut tymeac_j
         };
         let (form, failure) = (Form::Deferred(kept), job.failure.take().into());
         Ok(Box::into_raw(Box::new(tymeac_job {
+            table: &TABLE,
             form,
             scheduler: job.scheduler,
             state: job.state,

@@ -9,6 +9,8 @@
 // In the order of the header.
 mod scheduler;
 
+mod operating;
+
 mod function;
 
 mod request;
@@ -28,3 +30,8 @@ mod stalled;
 mod status;
 
 mod arguments;
+
+mod plugin;
+
+pub use plugin::{Plugin, TABLE_NAMES, run_plugin_template};
+pub use scheduler::tymeac_scheduler;

@@ -11,8 +11,8 @@ use crate::status::{status_of, tymeac_status};
 use crate::storage::with_key;
 
 /// Ends the oldest tymeac_wait_for of this key, with `value` as its output. If there is none, the
-/// notification is kept for the next, for keep_for or until a shutdown. Past max_kept it is refused
-/// with TYMEAC_OVERLOADED.
+/// notification is kept for the next, for keep_for or until a shutdown. Past max_kept or max_bytes it
+/// is refused with TYMEAC_OVERLOADED.
 ///
 /// Ownership: the key and the value are copied.
 /// Threads: any.
@@ -26,7 +26,7 @@ pub unsafe extern "C" fn tymeac_notify(
     // SAFETY: the header's rule for pointers.
     unsafe {
         with_key(scheduler, key, |scheduler, key| {
-            scheduler.notify(key, arguments::slice(value.cast(), len, "value")?, false)
+            scheduler.notify(key, arguments::payload(value, len, "value")?, false)
         })
     }
 }

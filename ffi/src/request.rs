@@ -4,7 +4,9 @@ use std::ffi::{c_char, c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
 
-use tymeac_core::{Death, Error, Id, NamedPart, Request, Result, Status, Time, Uninterrupted};
+use tymeac_core::{
+    Death, Error, Id, NamedPart, Payload, Request, Result, Status, Time, Uninterrupted,
+};
 
 use crate::arguments::{UserData, limit, null, text};
 use crate::event_loop::Inbox;
@@ -65,8 +67,17 @@ pub(crate) unsafe fn borrow(request: *const tymeac_request) -> Result<ManuallyDr
 pub(crate) fn wait(request: &Request, deadline: Time) -> Result<Status> {
     match request.wait(deadline, &Uninterrupted)? {
         None => Ok(Status::Pending),
-        Some(Ok(_)) => Ok(Status::Ok),
+        Some(Ok(output)) => plain(output).map(|_| Status::Ok),
         Some(Err(error)) => Err(error.clone()),
+    }
+}
+
+/// A plugin in a Python program may be offered what only Python can read.
+#[inline]
+pub(crate) fn plain(payload: &Payload) -> Result<&[u8]> {
+    match payload.is_encoded() {
+        true => Err(Error::invalid("the value is a Python object; only bytes can reach a plugin")),
+        false => Ok(payload.bytes()),
     }
 }
 
@@ -139,7 +150,7 @@ pub unsafe extern "C" fn tymeac_on_done(
         let request = Request::clone(&*unsafe { borrow(request) }?);
         let (callback, user_data) =
             (callback.ok_or_else(|| null("callback"))?, UserData::new(user_data));
-        request.on_done(None, move |ended| {
+        request.on_done_natively(move |ended| {
             // SAFETY: the host gave the callback for this use.
             unsafe { callback(ended.as_raw().cast(), user_data.get()) };
         })?;
@@ -178,14 +189,14 @@ pub unsafe extern "C" fn tymeac_output(request: *const tymeac_request) -> tymeac
     value_of([][..].into(), || {
         // SAFETY: the header's rule for pointers.
         Ok(match unsafe { borrow(request) }?.poll()? {
-            Some(Ok(output)) => output.bytes().into(),
+            Some(Ok(output)) => plain(output)?.into(),
             _ => [][..].into(),
         })
     })
 }
 
 /// Why the request failed, in words that start with the name of its queue or function.
-/// NULL unless it has.
+/// NULL unless it has. After a worker process's crash or hang, further lines have the post-mortem.
 ///
 /// Ownership: the request's; valid until it is freed.
 /// Threads: any.
@@ -220,6 +231,27 @@ pub unsafe extern "C" fn tymeac_error_signal(request: *const tymeac_request) -> 
 pub unsafe extern "C" fn tymeac_error_exit_code(request: *const tymeac_request) -> c_int {
     // SAFETY: the header's rule for pointers.
     unsafe { read_error(request, -1, |error| error.death().and_then(Death::exit_code)) }
+}
+
+/// Where the request's worker process was when it crashed, hung or was killed: a line for each frame,
+/// most recent call first. Empty if that is not known, or is not why it failed.
+///
+/// Ownership: the request's; valid until it is freed.
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_error_stack(request: *const tymeac_request) -> *const c_char {
+    // SAFETY: the header's rule for pointers.
+    unsafe { read_error(request, c"".as_ptr(), |error| Some(error.post_mortem()?.stack.as_ptr())) }
+}
+
+/// In the same cases, the last 4 KiB that the job wrote to standard error. Otherwise empty.
+///
+/// Ownership: the request's; valid until it is freed.
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_error_stderr(request: *const tymeac_request) -> *const c_char {
+    // SAFETY: the header's rule for pointers.
+    unsafe { read_error(request, c"".as_ptr(), |error| Some(error.post_mortem()?.stderr.as_ptr())) }
 }
 
 /// The request's id, which its parts share and its handlers see as tymeac_job_id.

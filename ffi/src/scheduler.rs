@@ -2,26 +2,66 @@
 
 use std::collections::HashMap;
 use std::ffi::{CString, c_char, c_int, c_void};
+use std::path::Path;
 use std::ptr;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
-use tymeac_core::{Error, Isolation, Launcher, Scheduler, Shutdown, Status, Uninterrupted};
+use tymeac_core::{
+    Error, Isolation, Launcher, Patience, Result, Scheduler, Shutdown, Status, Uninterrupted,
+};
 
-use crate::arguments::{UserData, limit, optional_text, reference, text, texts};
+use crate::arguments::{
+    UserData, limit, null, optional_path, optional_text, reference, text, texts,
+};
 use crate::event_loop::Inbox;
 use crate::function::tymeac_function;
 use crate::handler::{CBinding, CHandler, tymeac_close_hook, tymeac_handler, tymeac_open_hook};
+use crate::plugin::{Plugin, installed_template};
 use crate::status::{status_of, tymeac_status, value_of};
 
 /// Owns queues and functions.
 pub struct tymeac_scheduler {
-    pub(crate) core: Scheduler,
+    pub(crate) core: Arc<Scheduler>,
     pub(crate) inbox: Arc<Inbox>,
     handlers: Mutex<HashMap<String, Arc<CHandler>>>,
+    plugins: Mutex<HashMap<String, Plugin>>,
     /// Not locked, since a fork may come while another thread looks a name up.
     functions: ArcSwap<HashMap<Arc<str>, Arc<tymeac_function>>>,
+}
+
+impl tymeac_scheduler {
+    /// It is boxed since its plugins' jobs point to it. It must outlive them.
+    pub fn new(core: Arc<Scheduler>) -> Box<Self> {
+        let (inbox, handlers, plugins, functions) = Default::default();
+        Box::new(Self { core, inbox, handlers, plugins, functions })
+    }
+
+    /// A library that cannot be read is no error yet. The queue fails to start until it can be.
+    pub fn add_plugin(&self, name: &str, plugin: Plugin, options: &[(&str, &str)]) -> Result<()> {
+        self.core.add_queue(name, plugin.build(self).0, options)?;
+        self.plugins.lock().insert(name.to_owned(), plugin);
+        Ok(())
+    }
+
+    pub fn reload_plugin(
+        &self,
+        queue: &str,
+        library: Option<&Path>,
+        patience: &dyn Patience,
+    ) -> Result<()> {
+        self.core.check_queue(queue)?;
+        let old = self.plugins.lock().get(queue).cloned();
+        let message = "its handler is a part of the program, so there is nothing to load again";
+        let plugin =
+            old.ok_or_else(|| Error::invalid(message).in_queue(queue))?.with_library(library)?;
+        let (code, read) = plugin.build(self);
+        read.map_err(|cause| cause.keeping_old_code().in_queue(queue))?;
+        self.core.reload(queue, code, patience)?;
+        self.plugins.lock().insert(queue.to_owned(), plugin);
+        Ok(())
+    }
 }
 
 /// Schedulers that were freed under a stuck handler, which may come back and use their handles.
@@ -30,8 +70,15 @@ static LEFT_BEHIND: Mutex<Vec<&tymeac_scheduler>> = Mutex::new(Vec::new());
 
 /// A plain integer on this side, since C may pass any value.
 pub type tymeac_isolation = c_int;
-pub(crate) const THREAD: tymeac_isolation = 1;
-pub(crate) const PROCESS: tymeac_isolation = 2;
+
+fn is_process(isolation: tymeac_isolation) -> Result<bool> {
+    match isolation {
+        1 | 2 => Ok(isolation == 2),
+        other => Err(Error::invalid(format_args!(
+            "isolation is {other}, not TYMEAC_THREAD or TYMEAC_PROCESS"
+        ))),
+    }
+}
 
 /// Makes a scheduler with no queues. It starts nothing before tymeac_start. `name` may be NULL.
 /// Returns NULL on failure.
@@ -43,9 +90,7 @@ pub unsafe extern "C" fn tymeac_new(name: *const c_char) -> *mut tymeac_schedule
     value_of(ptr::null_mut(), || {
         // SAFETY: the header's rule for pointers.
         let name = unsafe { optional_text(name, "name") }?;
-        let (inbox, handlers, functions) = Default::default();
-        let core = Scheduler::new(name, None, CBinding)?;
-        Ok(Box::into_raw(Box::new(tymeac_scheduler { core, inbox, handlers, functions })))
+        Ok(Box::into_raw(tymeac_scheduler::new(Scheduler::new(name, None, CBinding)?.into())))
     })
 }
 
@@ -69,17 +114,40 @@ pub unsafe extern "C" fn tymeac_add_queue(
         // SAFETY: the header's rule for pointers.
         let (scheduler, name) =
             unsafe { (reference(scheduler, "scheduler")?, text(name, "name")?) };
-        let handler = Arc::new(CHandler::new(owner, handler, UserData::new(user_data), isolation)?);
-        let isolation = match isolation {
-            THREAD => Isolation::Thread(handler.clone()),
-            PROCESS => Isolation::Process(Launcher::Fork(handler.clone())),
-            other => {
-                let expected = "TYMEAC_THREAD or TYMEAC_PROCESS";
-                return Err(Error::invalid(format_args!("isolation is {other}, not {expected}")));
-            }
+        let (run, is_process) = (handler.ok_or_else(|| null("handler"))?, is_process(isolation)?);
+        let handler = Arc::new(CHandler::new(owner, run, UserData::new(user_data), is_process));
+        let isolation = match is_process {
+            true => Isolation::Process(Launcher::Fork(handler.clone())),
+            false => Isolation::Thread(handler.clone()),
         };
         scheduler.core.add_queue(name, isolation, &[])?;
         scheduler.handlers.lock().insert(name.to_owned(), handler);
+        Ok(Status::Ok)
+    })
+}
+
+/// Adds a queue whose handler is the function `symbol` of the shared library at the path `library`:
+/// see tymeac_plugin.h. Under either isolation it can be added at any time, in any program.
+///
+/// The queue has a private copy of the library, so changing the file does nothing before
+/// tymeac_reload. While it cannot be loaded, requests end with TYMEAC_STARTUP and the reason.
+///
+/// Ownership: the strings are copied.
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_add_plugin_queue(
+    scheduler: *mut tymeac_scheduler,
+    name: *const c_char,
+    isolation: tymeac_isolation,
+    library: *const c_char,
+    symbol: *const c_char,
+) -> tymeac_status {
+    // SAFETY: the header's rule for pointers.
+    status_of(|| unsafe {
+        let (scheduler, name) = (reference(scheduler, "scheduler")?, text(name, "name")?);
+        let library = optional_path(library).ok_or_else(|| null("library"))?;
+        let command = is_process(isolation)?.then(installed_template).transpose()?;
+        scheduler.add_plugin(name, Plugin::new(library, text(symbol, "symbol")?, command)?, &[])?;
         Ok(Status::Ok)
     })
 }
@@ -100,13 +168,13 @@ pub unsafe extern "C" fn tymeac_set_hooks(
         // SAFETY: the header's rule for pointers.
         let (scheduler, queue) =
             unsafe { (reference(scheduler, "scheduler")?, text(queue, "queue")?) };
-        scheduler.core.lookup(queue)?;
+        scheduler.core.check_queue(queue)?;
         let handler = scheduler.handlers.lock().get(queue).cloned();
-        let not_a_queue = || Error::invalid(format_args!("{queue:?} is a function, not a queue"));
-        if !handler.ok_or_else(not_a_queue)?.set_hooks(open, close, scheduler.core.is_running()) {
+        let not_ours = || Error::invalid("a plugin exports its own hooks").in_queue(queue);
+        if !handler.ok_or_else(not_ours)?.set_hooks(open, close, scheduler.core.is_running()) {
             let message = "it is too late for hooks, since it has had a worker or a template; \
                            set them before tymeac_start";
-            return Err(Error::invalid(format_args!("queue {queue:?}: {message}")));
+            return Err(Error::invalid(message).in_queue(queue));
         }
         Ok(Status::Ok)
     })
@@ -164,7 +232,8 @@ pub unsafe extern "C" fn tymeac_set_after(
 
 /// Sets an option of a queue or a function, or of the scheduler if `target` is NULL. The options
 /// are listed at the top of this file. Those set before tymeac_start are checked against each
-/// other there; later changes are checked and take effect at once.
+/// other there; later changes are checked and take effect at once, though a thread that is in a job
+/// keeps the run_timeout that it began with.
 ///
 /// Ownership: the strings are copied.
 /// Threads: any.

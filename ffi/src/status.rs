@@ -48,6 +48,15 @@ pub extern "C" fn tymeac_last_error() -> *const c_char {
     LAST_ERROR.try_with(message).ok().flatten().unwrap_or(c"".as_ptr())
 }
 
+/// The status of that same failure, or TYMEAC_OK. It is for the calls that return none themselves.
+///
+/// Threads: each has its own.
+#[unsafe(no_mangle)]
+pub extern "C" fn tymeac_last_status() -> tymeac_status {
+    let status = LAST_ERROR.try_with(|last| last.borrow().as_ref().map(Error::status));
+    status.ok().flatten().unwrap_or(Status::Ok) as tymeac_status
+}
+
 /// The name of a status without its prefix, such as "RUN_TIMEOUT", or "UNKNOWN".
 ///
 /// Ownership: static.

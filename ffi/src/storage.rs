@@ -6,7 +6,7 @@ use std::ptr;
 use tymeac_core::{Error, Result, Scheduler, Status};
 
 use crate::arguments::{self, null, reference, text};
-use crate::request::tymeac_bytes;
+use crate::request::{plain, tymeac_bytes};
 use crate::scheduler::tymeac_scheduler;
 use crate::status::{status_of, tymeac_status};
 
@@ -54,7 +54,7 @@ pub unsafe extern "C" fn tymeac_storage_get(
         with_key(scheduler, key, |scheduler, key| {
             let value = value.as_mut().ok_or_else(|| null("value"))?;
             let found = scheduler.storage_get(key)?.ok_or_else(|| absent(key))?;
-            let bytes = found.bytes();
+            let bytes = plain(&found)?;
             let copy = libc::calloc(bytes.len() + 1, 1).cast::<u8>();
             if copy.is_null() {
                 return Err(Error::new(Status::Overloaded, "cannot get memory for the value"));
@@ -81,9 +81,7 @@ pub unsafe extern "C" fn tymeac_storage_set(
     // SAFETY: the header's rule for pointers.
     unsafe {
         with_key(scheduler, key, |scheduler, key| {
-            scheduler
-                .storage_swap(key, Some(arguments::slice(value.cast(), len, "value")?))
-                .map(drop)
+            scheduler.storage_swap(key, Some(arguments::payload(value, len, "value")?)).map(drop)
         })
     }
 }
@@ -140,7 +138,10 @@ pub unsafe extern "C" fn tymeac_storage_compare_and_set(
     // SAFETY: the header's rule for pointers.
     unsafe {
         let read = |bytes: *const tymeac_bytes, what| {
-            bytes.as_ref().map(|bytes| arguments::slice(bytes.data, bytes.len, what)).transpose()
+            bytes
+                .as_ref()
+                .map(|bytes| arguments::payload(bytes.data.cast(), bytes.len, what))
+                .transpose()
         };
         with_key(scheduler, key, |scheduler, key| {
             let swapped = ptr::NonNull::new(swapped).ok_or_else(|| null("swapped"))?;

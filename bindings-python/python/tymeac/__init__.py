@@ -21,6 +21,7 @@ from ._errors import (
     TooLargeError,
     WaitListFullError,
     WorkerCrashError,
+    WorkerError,
 )
 from ._function import Function
 from ._native import Job, job
@@ -55,5 +56,6 @@ __all__ = [
     "TooLargeError",
     "WaitListFullError",
     "WorkerCrashError",
+    "WorkerError",
     "job",
 ]

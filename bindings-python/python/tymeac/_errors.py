@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
+import sys
+import traceback
 from concurrent.futures import CancelledError
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +14,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("tymeac")
 
+_MAX_FRAMES = 100
 _BY_STATUS: dict[str, type[BaseException]] = {"CANCELLED": CancelledError, "INVALID": ValueError}
 
 
@@ -26,6 +30,19 @@ class Error(Exception):
             _BY_STATUS[status] = cls
 
 
+class WorkerError(Error):
+    """The base of those with a post-mortem, which their message has too."""
+
+    __module__ = "tymeac"
+
+    signal: int | None = None
+    exit_code: int | None = None
+    stack: str = ""
+    """Where the worker was: a line for each frame, most recent call first."""
+    stderr: str = ""
+    """The end of what a process's job wrote to standard error."""
+
+
 class WaitListFullError(Error, status="WAIT_LIST_FULL"):
     """No wait list of this priority or a later one has room."""
 
@@ -35,7 +52,7 @@ class NoWorkerError(Error, status="NO_WORKER"):
 
 
 class OverloadedError(Error, status="OVERLOADED"):
-    """There is no memory, thread or descriptor to spare, or `max_kept` is reached."""
+    """No memory, thread or descriptor is to spare, or `max_bytes` or `max_kept` is reached."""
 
 
 class ShutdownError(Error, status="SHUTDOWN"):
@@ -62,22 +79,19 @@ class RequestTimeoutError(Error, TimeoutError, status="REQUEST_TIMEOUT"):
     """The request's `timeout`, or the queue's `wait_timeout`, passed."""
 
 
-class RunTimeoutError(Error, TimeoutError, status="RUN_TIMEOUT"):
+class RunTimeoutError(WorkerError, TimeoutError, status="RUN_TIMEOUT"):
     """The handler ran for longer than the queue's `run_timeout`."""
 
 
-class WorkerCrashError(Error, status="WORKER_CRASH"):
+class WorkerCrashError(WorkerError, status="WORKER_CRASH"):
     """The worker process died during the job, by `signal` or with `exit_code`."""
 
-    signal: int | None = None
-    exit_code: int | None = None
+
+class MemoryLimitError(WorkerError, status="MEMORY_LIMIT"):
+    """The worker process outgrew the queue's `memory_limit`."""
 
 
-class MemoryLimitError(Error, status="MEMORY_LIMIT"):
-    """The worker process outgrew its memory limit."""
-
-
-class StartupError(Error, status="STARTUP"):
+class StartupError(WorkerError, status="STARTUP"):
     """No worker could be opened. If `open` raised, that is the `__cause__`."""
 
 
@@ -102,14 +116,31 @@ class NotFoundError(Error, LookupError, status="NOT_FOUND"):
 
 
 def make(
-    status: str, message: str, cause: BaseException | None, death: tuple[int | None, int | None]
+    status: str,
+    message: str,
+    cause: BaseException | None,
+    facts: tuple[int | None, int | None, str, str],
+    stuck_thread: int | None,
 ) -> BaseException:
+    signal, exit_code, stack, stderr = facts
+    if stuck_thread is not None and (stack := _stack_of(stuck_thread)):
+        message += "\nstack, most recent call first:" + "\n  ".join(["", *stack.splitlines()])
     error = _BY_STATUS[status](message)
     if cause is not None:
         error.__cause__ = cause
-    if isinstance(error, WorkerCrashError):
-        error.signal, error.exit_code = death
+    if isinstance(error, WorkerError):
+        error.signal, error.exit_code, error.stack, error.stderr = signal, exit_code, stack, stderr
     return error
+
+
+def _stack_of(thread: int) -> str:
+    """In the form that `faulthandler` gives that of a process."""
+    frame = sys._current_frames().get(thread)
+    frames = itertools.islice(traceback.walk_stack(frame), _MAX_FRAMES) if frame else ()
+    return "".join(
+        f'File "{it.f_code.co_filename}", line {line} in {it.f_code.co_name}\n'
+        for it, line in frames
+    )
 
 
 def of_parts(message: str, parts: dict[str, Request[Any]]) -> PartsError:

@@ -51,7 +51,7 @@ class Request(RequestBase[T], Future[T]):
 
     __module__ = "tymeac"
 
-    _notify_again: Callable[[bytes], None] | None = None
+    _notify_again: Callable[[tuple[bytes, bool]], None] | None = None
 
     # `Future.__init__` would cost more than the rest of a request. Its fields come when used.
     __init__ = object.__init__

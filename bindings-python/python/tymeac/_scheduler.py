@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import os
 import pickle
-import sys
 import threading
 import weakref
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
@@ -21,16 +21,16 @@ from typing import (
     overload,
 )
 
-from . import _lifetime, _origin, _shipping
+from . import _launching, _lifetime, _logs, _origin, _shipping
 from ._code import Code
 from ._function import Function
-from ._native import Engine, encode
+from ._native import Engine
 from ._options import Duration, Value, as_pairs, as_text
 from ._stalled import StalledRequest
-from ._storage import Storage, check_key
+from ._storage import Storage, check_key, pack
 
 if TYPE_CHECKING:
-    from typing_extensions import Self
+    from typing_extensions import Buffer, Self
 
     from ._request import Request
 
@@ -118,14 +118,12 @@ class Scheduler:
         code = Code(handler, open, close, weakref.ref(self))
         code.check()
         with self._lock:
-            if isolation == "thread":
+            if _is_thread(isolation):
                 self._acting.add_thread_queue(name, code, as_pairs(options))
-            elif isolation == "process":
+            else:
                 command, recipe = self._template(code) if self._engine.is_running() else ([], b"")
                 self._acting.add_process_queue(name, command, recipe, as_pairs(options))
                 self._process_queues[name] = code
-            else:
-                raise ValueError(f'isolation must be "thread" or "process", not {isolation!r}')
             self._handlers[name] = handler
         return self[name]
 
@@ -152,6 +150,25 @@ class Scheduler:
 
         return cast("QueueDecorator", add)
 
+    def add_plugin_queue(
+        self,
+        name: str,
+        library: str | os.PathLike[str],
+        symbol: str,
+        *,
+        isolation: Isolation,
+        **options: Value,
+    ) -> Function[[Buffer], bytes]:
+        """Adds a queue whose handler is the C function `symbol` of the shared library at a path.
+
+        It takes one bytes-like argument and returns `bytes`. A failure raises `HandlerError`.
+        """
+        _check_names(name)
+        command = None if _is_thread(isolation) else _launching.plugin_template()
+        with self._lock:
+            self._acting.add_plugin_queue(name, library, symbol, command, as_pairs(options))
+        return self[name]
+
     def add_function(
         self,
         name: str,
@@ -176,7 +193,7 @@ class Scheduler:
         order = [(it, _list_of_names(f"after[{it!r}]", rest)) for it, rest in (after or {}).items()]
         with self._lock:
             self._acting.add_function(name, queues, order, as_pairs(options | {"agent": agent}))
-            if len(queues) == 1:
+            if len(queues) == 1 and queues[0] in self._handlers:
                 self._handlers[name] = self._handlers[queues[0]]
         return self[name]
 
@@ -196,6 +213,42 @@ class Scheduler:
             _check_names(target)
         self._acting.set(target, as_pairs(options))
 
+    def pause(self, queue: str) -> None:
+        """Has a queue start no more jobs before `resume`, or a shutdown. It still accepts them."""
+        _check_names(queue)
+        self._acting.set_paused(queue, True)
+
+    def resume(self, queue: str) -> None:
+        _check_names(queue)
+        self._acting.set_paused(queue, False)
+
+    def kill(self, queue: str, worker_id: int) -> None:
+        """Ends a worker, by its id in `stats()`. Its jobs end with `WorkerCrashError`.
+
+        A process is killed. A thread is given up on, which frees its place.
+        """
+        _check_names(queue)
+        if worker_id < 0:
+            raise ValueError(f"a worker's id is its number in stats(), not {worker_id}")
+        self._acting.kill(queue, worker_id)
+
+    def reload(self, queue: str, library: str | os.PathLike[str] | None = None) -> None:
+        """Gives a queue new code: a plugin's present build, or a fresh import for processes.
+
+        The workers are replaced one at a time, each after its jobs, and this returns when all have
+        been. If the new code cannot open, the old stays and this raises `StartupError`.
+        """
+        _check_names(queue)
+        if self._host is not None:
+            self._acting.reload(queue, [], b"")  # It is refused, as a thread's is.
+        elif (code := self._process_queues.get(queue)) is None:
+            self._engine.reload_plugin(queue, library)
+        elif library is not None:
+            raise ValueError(f'queue "{queue}" is not a plugin, so it takes no library')
+        else:
+            _launching.discard_stale_bytecode()
+            self._engine.reload(queue, *self._template(code))
+
     @property
     def storage(self) -> Storage:
         """The common storage, which the host and all of its workers share."""
@@ -204,7 +257,7 @@ class Scheduler:
     def notify(self, key: str, value: object = None) -> None:
         """Ends the oldest `wait_for(key)` with a copy of `value`, or keeps that for the next."""
         if self._host is None or not _origin.is_importing():
-            self._started().notify(check_key(key), encode(value), False)
+            self._started().notify(check_key(key), pack(value), False)
 
     def wait_for(self, key: str, timeout: Duration | None = None) -> Request[Any]:
         """A request that ends with the value of one `notify(key, value)`. It does not block."""
@@ -231,7 +284,7 @@ class Scheduler:
             if self._host is not None or self._engine.is_running():
                 return
             for name, code in self._process_queues.items():
-                self._engine.set_template(name, *self._template(code))
+                self._engine.reload(name, *self._template(code))
             _lifetime.start(self._engine)
 
     def shutdown(self, grace: Duration | None = None) -> None:
@@ -298,17 +351,9 @@ class Scheduler:
 
     def _template(self, code: Code) -> tuple[list[str], bytes]:
         """The command that starts a template, and the recipe for its handler."""
-        import subprocess
-
-        flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
-        path = [entry for entry in sys.path if isinstance(entry, str)]
-        # It binds no name in `__main__`, which becomes the namespace of the host's script.
-        program = (
-            f"__import__('sys').path[:] = {path!a}; __import__('tymeac._template')._template.main()"
-        )
         callables = _shipping.capture(code.handler, code.open, code.close)
-        recipe = pickle.dumps((self.name, self._engine.address, self._alias, callables))
-        return [sys.executable, *flags, "-c", program], recipe
+        recipe = self.name, self._engine.address, self._alias, callables, _logs.capture()
+        return _launching.python_template(), pickle.dumps(recipe)
 
 
 def find(name: str | None, address: str, alias: str | None) -> Scheduler:
@@ -326,7 +371,15 @@ def find(name: str | None, address: str, alias: str | None) -> Scheduler:
 
 
 def _no_handler(*_: object, **__: object) -> NoReturn:
-    raise TypeError("this function has several handlers, or one that is in another process")
+    raise TypeError(
+        "this function has several handlers, a plugin, or one that is in another process"
+    )
+
+
+def _is_thread(isolation: str) -> bool:
+    if isolation not in ("thread", "process"):
+        raise ValueError(f'isolation must be "thread" or "process", not {isolation!r}')
+    return isolation == "thread"
 
 
 def _check_names(*names: object) -> None:

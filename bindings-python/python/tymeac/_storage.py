@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Iterator, MutableMapping
 from typing import TYPE_CHECKING, Any
 
 from ._native import decode, encode
 
 if TYPE_CHECKING:
+    from ._native import _Packed as Packed
     from ._scheduler import Scheduler
 
 _COUNTER = range(-(2**63), 2**63)
+_DECIMAL = re.compile(rb"0|-?[1-9][0-9]{0,18}")
 _REQUIRED: Any = object()
 
 
@@ -87,10 +90,10 @@ class Storage(MutableMapping[str, Any]):
     def __repr__(self) -> str:
         return f"<tymeac.Storage of {self._scheduler!r}>"
 
-    def _get(self, key: str) -> bytes | None:
+    def _get(self, key: str) -> Packed | None:
         return self._scheduler._acting.storage_get(check_key(key))
 
-    def _replace(self, key: str, old: bytes | None, new: object) -> bool:
+    def _replace(self, key: str, old: Packed | None, new: object) -> bool:
         return self._scheduler._acting.storage_compare_and_set(key, old, _dump(new))
 
 
@@ -104,10 +107,22 @@ def _is_counter(value: object) -> bool:
     return type(value) is int and value in _COUNTER
 
 
-def _dump(value: Any) -> bytes:
-    """A counter is decimal text, which nothing else that is encoded starts like."""
-    return b"%d" % value if _is_counter(value) else encode(value)
+def pack(value: object) -> Packed:
+    """`bytes` stay as they are, for a plugin to read."""
+    return (value, False) if type(value) is bytes else (encode(value), True)
 
 
-def _load(stored: bytes) -> Any:
-    return int(stored) if stored[0] in b"-0123456789" else decode(stored)
+def _dump(value: Any) -> Packed:
+    """A counter is decimal text, so `bytes` that look like one are encoded."""
+    if _is_counter(value):
+        return b"%d" % value, False
+    return (
+        (encode(value), True) if type(value) is bytes and _DECIMAL.fullmatch(value) else pack(value)
+    )
+
+
+def _load(stored: Packed) -> Any:
+    value, is_encoded = stored
+    if is_encoded:
+        return decode(value)
+    return int(value) if _DECIMAL.fullmatch(value) else value

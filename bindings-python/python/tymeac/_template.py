@@ -1,13 +1,14 @@
 """What a fresh interpreter does to become the template of a queue's worker processes."""
 
 import contextlib
+import faulthandler
 import gc
 import importlib
 import io
 import pickle
 import sys
 
-from . import _native, _origin, _scheduler, _shipping
+from . import _logs, _native, _origin, _scheduler, _shipping
 from ._code import Code
 
 
@@ -20,9 +21,10 @@ def main() -> None:
 
 
 def load(recipe: bytes) -> Code:
-    name, address, alias, callables = pickle.loads(recipe)
+    name, address, alias, callables, logs = pickle.loads(recipe)
     with _origin.loading():
         code = Code(*_shipping.restore(callables), lambda: scheduler)
+    _logs.restore(logs)
     scheduler = _scheduler.find(name, address, alias)
     if code.is_async:
         importlib.import_module("tymeac._coroutines")  # once, rather than in each worker
@@ -30,6 +32,11 @@ def load(recipe: bytes) -> Code:
     # A collection in a worker would otherwise copy every page that it shares with the template.
     gc.freeze()
     return code
+
+
+def prepare_worker(signal: int, fd: int) -> None:
+    faulthandler.register(signal, fd)
+    _shipping.reseed()
 
 
 def flush() -> None:

@@ -1,12 +1,14 @@
-//! Python values as payloads: the objects themselves for a thread, bytes for a process.
+//! Python values as payloads: the objects themselves for a thread, and encoded for a process. A
+//! lone `bytes` that a plugin may read goes as it is.
 
 mod plain;
 
+use std::fmt::Display;
 use std::sync::Mutex;
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyMemoryView, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, ffi};
 use tymeac_core::{Finalized, Foreign, Payload, Readers};
 
@@ -43,6 +45,14 @@ macro_rules! encoded_if_need_be {
         impl Foreign for $object {
             fn has_objects(&self) -> bool {
                 true
+            }
+
+            fn bytes(&self) -> &[u8] {
+                self.encoded.as_deref().map_or(&[], Payload::bytes)
+            }
+
+            fn is_encoded(&self) -> bool {
+                self.encoded.as_deref().is_none_or(Payload::is_encoded)
             }
 
             fn size(&self) -> usize {
@@ -106,13 +116,17 @@ fn capture(
     kwargs: Option<&Bound<'_, PyDict>>,
     family: &mut Option<Family>,
 ) -> PyResult<Payload> {
+    let encode = || match readers.only_bytes {
+        true => plugin_input(args, kwargs),
+        false => encode_call(args, kwargs),
+    };
     if !readers.here {
-        return encode_call(args, kwargs);
+        return encode();
     }
     let py = args.py();
     // SAFETY: the thread is attached, and the call returns a new reference or null.
     let context = unsafe { Bound::from_owned_ptr_or_err(py, ffi::PyContext_CopyCurrent()) }?;
-    let encoded = readers.elsewhere.then(|| encode_call(args, kwargs).map(Box::new)).transpose()?;
+    let encoded = readers.elsewhere.then(|| encode().map(Box::new)).transpose()?;
     let objects = Objects {
         args: args.clone().unbind(),
         kwargs: kwargs.map(|kwargs| kwargs.clone().unbind()),
@@ -132,8 +146,35 @@ fn encode_call(args: &Bound<'_, PyTuple>, kwargs: Option<&Bound<'_, PyDict>>) ->
 }
 
 #[inline]
-pub fn decode_call<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Arguments<'py>> {
+fn plugin_input(
+    args: &Bound<'_, PyTuple>,
+    kwargs: Option<&Bound<'_, PyDict>>,
+) -> PyResult<Payload> {
+    let refusal = |given: &dyn Display| {
+        PyTypeError::new_err(format!("a plugin takes one bytes-like argument, not {given}"))
+    };
+    let argument = match args.as_slice() {
+        _ if kwargs.is_some_and(|kwargs| !kwargs.is_empty()) => return Err(refusal(&"keywords")),
+        [argument] => argument,
+        others => return Err(refusal(&others.len())),
+    };
+    if let Ok(bytes) = argument.cast::<PyBytes>() {
+        return plain::unencoded(bytes).or_raise(args.py());
+    }
+    let Ok(view) = PyMemoryView::from(argument) else {
+        return Err(refusal(&argument.get_type().name()?));
+    };
+    plain::unencoded(view.call_method0("tobytes")?.cast()?).or_raise(args.py())
+}
+
+#[inline]
+pub fn decode_call<'py>(
+    py: Python<'py>,
+    bytes: &[u8],
+    is_encoded: bool,
+) -> PyResult<Arguments<'py>> {
     match bytes.first() {
+        _ if !is_encoded => Ok((PyTuple::new(py, [PyBytes::new(py, bytes)])?, None)),
         Some(&PICKLE) => unpickle(py, bytes, "unpickle the arguments")?.extract(),
         Some(_) => Reader::new(py, bytes).read_call(),
         None => Err(PyTypeError::new_err(
@@ -144,7 +185,10 @@ pub fn decode_call<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Arguments<'py
 
 #[inline]
 pub fn encode_result(result: &Bound<'_, PyAny>) -> PyResult<Payload> {
-    encode_value(result, "pickle the result")
+    match result.cast_exact::<PyBytes>() {
+        Ok(bytes) => plain::unencoded(bytes).or_raise(result.py()),
+        Err(_) => encode_value(result, "pickle the result"),
+    }
 }
 
 #[inline]
@@ -157,14 +201,29 @@ fn encode_value(value: &Bound<'_, PyAny>, what: &str) -> PyResult<Payload> {
 }
 
 #[inline]
-pub fn decode_result<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
+pub fn decode_result<'py>(
+    py: Python<'py>,
+    bytes: &[u8],
+    is_encoded: bool,
+) -> PyResult<Bound<'py, PyAny>> {
     match bytes.first() {
+        _ if !is_encoded => Ok(PyBytes::new(py, bytes).into_any()),
         Some(&PICKLE) => unpickle(py, bytes, "unpickle the result"),
         _ => Reader::new(py, bytes).read(),
     }
 }
 
-/// A value of the common storage or of a notification, as bytes.
+/// A value of the common storage or of a notification: its bytes, and whether they are encoded.
+pub type Packed<'py> = (Bound<'py, PyBytes>, bool);
+
+pub fn pack<'py>(py: Python<'py>, payload: &Payload) -> Packed<'py> {
+    (PyBytes::new(py, payload.bytes()), payload.is_encoded())
+}
+
+pub fn unpack((bytes, is_encoded): Packed<'_>) -> PyResult<Payload> {
+    Ok(Payload::copy_of(bytes.as_bytes()).or_raise(bytes.py())?.encoded_if(is_encoded))
+}
+
 #[pyfunction]
 pub fn encode<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
     Ok(PyBytes::new(value.py(), &encode_value(value, "pickle the value")?.gather()))
@@ -172,7 +231,7 @@ pub fn encode<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
 
 #[pyfunction]
 pub fn decode<'py>(py: Python<'py>, encoded: &[u8]) -> PyResult<Bound<'py, PyAny>> {
-    decode_result(py, encoded)
+    decode_result(py, encoded, true)
 }
 
 /// Plain pickle is quick, but also succeeds on things from a main script that the other side

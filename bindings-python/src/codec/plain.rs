@@ -94,13 +94,34 @@ impl Writer {
     #[inline]
     pub fn finish(self) -> tymeac_core::Result<Payload> {
         match (self.large.is_empty(), self.small.len() <= LARGE) {
-            (true, true) => Payload::copy_of(&self.small),
+            (true, true) => Ok(Payload::copy_of(&self.small)?.encoded_if(true)),
             _ => Ok(Payload::foreign(self)),
         }
     }
 }
 
+/// Large `bytes`, which are not copied before they have to be.
+struct Borrowed(PyBackedBytes);
+
+impl Foreign for Borrowed {
+    fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+#[inline]
+pub fn unencoded(bytes: &Bound<'_, PyBytes>) -> tymeac_core::Result<Payload> {
+    match bytes.as_bytes() {
+        small if small.len() <= LARGE => Payload::copy_of(small),
+        _ => Ok(Payload::foreign(Borrowed(bytes.clone().into()))),
+    }
+}
+
 impl Foreign for Writer {
+    fn is_encoded(&self) -> bool {
+        true
+    }
+
     fn size(&self) -> usize {
         self.small.len() + self.large.iter().map(|(_, bytes)| bytes.len()).sum::<usize>()
     }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::route::{Route, Step};
 use crate::error::{Error, Result, Status};
 use crate::options::{CallOptions, WhenFull};
-use crate::os::Time;
-use crate::request::{Home, Serial};
+use crate::os::{self, Time};
+use crate::request::{Home, Payload, Serial};
 use crate::sync::Patience;
 
 /// What one request has been promised.
@@ -15,6 +15,27 @@ pub struct Terms {
     pub priority: usize,
     /// Its `timeout`, and when that passes.
     pub expiry: Option<(Duration, Time)>,
+}
+
+impl Terms {
+    /// Waits for room, for as long as the request's timeout allows.
+    fn wait(
+        self,
+        patience: &dyn Patience,
+        nap: &mut (dyn FnMut(Time) -> bool + Send),
+        obstacle: &str,
+        options: &str,
+    ) -> Result<()> {
+        let (timeout, deadline) = self.expiry.unwrap_or((Duration::ZERO, Time::NEVER));
+        if !deadline.has_passed() && patience.wait(deadline, nap)? {
+            return Ok(());
+        }
+        let timeout = humantime::format_duration(timeout);
+        let message = format_args!(
+            "{obstacle} within the timeout ({timeout}); raise {options} or max_workers"
+        );
+        Err(Error::new(Status::RequestTimeout, message))
+    }
 }
 
 impl Route {
@@ -34,6 +55,59 @@ impl Route {
             return Ok(());
         }
         Err(self.refusal(first, &Error::too_large("input", size, first.settings.max_payload)))
+    }
+
+    /// Checks a new request's input, and counts it against `max_bytes`.
+    #[inline(always)]
+    pub fn accept(&self, input: Payload, terms: Terms, patience: &dyn Patience) -> Result<Payload> {
+        let (first, size) = (&self.steps[0], input.size());
+        self.check_size(size)?;
+        if self.readers.only_bytes && input.is_encoded() {
+            return Err(
+                self.refusal(first, &Error::invalid("a plugin takes one argument, of bytes"))
+            );
+        }
+        if !os::has_memory_in_reserve() {
+            return Err(
+                self.refusal(first, &Error::exhausted("memory", "the process has none left"))
+            );
+        }
+        match first.settings.max_bytes.counts(size) {
+            true => self.charge(input, terms, patience).map_err(|why| self.refusal(first, &why)),
+            false => Ok(input),
+        }
+    }
+
+    fn charge(&self, mut input: Payload, terms: Terms, patience: &dyn Patience) -> Result<Payload> {
+        let (first, size) = (&self.steps[0], input.size());
+        input = match first.settings.max_bytes.charge(input) {
+            Ok(charged) => return Ok(charged),
+            Err(input) => input,
+        };
+        // Parts that process workers have finished may still have their inputs.
+        self.steps.iter().for_each(|step| step.queue.catch_up());
+        loop {
+            let allowance = &first.queue.settings().max_bytes;
+            input = match allowance.charge(input) {
+                Ok(charged) => return Ok(charged),
+                Err(input) => input,
+            };
+            first.queue.check_open()?;
+            let may_wait = self.options.when_full == WhenFull::Wait
+                && !first.queue.services().must_not_block_this_thread()
+                && allowance.may_get_room(size);
+            if !may_wait {
+                return Err(allowance.refusal(size));
+            }
+            let has_changed = || {
+                let allowance = &first.queue.settings().max_bytes;
+                allowance.has_room(size)
+                    || !allowance.may_get_room(size)
+                    || first.queue.check_open().is_err()
+            };
+            let nap = &mut |until| allowance.budget.changed.wait_until(until, has_changed);
+            terms.wait(patience, nap, "max_bytes had no room", "that")?;
+        }
     }
 
     /// Reserves room for a part in the first queue alone.
@@ -84,7 +158,7 @@ impl Route {
     /// Returns once the queue is worth trying again.
     #[cold]
     fn when_full(&self, step: &Step, terms: Terms, patience: &dyn Patience) -> Result<()> {
-        let Terms { priority, expiry } = terms;
+        let priority = terms.priority;
         let refuse = |remedy| {
             let capacity = step.settings.options.capacity;
             let full =
@@ -97,15 +171,7 @@ impl Route {
         if step.queue.services().must_not_block_this_thread() {
             return refuse("a handler or a callback does not wait for room");
         }
-        let (timeout, deadline) = expiry.unwrap_or((Duration::ZERO, Time::NEVER));
         let has_room = &mut |until| step.queue.wait_for_room(priority, until);
-        if !deadline.has_passed() && patience.wait(deadline, has_room)? {
-            return Ok(());
-        }
-        let timeout = humantime::format_duration(timeout);
-        let message = format_args!(
-            "no wait list had room within the timeout ({timeout}); raise capacity or max_workers"
-        );
-        Err(Error::new(Status::RequestTimeout, message))
+        terms.wait(patience, has_room, "no wait list had room", "capacity")
     }
 }

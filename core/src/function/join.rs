@@ -282,6 +282,10 @@ impl Foreign for OutputOf {
         self.output().bytes()
     }
 
+    fn is_encoded(&self) -> bool {
+        self.output().is_encoded()
+    }
+
     fn size(&self) -> usize {
         self.output().size()
     }

@@ -9,12 +9,13 @@ mod shape;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use once_cell::race::OnceBool;
 pub use route::{Readers, Route};
 pub use shape::Shape;
 
 use crate::error::{Error, Result, Status};
 use crate::options::CallOptions;
-use crate::port::{Command, Errand, Identity, StalledRequest, Uplink};
+use crate::port::{Answer, Command, Errand, Identity, StalledRequest, Uplink};
 use crate::queue::Stall;
 use crate::request::{Home, Payload, Request, Role, Share};
 use crate::sync::Patience;
@@ -27,14 +28,17 @@ pub struct Function {
     route: ArcSwap<Result<Arc<Route>>>,
     name: String,
     scheduler: Arc<Identity>,
+    only_bytes_in_host: OnceBool,
 }
-
-/// The input of a request from a worker process goes to the host as bytes.
-const IN_THE_HOST: Readers = Readers { here: false, elsewhere: true, several: false };
 
 impl Function {
     pub(crate) fn new(name: &str, scheduler: Arc<Identity>, route: Result<Route>) -> Self {
-        Self { route: ArcSwap::from_pointee(route.map(Arc::new)), name: name.to_owned(), scheduler }
+        Self {
+            route: ArcSwap::from_pointee(route.map(Arc::new)),
+            name: name.to_owned(),
+            scheduler,
+            only_bytes_in_host: OnceBool::new(),
+        }
     }
 
     pub(crate) fn reroute(&self, route: Result<Route>) {
@@ -57,14 +61,14 @@ impl Function {
         self.with_route(|route| match route {
             Ok(route) => {
                 let (input, terms) = (input(route.readers)?, route.terms(options));
-                route.check_size(input.size())?;
+                let input = route.accept(input, terms, patience)?;
                 match route.readers.several {
                     true => Join::begin(route, input, (Role::Ordinary, terms), None, patience),
                     false => begin_alone(route, input, (Role::Ordinary, terms), patience),
                 }
             }
             Err(uplink) => {
-                let (function, input) = (self.name.clone(), input(IN_THE_HOST)?);
+                let (function, input) = (self.name.clone(), input(self.readers_in_host(uplink)?)?);
                 uplink.begin(&self.scheduler.address, Errand::Submit { function, input, options })
             }
         })
@@ -78,18 +82,30 @@ impl Function {
         patience: &dyn Patience,
     ) -> Result<()> {
         self.with_route(|route| {
-            let input = input(route.map_or(IN_THE_HOST, |route| route.readers))?;
+            let input = input(
+                route.map_or_else(|it| self.readers_in_host(it), |route| Ok(route.readers))?,
+            )?;
             let route = match route {
                 Ok(route) => route,
                 Err(uplink) => return self.post_to_host(uplink, input, options),
             };
             let terms = route.terms(options);
-            route.check_size(input.size())?;
+            let input = route.accept(input, terms, patience)?;
             match route.readers.several {
                 true => Join::begin(route, input, (Role::Post, terms), None, patience).map(drop),
                 false => post_alone(route, input, terms, patience),
             }
         })
+    }
+
+    /// For a worker process. It fails if the host has no such function.
+    #[cold]
+    fn readers_in_host(&self, uplink: &'static Uplink) -> Result<Readers> {
+        let only_bytes = self.only_bytes_in_host.get_or_try_init(|| {
+            let answer = uplink.ask(&self.scheduler.address, Command::Lookup(self.name.clone()))?;
+            Ok::<_, Error>(matches!(answer, Answer::Flag(true)))
+        })?;
+        Ok(Readers { here: false, elsewhere: true, several: false, only_bytes })
     }
 
     #[cold]

@@ -25,17 +25,19 @@ pub struct Step {
     pub earlier: Vec<usize>,
     pub later: Vec<usize>,
     pub is_agent: bool,
-    /// A part in a worker process comes after it.
+    /// A part that needs bytes comes after it.
     pub is_outcome_exported: bool,
 }
 
 /// Who will read a request's input, for a binding that has more than one way to pass it.
 #[derive(Clone, Copy)]
 pub struct Readers {
-    /// A handler in this process.
+    /// A handler in this process that can take the binding's objects.
     pub here: bool,
-    /// A handler in another process.
+    /// One that needs bytes: it is in another process, or a plugin.
     pub elsewhere: bool,
+    /// One that needs them plain, not encoded.
+    pub only_bytes: bool,
     /// It may be more than one.
     pub several: bool,
 }
@@ -60,7 +62,7 @@ impl Route {
             let (queue, earlier): (_, Vec<usize>) = (queue(name)?, earlier);
             for before in &earlier {
                 steps[*before].later.push(place);
-                steps[*before].is_outcome_exported |= queue.is_isolated;
+                steps[*before].is_outcome_exported |= queue.needs_bytes();
             }
             let (settings, later, is_agent) = (queue.settings(), Vec::new(), place == order.len());
             steps.push(Step {
@@ -73,8 +75,9 @@ impl Route {
             });
         }
         let readers = Readers {
-            here: steps.iter().any(|step| !step.queue.is_isolated),
-            elsewhere: steps.iter().any(|step| step.queue.is_isolated),
+            here: steps.iter().any(|step| !step.queue.needs_bytes()),
+            elsewhere: steps.iter().any(|step| step.queue.needs_bytes()),
+            only_bytes: steps.iter().any(|step| step.queue.takes_only_bytes),
             several: steps.len() > 1,
         };
         Ok(Self { name: name.to_owned(), steps, options: options.clone(), readers })

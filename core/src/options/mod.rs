@@ -10,12 +10,14 @@ use std::time::Duration;
 use crate::error::{Error, Result, suggestion};
 pub use call::CallOptions;
 use value::{
-    amount, count, descriptors, duration, optional, positive_duration, size, text, when_full,
+    amount, count, descriptors, duration, memory, optional, positive_duration, size, text,
+    when_full,
 };
 
 /// The most wait lists that a queue may have.
 pub const MAX_WAIT_LISTS: usize = 64;
 const MAX_WORKERS: usize = 10_000;
+const MAX_RETRIES: usize = 1_000_000;
 
 /// One row of the reference page.
 pub struct Description {
@@ -93,6 +95,10 @@ options! {
             "How long a job may run. Then a process is killed, and a thread is marked stuck.";
         open_timeout: Option<Duration> = "60s", optional(positive_duration),
             "How long loading the handler and `open` may take, and how long `close` may.";
+        memory_limit: Option<u64> = "none", optional(size(1..=u64::MAX)),
+            "How much a worker process's private memory may grow. Then it is killed.";
+        retries: usize = "0", count(0..=MAX_RETRIES),
+            "How many more times a job is run if its worker process dies.";
         config: String = "", text,
             "Text that a C `open` hook gets as its input.";
         keep_fds: Vec<RawFd> = "none", descriptors,
@@ -108,7 +114,7 @@ options! {
         timeout: Option<Duration> = "none", optional(duration),
             "The caller's patience, from the call to the outcome.";
         when_full: WhenFull = "reject", when_full,
-            "With no room in a wait list, `reject` refuses the request and `wait` blocks its caller.";
+            "With no room in a wait list or in `max_bytes`, `reject` refuses the request and `wait` blocks its caller.";
         agent: Option<String> = "none", optional(text),
             "A queue that runs last, and sees how every other part ended.";
     }
@@ -119,6 +125,8 @@ options! {
     SchedulerOptions {
         max_payload: Option<u64> = "4GiB", optional(size(0..=u64::MAX)),
             "The largest input or output.";
+        max_bytes: Option<u64> = "25%", optional(memory),
+            "The most bytes of inputs and notifications held at once: a size, or a share of the usable memory.";
         keep_for: Option<Duration> = "24h", optional(duration),
             "How long a notification is kept for a `wait_for` that has not come yet.";
         max_kept: Option<usize> = "100000", optional(count(0..=usize::MAX)),

@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 
 use super::WhenFull;
+use crate::os;
 
 type Parsed<T> = Result<T, String>;
 
@@ -51,6 +52,14 @@ pub fn size(range: RangeInclusive<u64>) -> impl Fn(&str) -> Parsed<u64> {
         Ok(ByteSize(bytes)) if range.contains(&bytes) => Ok(bytes),
         Ok(_) => Err(format!("from {} to {}", ByteSize(*range.start()), ByteSize(*range.end()))),
         Err(_) => Err("a size such as 512MiB or a number of bytes".to_owned()),
+    }
+}
+
+/// A size, or a percentage of the memory that this process may use.
+pub fn memory(text: &str) -> Parsed<u64> {
+    match text.trim().strip_suffix('%').map(amount) {
+        Some(Ok(percent)) => Ok((os::usable_memory() as f64 * percent / 100.0) as u64),
+        _ => size(0..=u64::MAX)(text).map_err(|expected| expected + ", or a share such as 25%"),
     }
 }
 

@@ -1,5 +1,6 @@
 //! Which descriptors a template starts with.
 
+use std::ffi::CStr;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
@@ -50,10 +51,19 @@ pub fn keep_only(kept: &[RawFd]) -> io::Result<()> {
     Ok(())
 }
 
+/// Fills those of 0, 1 and 2 that are closed in the same way. A descriptor of ours would otherwise
+/// get the number, and with it whatever is printed.
+pub fn reserve_standard_streams() {
+    while let Ok(fd) = rustix::fs::open(c"/dev/null", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
+        && fd.as_raw_fd() <= 2
+    {
+        std::mem::forget(fd);
+    }
+}
+
 /// A file in memory that holds `contents`.
-pub fn file_of(contents: &[u8]) -> io::Result<File> {
-    use std::os::fd::AsFd;
-    let file = File::from(SharedFile::new(contents.len())?.as_fd().try_clone_to_owned()?);
+pub fn file_of(name: &CStr, contents: &[u8]) -> io::Result<File> {
+    let file = File::from(OwnedFd::from(SharedFile::new(name, contents.len())?));
     file.write_all_at(contents, 0)?;
     Ok(file)
 }

@@ -1,5 +1,6 @@
 //! Memory: large buffers, and what is shared with a process that may misbehave.
 
+use std::ffi::CStr;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -27,9 +28,9 @@ pub fn prefer_huge_pages(buffer: &mut [MaybeUninit<u8>]) {
 pub struct SharedFile(OwnedFd);
 
 impl SharedFile {
-    pub fn new(len: usize) -> io::Result<Self> {
+    pub fn new(name: &CStr, len: usize) -> io::Result<Self> {
         let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-        let file = Self(fs::memfd_create(c"tymeac", flags)?);
+        let file = Self(fs::memfd_create(name, flags)?);
         fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::SEAL)?;
         file.grow(len)?;
         Ok(file)
@@ -78,6 +79,12 @@ impl SharedFile {
 impl From<OwnedFd> for SharedFile {
     fn from(fd: OwnedFd) -> Self {
         Self(fd)
+    }
+}
+
+impl From<SharedFile> for OwnedFd {
+    fn from(file: SharedFile) -> Self {
+        file.0
     }
 }
 

@@ -3,23 +3,30 @@
 mod clock;
 mod descriptors;
 pub mod futex;
+pub mod last_gasp;
 mod memory;
+mod pipe;
 mod poll;
 pub mod process;
+mod reserve;
 mod signals;
 mod socket;
 mod stream;
 mod thread;
+mod usage;
 
 pub use clock::Time;
-pub use descriptors::{adopt, file_of, is_open, keep_only, read_all};
+pub use descriptors::{adopt, file_of, is_open, keep_only, read_all, reserve_standard_streams};
 pub use memory::{Mapping, SharedFile, prefer_huge_pages};
-pub use poll::{Doorbell, Poller, wait_readable};
+pub use pipe::{PipeReader, PipeWriter, offer_to_standard_error, pipe, standard_error};
+pub use poll::{Doorbell, Poller, wait_for_any, wait_readable};
 pub use process::fork_epoch;
-pub use signals::{ChildSignals, reset_signals, signal_name};
+pub use reserve::has_memory_in_reserve;
+pub use signals::{TemplateSignals, reset_signals, signal_name};
 pub use socket::{Received, Socket};
 pub use stream::Stream;
-pub use thread::{Thread, spawn_thread, usable_cpus};
+pub use thread::{Thread, spawn_thread, this_thread, usable_cpus};
+pub use usage::{private_memory, usable_memory};
 
 /// Sixteen bytes that nobody can guess.
 pub fn random_key() -> [u64; 2] {

@@ -81,3 +81,16 @@ pub fn wait_readable<const N: usize>(fds: [BorrowedFd<'_>; N], deadline: Time) {
     let mut fds = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
     let _ = event::poll(&mut fds, deadline.remaining().as_ref());
 }
+
+/// As [`wait_readable`], but also until `outlet` can be written. Says which of `fds` are ready.
+pub fn wait_for_any(
+    fds: &[BorrowedFd<'_>],
+    outlet: Option<BorrowedFd<'_>>,
+    deadline: Time,
+) -> Vec<bool> {
+    let readable = fds.iter().map(|fd| PollFd::new(fd, PollFlags::IN));
+    let writable = outlet.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::OUT));
+    let mut polled: Vec<_> = readable.chain(writable).collect();
+    let _ = event::poll(&mut polled, deadline.remaining().as_ref());
+    polled[..fds.len()].iter().map(|fd| !fd.revents().is_empty()).collect()
+}

@@ -1,6 +1,6 @@
 //! Making, watching and ending processes.
 
-use std::ffi::{CString, c_int, c_void};
+use std::ffi::CString;
 use std::os::fd::RawFd;
 use std::sync::Once;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -15,9 +15,9 @@ use crate::error::Death;
 
 unsafe extern "C" {
     static environ: *const *mut libc::c_char;
-    static stdout: *mut libc::FILE;
-    fn on_exit(action: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
 }
+
+const FAMILY_MARK: u64 = 1 << 40;
 
 static FORK_EPOCH: AtomicU32 = AtomicU32::new(0);
 
@@ -125,22 +125,6 @@ pub fn flush_streams() {
     unsafe { libc::fflush(ptr::null_mut()) };
 }
 
-/// Makes standard output line-buffered, so that a crash loses no finished line, and makes `exit`
-/// skip the `atexit` handlers registered so far, which are the host's.
-pub fn prepare_for_sudden_death() {
-    extern "C" fn leave(status: c_int, _: *mut c_void) {
-        flush_streams();
-        exit_now(status);
-    }
-    // The C library resets a stream that has been used only if it is given a buffer.
-    let buffer = Vec::leak(vec![0; libc::BUFSIZ as usize]);
-    // SAFETY: the buffer is never freed, and `leave` has the signature that `on_exit` wants.
-    unsafe {
-        libc::setvbuf(stdout, buffer.as_mut_ptr(), libc::_IOLBF, buffer.len());
-        on_exit(leave, ptr::null_mut());
-    }
-}
-
 pub fn exit_now(status: i32) -> ! {
     // SAFETY: it has no preconditions.
     unsafe { libc::_exit(status) }
@@ -166,9 +150,26 @@ pub fn die_with_parent() {
     let _ = sys::set_parent_process_death_signal(Some(Signal::KILL));
 }
 
-/// Asks for SIGCHLD whenever a parent thread ends; [`parent`] tells whether its process has.
+/// Asks for a signal whenever a parent thread ends; [`parent`] tells whether its process has. It is
+/// SIGCONT, which wakes even a process that has been stopped.
 pub fn hear_of_parents_end() {
-    let _ = sys::set_parent_process_death_signal(Some(Signal::CHILD));
+    let _ = sys::set_parent_process_death_signal(Some(Signal::CONT));
+}
+
+/// Marks this process and all its descendants, even those that leave its session. The mark is in
+/// the limit on file locks, which every child inherits and Linux has long ceased to enforce.
+pub fn mark_family() {
+    let mut limit = sys::getrlimit(Resource::Locks);
+    limit.current = Some(FAMILY_MARK + u64::from(std::process::id()));
+    let _ = sys::setrlimit(Resource::Locks, limit);
+}
+
+/// The ancestor that has marked a process.
+pub fn family_of(process: Pid) -> Option<Pid> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: with no new limit the call only writes the old one.
+    unsafe { libc::prlimit(process.as_raw_pid(), libc::RLIMIT_LOCKS, ptr::null(), &mut limit) };
+    Pid::from_raw(limit.rlim_cur.checked_sub(FAMILY_MARK)?.try_into().ok()?)
 }
 
 /// Lets the main thread's stack grow to `size`, as far as the hard limit allows.
@@ -182,6 +183,40 @@ pub fn set_stack_size(size: u64) {
 pub fn kill(child: Pid) {
     let _ = sys::kill_process_group(child, Signal::KILL);
     let _ = sys::kill_process(child, Signal::KILL);
+}
+
+/// Kills what is left of the process group that a dead process led. While any of it is left, its
+/// number is given to no other process.
+pub fn kill_group(leader: u32) {
+    Pid::from_raw(leader as i32).map(|group| sys::kill_process_group(group, Signal::KILL));
+}
+
+/// Sends a signal to the main thread of an unreaped child, and wakes that child if it is stopped.
+pub fn interrupt(child: Pid, signal: i32) {
+    let pid = child.as_raw_pid();
+    // SAFETY: the call takes three numbers.
+    unsafe { libc::syscall(libc::SYS_tgkill, pid, pid, signal) };
+    wake(child);
+}
+
+pub fn wake(child: Pid) {
+    let _ = sys::kill_process(child, Signal::CONT);
+}
+
+/// Whether a child has only been kept from handling a signal by the lack of a processor.
+pub fn is_about_to_handle(child: Pid, signal: i32) -> bool {
+    let status = fs::read_to_string(format!("/proc/{child}/status")).unwrap_or_default();
+    let field =
+        |name| status.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default().trim();
+    let has =
+        |name| u64::from_str_radix(field(name), 16).is_ok_and(|set| set >> (signal - 1) & 1 == 1);
+    // One that has begun to handle it has blocked it, and it is no longer pending.
+    has("SigCgt:") && !(has("SigBlk:") && has("SigPnd:")) && field("State:").starts_with('R')
+}
+
+/// Has the template of this worker look at its children.
+pub fn alert_parent() {
+    parent().map(|parent| sys::kill_process(parent, Signal::CHILD));
 }
 
 /// Waits for a child's end. `None` if the host's own SIGCHLD handling has taken the status.

@@ -37,13 +37,17 @@ pub fn reset_signals() {
 
 static DOORBELL: AtomicI32 = AtomicI32::new(-1);
 
-/// While this lives, SIGCHLD makes it readable.
-pub struct ChildSignals {
+/// The last two would end a template for writing to a standard error that cannot take it.
+const CAUGHT: [i32; 5] =
+    [libc::SIGCHLD, libc::SIGCONT, libc::SIGALRM, libc::SIGPIPE, libc::SIGXFSZ];
+
+/// While this lives, SIGCHLD and SIGCONT make it readable.
+pub struct TemplateSignals {
     doorbell: Doorbell,
-    before: libc::sigaction,
+    before: [libc::sigaction; CAUGHT.len()],
 }
 
-impl ChildSignals {
+impl TemplateSignals {
     pub fn catch() -> io::Result<Self> {
         extern "C" fn ring(_signal: i32) {
             // SAFETY: `write` is safe in a signal handler, and `errno` is this thread's.
@@ -55,30 +59,50 @@ impl ChildSignals {
         }
         let doorbell = Doorbell::new()?;
         DOORBELL.store(doorbell.as_fd().as_raw_fd(), Relaxed);
-        // SAFETY: all-zero is a valid `sigaction`, and `ring` has the signature of a handler.
-        unsafe {
-            let (mut action, mut before): (libc::sigaction, _) = (mem::zeroed(), mem::zeroed());
-            action.sa_sigaction = ring as extern "C" fn(i32) as usize;
-            action.sa_flags = libc::SA_RESTART | libc::SA_NOCLDSTOP;
-            libc::sigaction(libc::SIGCHLD, &action, &mut before);
-            Ok(Self { doorbell, before })
-        }
+        let catch = |signal| {
+            // SAFETY: all-zero is a valid `sigaction`, and `ring` has the signature of a handler.
+            unsafe {
+                let (mut action, mut before): (libc::sigaction, _) = (mem::zeroed(), mem::zeroed());
+                action.sa_sigaction = ring as extern "C" fn(i32) as usize;
+                action.sa_flags =
+                    if signal == libc::SIGALRM { 0 } else { libc::SA_RESTART | libc::SA_NOCLDSTOP };
+                libc::sigaction(signal, &action, &mut before);
+                before
+            }
+        };
+        Ok(Self { doorbell, before: CAUGHT.map(catch) })
     }
 
     pub fn clear(&self) {
         self.doorbell.clear();
     }
+
+    /// Interrupts a system call in `action` that blocks for more than a few milliseconds.
+    pub(super) fn interrupting<R>(&self, action: impl FnOnce() -> R) -> R {
+        let set = |tv_usec| {
+            let period = libc::timeval { tv_sec: 0, tv_usec };
+            let timer = libc::itimerval { it_interval: period, it_value: period };
+            // SAFETY: the pointer is to a live value, and the old one is not asked for.
+            unsafe { libc::setitimer(libc::ITIMER_REAL, &timer, ptr::null_mut()) };
+        };
+        set(5000);
+        let result = action();
+        set(0);
+        result
+    }
 }
 
-impl AsFd for ChildSignals {
+impl AsFd for TemplateSignals {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.doorbell.as_fd()
     }
 }
 
-impl Drop for ChildSignals {
+impl Drop for TemplateSignals {
     fn drop(&mut self) {
-        // SAFETY: `before` came from `sigaction`.
-        unsafe { libc::sigaction(libc::SIGCHLD, &self.before, ptr::null_mut()) };
+        for (signal, before) in CAUGHT.into_iter().zip(&self.before) {
+            // SAFETY: `before` came from `sigaction`.
+            unsafe { libc::sigaction(signal, before, ptr::null_mut()) };
+        }
     }
 }

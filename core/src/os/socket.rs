@@ -22,7 +22,7 @@ pub enum Received<T> {
 }
 
 impl Socket {
-    pub const MAX_MESSAGE: usize = 16 << 10;
+    pub const MAX_MESSAGE: usize = 32 << 10;
 
     pub fn pair() -> io::Result<(Self, Self)> {
         let (a, b) = net::socketpair(

@@ -29,6 +29,12 @@ pub fn spawn_thread(
     }
 }
 
+/// The calling thread's `pthread_t`.
+pub fn this_thread() -> u64 {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::pthread_self() }
+}
+
 /// The processors that affinity and the control group's quota leave to this process.
 pub fn usable_cpus() -> usize {
     thread::available_parallelism().map_or(1, usize::from)

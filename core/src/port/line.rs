@@ -5,16 +5,19 @@ use std::io;
 use std::os::fd::AsFd;
 use std::sync::{Arc, Weak};
 
+use super::journal::Journal;
 use super::wire::{self, Inbox};
 use super::{Accepted, Answer, Down, Handle, Port, Question, ToHost, ToWorker, Up};
 use crate::error::Result;
 use crate::os::Stream;
-use crate::request::{Outcome, Request, Watch, Watcher};
+use crate::request::{Outcome, Payload, Request, Watch, Watcher};
 use crate::services::{Reactor, Services, Watched};
 use crate::sync::Mutex;
 
 /// After this many reads the reactor turns to others before it reads on.
 const READS_PER_TURN: usize = 16;
+/// More than a socket holds. A child of a dead worker may still be writing to it.
+const LAST_READS: usize = 1024;
 
 pub struct Line {
     stream: Stream,
@@ -22,6 +25,7 @@ pub struct Line {
     services: Arc<Services>,
     inbox: Mutex<Inbox>,
     outbox: Mutex<Outbox>,
+    journal: Arc<Journal>,
 }
 
 #[derive(Default)]
@@ -51,8 +55,9 @@ impl Line {
         let found = this.clone();
         let action = move || _ = found.get().and_then(Weak::upgrade).inspect(&attend);
         let watched = services.reactor.watch(stream.as_fd(), action)?;
-        let (inbox, outbox) = Default::default();
-        let line = Arc::new(Self { stream, watched, services: services.clone(), inbox, outbox });
+        let (inbox, outbox, journal) = Default::default();
+        let line =
+            Arc::new(Self { stream, watched, services: services.clone(), inbox, outbox, journal });
         this.get_or_init(|| Arc::downgrade(&line));
         Ok(line)
     }
@@ -84,6 +89,7 @@ impl Line {
                     self.outbox.lock().open.get_mut(&request).map(|it| it.watches.remove(&number));
                 }
                 Up::Deferred(item) => news.push(item),
+                Up::Log(record) => self.log(record),
             }
         }
         let mut outbox = self.outbox.lock();
@@ -95,12 +101,25 @@ impl Line {
         Ok(news)
     }
 
-    /// The news that a dead worker had sent of its deferred jobs.
-    pub fn last_words(&self) -> impl Iterator<Item = ToHost> + use<> {
-        let (messages, _) = self.read(usize::MAX).unwrap_or_default();
-        messages
-            .into_iter()
-            .filter_map(|it| if let Up::Deferred(news) = it { Some(news) } else { None })
+    /// Logs what a dead worker had sent, and returns the news of its deferred jobs.
+    pub fn last_words(self: &Arc<Self>) -> Vec<ToHost> {
+        let mut news = Vec::new();
+        for message in self.read(LAST_READS).unwrap_or_default().0 {
+            match message {
+                Up::Deferred(item) => news.push(item),
+                Up::Log(record) => self.log(record),
+                _ => {}
+            }
+        }
+        news
+    }
+
+    fn log(self: &Arc<Self>, record: Payload) {
+        let line = Arc::downgrade(self);
+        self.journal.add(record, &self.services.callbacks, move |records| {
+            line.upgrade()
+                .inspect(|line| line.send(&mut line.outbox.lock(), &Down::Logged(records)));
+        });
     }
 
     /// For a worker that is dead or about to be: lets go of its requests.

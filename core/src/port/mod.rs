@@ -4,6 +4,7 @@
 //! [`Line`]. News of deferred jobs takes the same way, since the channel's replies come in order.
 
 mod identity;
+mod journal;
 mod line;
 mod remote;
 mod uplink;
@@ -12,6 +13,7 @@ mod wire;
 use std::time::Duration;
 
 pub use identity::Identity;
+pub use journal::log_to_host;
 pub use line::Line;
 use serde::{Deserialize, Serialize};
 pub use uplink::Uplink;
@@ -42,12 +44,20 @@ pub enum Command {
         input: Payload,
         options: CallOptions,
     },
-    /// Fails unless there is a function of this name.
+    /// Says whether a function takes only plain bytes. Fails unless there is one of this name.
     Lookup(String),
     Names,
     Set {
         target: Option<String>,
         options: Vec<(String, String)>,
+    },
+    Pause {
+        queue: String,
+        is_paused: bool,
+    },
+    Kill {
+        queue: String,
+        worker: u64,
     },
     Stats,
     Storage(StorageCommand),
@@ -145,6 +155,7 @@ enum Up {
         request: Handle,
     },
     Deferred(ToHost),
+    Log(Payload),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -169,6 +180,8 @@ enum Down<O = Outcome> {
     Accepted(u64, Accepted),
     Ended(Handle, O),
     Deferred(ToWorker),
+    /// The host has handled this many more log records.
+    Logged(u64),
 }
 
 #[derive(Serialize, Deserialize)]

@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::time::Duration;
 
+use super::journal::Unhandled;
 use super::remote::Remote;
 use super::wire::{self, Inbox};
 use super::{Answer, Command, Down, Errand, Handle, Question, ToHost, ToWorker, Up};
@@ -37,6 +38,7 @@ pub struct Uplink {
     pending: Mutex<Pending>,
     has_reader: Mutex<bool>,
     is_lost: AtomicBool,
+    pub(super) unhandled: Unhandled,
     /// The job that the worker is running. The host may hear of a wait after it has moved on.
     pub job: AtomicU64,
     hear: Box<dyn Fn(ToWorker) + Send + Sync>,
@@ -79,6 +81,7 @@ impl Uplink {
             pending,
             has_reader,
             is_lost,
+            unhandled: Unhandled::default(),
             job: Serial::NONE.0.into(),
             hear,
         };
@@ -225,6 +228,7 @@ impl Uplink {
                 let ticket = self.pending.lock().requests.remove(&handle);
                 ticket.map(|ticket| ticket.publish(outcome));
             }
+            Down::Logged(records) => _ = self.unhandled.0.fetch_sub(records, Relaxed),
             Down::Deferred(news) => (self.hear)(news),
         }
     }

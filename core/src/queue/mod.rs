@@ -3,6 +3,7 @@
 mod commons;
 mod gate;
 mod growth;
+mod operating;
 mod roster;
 mod stalled;
 mod wait_list;
@@ -31,7 +32,8 @@ pub struct Queue {
     crew: Arc<dyn Crew>,
     services: Arc<Services>,
     /// Its workers are processes.
-    pub is_isolated: bool,
+    is_isolated: bool,
+    pub takes_only_bytes: bool,
 }
 
 impl Queue {
@@ -46,7 +48,13 @@ impl Queue {
         let crew = isolation.crew(workload.clone()).map_err(|error| error.in_queue(name))?;
         workload.introduce(&crew);
         let is_isolated = matches!(isolation, Isolation::Process(_));
-        Ok(Arc::new(Self { workload, crew, services: commons.services.clone(), is_isolated }))
+        Ok(Arc::new(Self {
+            workload,
+            crew,
+            services: commons.services.clone(),
+            is_isolated,
+            takes_only_bytes: isolation.takes_only_bytes(),
+        }))
     }
 
     pub fn start(&self) {
@@ -55,6 +63,11 @@ impl Queue {
 
     pub fn name(&self) -> &Arc<str> {
         &self.workload.name
+    }
+
+    /// Whether its handler cannot take a binding's objects.
+    pub fn needs_bytes(&self) -> bool {
+        self.is_isolated || self.takes_only_bytes
     }
 
     pub fn commons(&self) -> &Commons {
@@ -81,6 +94,16 @@ impl Queue {
             }
             reserved => Ok(reserved),
         }
+    }
+
+    /// Fails if it would refuse a request from this thread, room or no room.
+    pub fn check_open(&self) -> Result<()> {
+        self.workload.check_open()
+    }
+
+    /// Ends the parts that its workers have finished.
+    pub fn catch_up(&self) {
+        self.crew.catch_up();
     }
 
     /// Sleeps until [`Self::reserve`] is worth trying again, and returns false at the deadline.
@@ -225,6 +248,11 @@ impl Queue {
     /// The workers that have not left: those that may yet, and those that are stuck.
     pub fn remaining_workers(&self) -> (usize, usize) {
         self.workload.roster.lock().remaining()
+    }
+
+    /// Whether a thread that has been given up on is still at work.
+    pub fn has_given_up(&self) -> bool {
+        self.workload.roster.lock().has_given_up()
     }
 
     pub fn disband(&self) {

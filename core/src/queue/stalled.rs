@@ -1,10 +1,12 @@
 //! The stalled list: failures that had no caller to go to, with what it takes to try them again.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use crate::error::{Error, Result, Status};
 use crate::port::StalledRequest;
-use crate::request::Id;
+use crate::request::{Budget, Id};
 use crate::sync::Mutex;
 
 pub struct Stall {
@@ -26,9 +28,15 @@ struct List {
     added: u64,
     dropped: u64,
     limit: Option<usize>,
+    budget: Arc<Budget>,
 }
 
 impl Stalled {
+    /// The scheduler's, against which the inputs on the list still count.
+    pub fn budget(&self) -> Arc<Budget> {
+        self.0.lock().budget.clone()
+    }
+
     pub fn set_limit(&self, max_stalled: Option<usize>) {
         self.0.lock().limit = max_stalled;
     }
@@ -41,10 +49,8 @@ impl Stalled {
         list.insert(age, stall);
         let excess = list.by_age.len().saturating_sub(list.limit.unwrap_or(usize::MAX));
         list.dropped += excess as u64;
-        let dropped: Vec<_> =
-            (0..excess).filter_map(|_| Some(list.by_age.pop_first()?.1)).collect();
-        dropped.iter().for_each(|stall| _ = list.ages.remove(&stall.request.id));
-        dropped
+        let oldest: Vec<_> = list.by_age.values().take(excess).map(|it| it.request.id).collect();
+        oldest.into_iter().filter_map(|id| Some(list.remove(id)?.1)).collect()
     }
 
     /// Oldest first.
@@ -60,9 +66,7 @@ impl Stalled {
 
     /// Takes an entry off the list, and puts it back in its place if `action` fails.
     pub fn remove(&self, id: Id, action: impl FnOnce(&Stall) -> Result<()>) -> Result<()> {
-        let mut list = self.0.lock();
-        let found = list.ages.remove(&id).and_then(|age| list.by_age.remove_entry(&age));
-        drop(list);
+        let found = self.0.lock().remove(id);
         let (age, stall) = found.ok_or_else(|| {
             let why = "it may have been retried, purged or dropped";
             Error::new(Status::NotFound, format_args!("no stalled request has the id {id}; {why}"))
@@ -74,6 +78,14 @@ impl Stalled {
 impl List {
     fn insert(&mut self, age: u64, stall: Stall) {
         self.ages.insert(stall.request.id, age);
+        self.budget.stalled.fetch_add(stall.request.input.size() as u64, SeqCst);
+        self.budget.changed.notify();
         self.by_age.insert(age, stall);
+    }
+
+    fn remove(&mut self, id: Id) -> Option<(u64, Stall)> {
+        let (age, stall) = self.by_age.remove_entry(&self.ages.remove(&id)?)?;
+        self.budget.stalled.fetch_sub(stall.request.input.size() as u64, SeqCst);
+        Some((age, stall))
     }
 }

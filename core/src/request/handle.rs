@@ -178,6 +178,13 @@ impl Request {
         })
     }
 
+    /// As [`Self::on_done`], for native code. In a host with an interpreter, it runs without that.
+    pub fn on_done_natively(&self, callback: impl Fn(&Self) + Send + Sync + 'static) -> Result<()> {
+        self.on_done(None, move |ended| {
+            ended.home().services().callbacks.outside_binding(&mut || callback(ended));
+        })
+    }
+
     /// Keeps a value of the binding's with the request. Only the first one counts.
     pub fn attach(&self, value: impl Any + Send + Sync) {
         let _ = self.record().extras().attachment.set(Box::new(value));

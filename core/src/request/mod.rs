@@ -1,5 +1,6 @@
 //! A request's life: its record, its payloads, and the ways to learn of its end.
 
+mod budget;
 mod handle;
 mod id;
 mod mailbox;
@@ -13,6 +14,7 @@ mod watch;
 use std::any::Any;
 use std::sync::Arc;
 
+pub use budget::{Allowance, Budget};
 pub use id::{Id, IdKey, Serial};
 pub use mailbox::Mailbox;
 pub use payload::{Foreign, Payload};

@@ -7,12 +7,15 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use super::budget::Charged;
 use crate::error::{Error, Result};
 use crate::os;
 use crate::services::Services;
 
 /// The most bytes kept without an allocation. With this, a wait list's entry is a cache line.
 const INLINE: usize = 32;
+/// In an inline payload's length, which is stored with the variant in one write.
+const ENCODED: u32 = 1 << 31;
 
 /// A binding's own value: an object for a thread, or bytes in pieces for a process.
 pub trait Foreign: Any + Send + Sync {
@@ -23,6 +26,11 @@ pub trait Foreign: Any + Send + Sync {
 
     /// Whether it holds objects that only a thread of the binding's can free.
     fn has_objects(&self) -> bool {
+        false
+    }
+
+    /// As [`Payload::is_encoded`].
+    fn is_encoded(&self) -> bool {
         false
     }
 
@@ -37,9 +45,14 @@ pub trait Foreign: Any + Send + Sync {
     }
 }
 
-impl Foreign for Vec<u8> {
+/// Bytes on the heap, and whether they are encoded.
+impl Foreign for (Vec<u8>, bool) {
     fn bytes(&self) -> &[u8] {
-        self
+        &self.0
+    }
+
+    fn is_encoded(&self) -> bool {
+        self.1
     }
 }
 
@@ -56,7 +69,10 @@ enum Contents {
         len: u32,
         bytes: Words,
     },
-    Heap(Vec<u8>),
+    Heap {
+        is_encoded: bool,
+        bytes: Vec<u8>,
+    },
     Foreign(Box<dyn Foreign>),
     /// Only where it is needed: letting go of it stalls on the cache line of its count.
     Shared(Arc<dyn Foreign>),
@@ -92,7 +108,7 @@ impl Payload {
             return Ok(Self(Contents::Inline { len: len as u32, bytes: Words(bytes) }));
         }
         // SAFETY: the caller's promise.
-        Ok(Self(Contents::Heap(unsafe { Self::copy_to_heap(source, len) }?)))
+        Ok(unsafe { Self::copy_to_heap(source, len) }?.into())
     }
 
     /// # Safety
@@ -115,10 +131,47 @@ impl Payload {
         Self(Contents::Foreign(Box::new(value)))
     }
 
+    pub(super) fn shared(value: impl Foreign) -> Self {
+        Self(Contents::Shared(Arc::new(value)))
+    }
+
+    /// Undoes [`Self::shared`], if it has a `T` and no clone.
+    pub(super) fn into_sole<T: Foreign>(self) -> Result<T, Self> {
+        match self.0 {
+            Contents::Shared(value) if (&*value as &dyn Any).is::<T>() => {
+                let value = (value as Arc<dyn Any + Send + Sync>).downcast().expect("it is a T");
+                Arc::try_unwrap(value).map_err(|shared: Arc<T>| Self(Contents::Shared(shared)))
+            }
+            other => Err(Self(other)),
+        }
+    }
+
+    /// Whether it is a binding's own values, which mean nothing to other code, and not plain bytes.
+    #[inline]
+    pub fn is_encoded(&self) -> bool {
+        match &self.0 {
+            Contents::Inline { len, .. } => len & ENCODED != 0,
+            Contents::Heap { is_encoded, .. } => *is_encoded,
+            Contents::Foreign(value) => value.is_encoded(),
+            Contents::Shared(value) => value.is_encoded(),
+        }
+    }
+
+    /// For bytes that have just been copied. A foreign value speaks for itself.
+    #[inline(always)]
+    pub fn encoded_if(mut self, is_so: bool) -> Self {
+        match &mut self.0 {
+            Contents::Inline { len, .. } => *len |= u32::from(is_so) * ENCODED,
+            Contents::Heap { is_encoded, .. } => *is_encoded = is_so,
+            Contents::Foreign(_) | Contents::Shared(_) => {}
+        }
+        self
+    }
+
     /// The same payload, in a form whose clones copy no more than a few words.
     pub(crate) fn into_shared(self) -> Self {
         match self.0 {
-            Contents::Heap(bytes) => Self(Contents::Shared(Arc::new(bytes))),
+            Contents::Heap { is_encoded, bytes } => Self::shared((bytes, is_encoded)),
             _ => self.with_objects_shared(),
         }
     }
@@ -138,7 +191,7 @@ impl Payload {
         match &self.0 {
             Contents::Foreign(value) => Some(&**value),
             Contents::Shared(value) => Some(&**value),
-            Contents::Inline { .. } | Contents::Heap(_) => None,
+            Contents::Inline { .. } | Contents::Heap { .. } => None,
         }
     }
 
@@ -146,8 +199,8 @@ impl Payload {
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         match &self.0 {
-            Contents::Inline { len, bytes } => &bytes.0.as_flattened()[..*len as usize],
-            Contents::Heap(bytes) => bytes,
+            Contents::Inline { len, bytes } => &bytes.0.as_flattened()[..(len & !ENCODED) as usize],
+            Contents::Heap { bytes, .. } => bytes,
             Contents::Foreign(value) => value.bytes(),
             Contents::Shared(value) => value.bytes(),
         }
@@ -176,7 +229,10 @@ impl Payload {
 
     #[inline]
     pub fn downcast<T: Foreign>(&self) -> Option<&T> {
-        (self.as_foreign()? as &dyn Any).downcast_ref()
+        let value = self.as_foreign()? as &dyn Any;
+        value.downcast_ref().or_else(|| {
+            (value.downcast_ref::<Charged>()?.payload.as_foreign()? as &dyn Any).downcast_ref()
+        })
     }
 
     #[inline]
@@ -201,7 +257,9 @@ impl Clone for Payload {
                 Self(Contents::Inline { len: *len, bytes: bytes.clone() })
             }
             Contents::Shared(value) => Self(Contents::Shared(value.clone())),
-            Contents::Heap(_) | Contents::Foreign(_) => self.gather().into_owned().into(),
+            Contents::Heap { .. } | Contents::Foreign(_) => {
+                Self::from(self.gather().into_owned()).encoded_if(self.is_encoded())
+            }
         }
     }
 }
@@ -215,19 +273,20 @@ impl Default for Payload {
 
 impl From<Vec<u8>> for Payload {
     fn from(bytes: Vec<u8>) -> Self {
-        Self(Contents::Heap(bytes))
+        Self(Contents::Heap { is_encoded: false, bytes })
     }
 }
 
 impl Serialize for Payload {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(&self.gather())
+        (self.is_encoded(), serde_bytes::Bytes::new(&self.gather())).serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Payload {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::copy_of(Deserialize::deserialize(deserializer)?).map_err(de::Error::custom)
+        let (is_encoded, bytes) = Deserialize::deserialize(deserializer)?;
+        Ok(Self::copy_of(bytes).map_err(de::Error::custom)?.encoded_if(is_encoded))
     }
 }
 

@@ -9,6 +9,8 @@ pub struct Share {
     pub id: Id,
     /// From 1.
     pub attempt: u32,
+    /// How many of the attempts before this one were made again by `retries`.
+    pub crashes: u32,
     pub input: Payload,
     /// The parts that it comes after. They have ended by the time that it starts.
     pub earlier: Vec<NamedPart>,
@@ -20,7 +22,26 @@ pub struct Share {
 
 impl Share {
     pub fn new(id: Id, attempt: u32, input: Payload, earlier: Vec<NamedPart>) -> Self {
-        Self { id, attempt, input, earlier, is_outcome_exported: false, preface: OnceLock::new() }
+        Self {
+            id,
+            attempt,
+            crashes: 0,
+            input,
+            earlier,
+            is_outcome_exported: false,
+            preface: OnceLock::new(),
+        }
+    }
+
+    /// The input for the next attempt at a job whose worker has crashed.
+    pub fn after_crash(input: Payload, id: impl FnOnce() -> Id) -> Self {
+        match input.downcast::<Self>() {
+            Some(last) => Self {
+                crashes: last.crashes + 1,
+                ..Self::new(last.id, last.attempt + 1, last.input.clone(), last.earlier.clone())
+            },
+            None => Self { crashes: 1, ..Self::new(id(), 2, input.into_shared(), Vec::new()) },
+        }
     }
 
     pub fn exporting_outcome(self, is_outcome_exported: bool) -> Self {
@@ -58,6 +79,10 @@ impl Share {
 impl Foreign for Share {
     fn has_objects(&self) -> bool {
         self.input.has_objects()
+    }
+
+    fn is_encoded(&self) -> bool {
+        self.input.is_encoded()
     }
 
     fn size(&self) -> usize {

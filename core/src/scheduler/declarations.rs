@@ -12,7 +12,8 @@ use crate::options::{self, FunctionOptions, QueueOptions, SchedulerOptions};
 use crate::os;
 use crate::port::Identity;
 use crate::queue::{Queue, Stalled};
-use crate::stats::{QueueStats, Stats};
+use crate::request::Allowance;
+use crate::stats::{QueueState, QueueStats, Stats};
 use crate::worker::{Isolation, Settings};
 
 const MAX_NAME: usize = 255;
@@ -29,7 +30,10 @@ pub struct Declarations {
 
 pub struct DeclaredQueue {
     pub isolation: Isolation,
+    /// Of that code, among the reloads of the present run.
+    pub generation: u64,
     options: QueueOptions,
+    is_paused: bool,
     /// The queue of the present run, or the last.
     pub started: Option<Arc<Queue>>,
 }
@@ -82,9 +86,13 @@ impl DeclaredQueue {
         }
     }
 
-    pub fn settings(&self, scheduler: &SchedulerOptions) -> Arc<Settings> {
-        let max_payload = scheduler.max_payload.unwrap_or(u64::MAX);
-        Arc::new(Settings { options: self.options.clone(), max_payload })
+    fn check_isolation(&self, options: &QueueOptions) -> Result<()> {
+        match (&self.isolation, options.memory_limit) {
+            (Isolation::Thread(_), Some(_)) => Err(Error::invalid(
+                "memory_limit needs process isolation, since a thread has no memory of its own",
+            )),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -103,6 +111,51 @@ impl Declarations {
         }
     }
 
+    pub fn allowance(&self) -> Allowance {
+        Allowance {
+            budget: self.stalled.budget(),
+            limit: self.options.max_bytes.unwrap_or(u64::MAX),
+        }
+    }
+
+    pub fn settings(&self, queue: &DeclaredQueue) -> Arc<Settings> {
+        let mut options = queue.options.clone();
+        if let Isolation::Thread(_) = queue.isolation {
+            // A thread that has been given up on may still be running the job.
+            options.retries = 0;
+        }
+        let (max_payload, max_bytes) =
+            (self.options.max_payload.unwrap_or(u64::MAX), self.allowance());
+        Arc::new(Settings { options, max_payload, max_bytes, is_paused: queue.is_paused })
+    }
+
+    /// Puts the options in force in the queues that `which` picks, and in their functions.
+    fn apply_to(&self, which: impl Fn(&str) -> bool) {
+        for (_, queue) in self.queues.iter().filter(|(name, _)| which(name)) {
+            queue.started.as_ref().inspect(|started| started.apply(self.settings(queue)));
+        }
+        self.reroute(|name| {
+            let DeclaredFunction { shape, options, .. } = &self.functions[name];
+            which(name) || shape.queues.iter().chain(&options.agent).any(|queue| which(queue))
+        });
+    }
+
+    pub fn set_paused(&mut self, name: &str, is_paused: bool) -> Result<()> {
+        if is_paused && matches!(self.phase, Phase::Stopping(_)) {
+            return Err(Error::shut_down());
+        }
+        self.queue(name)?.is_paused = is_paused;
+        self.apply_to(|queue| queue == name);
+        Ok(())
+    }
+
+    pub fn resume_all(&mut self) {
+        let paused = self.queues.iter().filter(|(_, queue)| queue.is_paused);
+        for name in paused.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            let _ = self.set_paused(&name, false);
+        }
+    }
+
     pub fn names(&self) -> Vec<String> {
         let mut names: Vec<_> = self.functions.keys().cloned().collect();
         names.sort_by_key(|name| self.functions[name].number);
@@ -110,15 +163,21 @@ impl Declarations {
     }
 
     pub fn queue(&mut self, name: &str) -> Result<&mut DeclaredQueue> {
-        if !self.queues.contains_key(name) {
-            return Err(not_found("queue", name, &self.queues));
-        }
+        self.check_queue("queue", name)?;
         Ok(self.queues.get_mut(name).expect("it is there"))
     }
 
     pub fn lookup(&self, name: &str) -> Result<Arc<Function>> {
         let function = self.functions.get(name).map(|function| function.handle.clone());
         function.ok_or_else(|| not_found("queue or function", name, &self.functions))
+    }
+
+    /// Whether a plugin is among a function's handlers.
+    pub fn takes_only_bytes(&self, name: &str) -> Result<bool> {
+        self.lookup(name)?;
+        let DeclaredFunction { shape, options, .. } = &self.functions[name];
+        let mut queues = shape.queues.iter().chain(&options.agent);
+        Ok(queues.any(|queue| self.queues[queue].isolation.takes_only_bytes()))
     }
 
     pub fn add_queue(
@@ -129,13 +188,19 @@ impl Declarations {
     ) -> Result<()> {
         self.check_new("queue", name)?;
         let mut function = FunctionOptions::default();
-        let mut queue =
-            DeclaredQueue { isolation, options: QueueOptions::default(), started: None };
+        let mut queue = DeclaredQueue {
+            isolation,
+            generation: 0,
+            options: QueueOptions::default(),
+            is_paused: false,
+            started: None,
+        };
         if matches!(queue.isolation, Isolation::Process(_)) {
             queue.options.max_workers = os::usable_cpus();
         }
         let shape = Shape::new(&[name])?;
         apply(options, &mut function, Some(&mut queue.options))
+            .and_then(|()| queue.check_isolation(&queue.options))
             .and_then(|()| queue.check())
             .and_then(|()| self.check_agent(&shape, &function))
             .map_err(|error| error.in_queue(name))?;
@@ -143,7 +208,7 @@ impl Declarations {
             if queue.isolation.forks_the_host() {
                 return Err(too_late_to_fork(name, "the scheduler has started"));
             }
-            let settings = queue.settings(&self.options);
+            let settings = self.settings(&queue);
             queue
                 .started
                 .insert(Queue::new(name, &queue.isolation, settings, &run.commons)?)
@@ -228,6 +293,7 @@ impl Declarations {
         let mut change = || {
             apply(options, &mut changed.0, changed.1.as_mut())?;
             self.check_agent(&function.shape, &changed.0)?;
+            queue.zip(changed.1.as_ref()).map(|(it, new)| it.check_isolation(new)).transpose()?;
             // Before the start, options may pass through a contradiction on their way.
             if let (Phase::Running(_), Some(old), Some(new)) = (&self.phase, queue, &changed.1) {
                 new.check()?;
@@ -244,12 +310,8 @@ impl Declarations {
         self.functions.get_mut(name).expect("it was found").options = changed.0;
         if let Some((queue, options)) = self.queues.get_mut(name).zip(changed.1) {
             queue.options = options;
-            queue.started.as_ref().inspect(|started| started.apply(queue.settings(&self.options)));
         }
-        self.reroute(|other| {
-            let DeclaredFunction { shape, options, .. } = &self.functions[other];
-            other == name || shape.has(name) || options.agent.as_deref() == Some(name)
-        });
+        self.apply_to(|other| other == name);
         Ok(())
     }
 
@@ -262,10 +324,7 @@ impl Declarations {
         }
         self.options = changed;
         self.stalled.set_limit(self.options.max_stalled);
-        for queue in self.queues.values() {
-            queue.started.as_ref().inspect(|started| started.apply(queue.settings(&self.options)));
-        }
-        self.reroute(|_| true);
+        self.apply_to(|_| true);
         Ok(())
     }
 
@@ -285,7 +344,11 @@ impl Declarations {
     pub fn stats(&self) -> Stats {
         let stats = |queue: &DeclaredQueue| match &queue.started {
             Some(started) => started.stats(),
-            None => QueueStats { waiting: vec![0; queue.options.wait_lists], ..Default::default() },
+            None => QueueStats {
+                state: if queue.is_paused { QueueState::Paused } else { QueueState::Normal },
+                waiting: vec![0; queue.options.wait_lists],
+                ..Default::default()
+            },
         };
         let queues: BTreeMap<_, _> =
             self.queues.iter().map(|(name, queue)| (name.clone(), stats(queue))).collect();
@@ -297,14 +360,20 @@ impl Declarations {
                 + joined.requests.load(Relaxed);
         }
         let (stalled, stalled_dropped) = self.stalled.counts();
-        Stats { in_flight, stalled, stalled_dropped, queues }
+        Stats {
+            in_flight,
+            held_bytes: self.stalled.budget().held(),
+            stalled,
+            stalled_dropped,
+            queues,
+        }
     }
 }
 
 pub fn too_late_to_fork(queue: &str, obstacle: &str) -> Error {
     let message = format_args!(
         "its workers are copies of the host, which cannot be forked now that {obstacle}; \
-         add the queue and start the scheduler before the program starts any thread"
+         add the queue and start the scheduler before the program starts any thread, or use a plugin"
     );
     Error::invalid(message).in_queue(queue)
 }

@@ -20,7 +20,7 @@ use crate::port::{Answer, Command, Errand, Identity, StalledRequest, StorageComm
 use crate::request::{Hold, Id, Payload, Request, Serial};
 use crate::services::{Binding, Services};
 use crate::stats::Stats;
-use crate::sync::{Patience, Uninterrupted};
+use crate::sync::{Patience, Uninterrupted, without_finalizers};
 use crate::worker::Isolation;
 use declarations::Declarations;
 use original::Original;
@@ -120,9 +120,28 @@ impl Scheduler {
         self.declarations()?.set_after(function, queue, earlier)
     }
 
-    /// Replaces a queue's code, from the next time that the scheduler starts.
-    pub fn set_isolation(&self, queue: &str, isolation: Isolation) -> Result<()> {
-        self.declarations()?.queue(queue).map(|declared| declared.isolation = isolation)
+    /// Gives a queue new code of the same isolation. If it is running, this returns once every
+    /// worker has been replaced, or fails and leaves the old code if the new cannot open.
+    pub fn reload(&self, queue: &str, code: Isolation, patience: &dyn Patience) -> Result<()> {
+        match self.is_original() {
+            true => self.original.reload(queue, code, patience),
+            false => Err(original::own_reload()),
+        }
+    }
+
+    /// Fails unless there is a queue of this name.
+    pub fn check_queue(&self, name: &str) -> Result<()> {
+        self.declarations()?.queue(name).map(drop)
+    }
+
+    /// A paused queue accepts requests and starts none.
+    pub fn set_paused(&self, queue: &str, is_paused: bool) -> Result<()> {
+        self.ask(Command::Pause { queue: queue.to_owned(), is_paused }, &Uninterrupted).map(drop)
+    }
+
+    /// Kills a worker process, or gives up on a thread, and so frees its place.
+    pub fn kill(&self, queue: &str, worker: u64) -> Result<()> {
+        self.ask(Command::Kill { queue: queue.to_owned(), worker }, &Uninterrupted).map(drop)
     }
 
     pub fn lookup(&self, name: &str) -> Result<Arc<Function>> {
@@ -167,18 +186,18 @@ impl Scheduler {
     }
 
     /// Returns the value that was there. `None` is no value, here and below.
-    pub fn storage_swap(&self, key: &str, new: Option<&[u8]>) -> Result<Option<Payload>> {
-        let (key, new) = (key.to_owned(), copy(new)?);
+    pub fn storage_swap(&self, key: &str, new: Option<Payload>) -> Result<Option<Payload>> {
+        let key = key.to_owned();
         ask!(self, Command::Storage(StorageCommand::Swap { key, new }) => Value)
     }
 
     pub fn storage_compare_and_set(
         &self,
         key: &str,
-        old: Option<&[u8]>,
-        new: Option<&[u8]>,
+        old: Option<Payload>,
+        new: Option<Payload>,
     ) -> Result<bool> {
-        let (key, old, new) = (key.to_owned(), copy(old)?, copy(new)?);
+        let key = key.to_owned();
         ask!(self, Command::Storage(StorageCommand::CompareAndSet { key, old, new }) => Flag)
     }
 
@@ -188,8 +207,8 @@ impl Scheduler {
     }
 
     /// One that `is_returned` had ended a wait whose holder could not take it, and goes first.
-    pub fn notify(&self, key: &str, value: &[u8], is_returned: bool) -> Result<()> {
-        let (key, value) = (key.to_owned(), Payload::copy_of(value)?);
+    pub fn notify(&self, key: &str, value: Payload, is_returned: bool) -> Result<()> {
+        let key = key.to_owned();
         self.ask(Command::Notify { key, value, is_returned }, &Uninterrupted).map(drop)
     }
 
@@ -236,7 +255,7 @@ impl Scheduler {
         let mut declarations = self.declarations()?;
         match declarations.phase {
             Phase::Running(_) => Ok(()),
-            Phase::Stopping(_) => Err(Error::new(Status::Shutdown, "a shutdown is under way")),
+            Phase::Stopping(_) => Err(phases::under_way()),
             _ => {
                 let host = Host(Arc::downgrade(&self.original));
                 phases::start(&mut declarations, Services::new(self.binding.clone()), host)
@@ -259,17 +278,14 @@ impl Scheduler {
         if !self.is_original() {
             return Err(phases::own_shutdown());
         }
-        let Some((run, queues)) = self.declarations()?.begin_shutdown()? else {
+        let Some((run, queues)) = without_finalizers(|| self.declarations()?.begin_shutdown())?
+        else {
             return Ok(Shutdown::Complete);
         };
         let extent = shutdown::stop(&run, &queues, grace, patience)?;
         self.declarations()?.end_shutdown(&run);
         Ok(extent)
     }
-}
-
-fn copy(bytes: Option<&[u8]>) -> Result<Option<Payload>> {
-    bytes.map(Payload::copy_of).transpose()
 }
 
 impl Drop for Scheduler {

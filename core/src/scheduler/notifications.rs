@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::error::{Error, Result, Status};
 use crate::options::SchedulerOptions;
 use crate::os::{self, Time};
-use crate::request::{Force, Home, Id, IdKey, Payload, Request, Role, Serial, Ticket};
+use crate::request::{Allowance, Force, Home, Id, IdKey, Payload, Request, Role, Serial, Ticket};
 use crate::services::{Alarm, Services, weakly};
 use crate::sync::{Guard, Mutex};
 
@@ -61,6 +61,7 @@ impl Notifications {
         value: Payload,
         is_returned: bool,
         options: &SchedulerOptions,
+        allowance: &Allowance,
     ) -> Result<()> {
         let key = Arc::from(key);
         let mut board = self.open_board()?;
@@ -77,6 +78,10 @@ impl Notifications {
             );
             return Err(Error::new(Status::Overloaded, message));
         }
+        let value = match allowance.counts(value.size()) && !is_returned {
+            true => allowance.charge(value).map_err(|value| allowance.refusal(value.size()))?,
+            false => value,
+        };
         board.issued += 1;
         let number = if is_returned { MIDDLE - board.issued } else { MIDDLE + board.issued };
         let expiry = Time::after(options.keep_for);
@@ -96,7 +101,7 @@ impl Notifications {
         let (request, ticket) = Request::taken(Arc::new(home), Role::WaitFor);
         if let Some((number, (value, expiry))) = take_first(&mut board.kept, &key) {
             board.expiries.remove(&(expiry, number));
-            ticket.publish(Ok(value));
+            ticket.publish(Ok(value.uncharged()));
             return Ok(request);
         }
         board.waits.insert(place, ticket);

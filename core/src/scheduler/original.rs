@@ -9,13 +9,14 @@ use std::{mem, thread};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::declarations::Declarations;
-use super::phases::Phase;
+use super::phases::{Phase, under_way};
 use super::storage::check_entry;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Status};
 use crate::os;
 use crate::port::{Answer, Command, Errand, Identity};
-use crate::request::Request;
+use crate::request::{Home, Request};
 use crate::sync::{Patience, without_finalizers};
+use crate::worker::Isolation;
 
 /// Enough for another thread of a forked copy to finish noticing the fork.
 const TRIES_AFTER_FORK: usize = 20;
@@ -75,7 +76,19 @@ impl Original {
                 let function = self.declarations()?.lookup(&function)?;
                 function.post(|_| Ok(input), options, patience)?;
             }
-            Command::Lookup(name) => drop(self.declarations()?.lookup(&name)?),
+            Command::Lookup(name) => {
+                return Ok(Answer::Flag(self.declarations()?.takes_only_bytes(&name)?));
+            }
+            Command::Pause { queue, is_paused } => {
+                without_finalizers(|| self.unforked()?.set_paused(&queue, is_paused))?;
+            }
+            Command::Kill { queue, worker } => {
+                let mut declarations = self.declarations()?;
+                let started = declarations.queue(&queue)?.started.clone();
+                let started = declarations.phase.run().and(started.ok_or_else(Error::shut_down))?;
+                drop(declarations);
+                started.kill(worker).map_err(|error| error.in_queue(&queue))?;
+            }
             Command::Names => return Ok(Answer::Names(self.declarations()?.names())),
             Command::Set { target, options } => {
                 let options: Vec<_> =
@@ -92,11 +105,14 @@ impl Original {
             }
             Command::Notify { key, value, is_returned } => {
                 let declarations = self.declarations()?;
-                let (run, options) =
-                    (declarations.phase.run()?.clone(), declarations.options.clone());
+                let (run, options, allowance) = (
+                    declarations.phase.run()?.clone(),
+                    declarations.options.clone(),
+                    declarations.allowance(),
+                );
                 drop(declarations);
                 check_entry(&key, Some(&value), options.max_payload)?;
-                run.notifications.notify(&key, value, is_returned, &options)?;
+                run.notifications.notify(&key, value, is_returned, &options, &allowance)?;
             }
             Command::Stalled => return Ok(Answer::Stalled(self.unforked()?.stalled.list())),
             Command::Retry(id) => {
@@ -114,6 +130,36 @@ impl Original {
         Ok(Answer::Done)
     }
 
+    pub fn reload(&self, name: &str, code: Isolation, patience: &dyn Patience) -> Result<()> {
+        let mut declarations = self.declarations()?;
+        let is_running = match declarations.phase {
+            Phase::Stopping(_) => return Err(under_way()),
+            ref other => matches!(other, Phase::Running(_)),
+        };
+        let declared = declarations.queue(name)?;
+        let Some(queue) = declared.started.clone().filter(|_| is_running) else {
+            declared.isolation = code;
+            return Ok(());
+        };
+        drop(declarations);
+        if queue.services().employs_this_thread() {
+            return Err(own_reload());
+        }
+        let adopt = |generation| {
+            let Ok(mut declarations) = self.declarations() else { return };
+            // A later reload may have ended meanwhile.
+            if let Some(declared) =
+                declarations.queue(name).ok().filter(|it| it.generation < generation)
+            {
+                (declared.isolation, declared.generation) = (code.clone(), generation);
+            }
+        };
+        queue.reload(&code, patience, adopt).map_err(|error| match error.status() {
+            Status::Failed => error,
+            _ => error.in_queue(name),
+        })
+    }
+
     pub fn begin(&self, errand: Errand, patience: &dyn Patience) -> Result<Request> {
         match errand {
             Errand::Submit { function, input, options } => {
@@ -127,6 +173,11 @@ impl Original {
             }
         }
     }
+}
+
+pub fn own_reload() -> Error {
+    let message = "a handler cannot reload a queue of its own scheduler, which might wait for it";
+    Error::new(Status::Deadlock, message)
 }
 
 impl Drop for Original {

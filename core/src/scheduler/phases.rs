@@ -43,6 +43,10 @@ impl Phase {
     }
 }
 
+pub fn under_way() -> Error {
+    Error::new(Status::Shutdown, "a shutdown is under way")
+}
+
 pub fn own_shutdown() -> Error {
     let message = "a handler cannot shut down its own scheduler, which would wait for it";
     Error::new(Status::Deadlock, message)
@@ -60,6 +64,8 @@ pub fn start(
     host: Host,
 ) -> Result<()> {
     let plans = declarations.plan()?;
+    os::reserve_standard_streams();
+    os::has_memory_in_reserve();
     declarations.stalled.set_limit(declarations.options.max_stalled);
     let notifications = Notifications::new(&services);
     let commons = Commons::new(services, host, &declarations.stalled);
@@ -73,7 +79,7 @@ pub fn start(
         make_queues(&plans, &commons)
     }?;
     for (declared, queue) in declarations.queues.values_mut().zip(&queues) {
-        declared.started = Some(queue.clone());
+        (declared.started, declared.generation) = (Some(queue.clone()), 0);
     }
     declarations.enter(Phase::Running(Arc::new(Run { commons, notifications })));
     queues.iter().for_each(|queue| queue.start());
@@ -118,9 +124,10 @@ impl Declarations {
                 return Err(too_late_to_fork(name, &format!("it has {count} other thread(s)")));
             }
         }
-        let plans = self.queues.iter().map(|(name, queue)| {
-            (name.clone(), queue.isolation.clone(), queue.settings(&self.options))
-        });
+        let plans = self
+            .queues
+            .iter()
+            .map(|(name, queue)| (name.clone(), queue.isolation.clone(), self.settings(queue)));
         Ok(plans.collect())
     }
 
@@ -145,6 +152,8 @@ impl Declarations {
             return Err(own_shutdown());
         }
         self.phase = Phase::Stopping(run.clone());
+        // What they have accepted is to be finished too.
+        self.resume_all();
         Ok(Some((run, self.started())))
     }
 

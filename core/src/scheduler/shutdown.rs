@@ -1,14 +1,13 @@
 //! The steps of a shutdown. Each may be repeated, so any number of threads may take them.
 
 use std::sync::Arc;
-use std::thread;
 use std::time::Duration;
 
 use super::phases::Run;
 use crate::error::Result;
 use crate::os::Time;
 use crate::queue::{Closure, Queue};
-use crate::sync::Patience;
+use crate::sync::{Patience, poll};
 
 /// How long workers get to close past the grace period, and to move on from a standstill.
 const COURTESY: Duration = Duration::from_millis(100);
@@ -79,7 +78,10 @@ pub fn stop(
         services.timers.stop();
         true
     })?;
-    let is_complete = is_wound_down && wind_down()? && !has_workers(queues);
+    let is_complete = is_wound_down
+        && wind_down()?
+        && !has_workers(queues)
+        && !queues.iter().any(|queue| queue.has_given_up());
     Ok(if is_complete { Shutdown::Complete } else { Shutdown::ThreadsLeft })
 }
 
@@ -104,23 +106,4 @@ fn end_vain_waits(
         run.notifications.end_waits();
         *since = None;
     }
-}
-
-/// Polling keeps shutdown off the request path: no worker checks whether someone waits for it.
-fn poll(
-    patience: &dyn Patience,
-    deadline: Time,
-    mut is_done: impl FnMut() -> bool + Send,
-) -> Result<bool> {
-    let mut pause = Duration::from_micros(20);
-    patience.wait(deadline, &mut |until| {
-        while !is_done() {
-            if until.has_passed() {
-                return false;
-            }
-            thread::sleep(pause.min(until.since(Time::now())));
-            pause = (pause + pause / 4).min(Duration::from_millis(5));
-        }
-        true
-    })
 }

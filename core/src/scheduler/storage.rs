@@ -32,8 +32,8 @@ impl Storage {
             StorageCommand::Get { key } => Answer::Value(self.0.get(&key).cloned()),
             StorageCommand::Swap { key, new } => Answer::Value(self.swap(key, new, max_payload)?),
             StorageCommand::CompareAndSet { key, old, new } => {
-                let is_as_expected =
-                    self.0.get(&key).map(Payload::bytes) == old.as_ref().map(Payload::bytes);
+                let is_as_expected = self.0.get(&key).map(|it| (it.is_encoded(), it.bytes()))
+                    == old.as_ref().map(|it| (it.is_encoded(), it.bytes()));
                 is_as_expected.then(|| self.swap(key, new, max_payload)).transpose()?;
                 Answer::Flag(is_as_expected)
             }

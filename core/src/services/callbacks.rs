@@ -23,6 +23,9 @@ pub trait Binding: Send + Sync {
     /// Logs `what` happened to a request that has no caller, and the `error` that it ended with.
     fn report(&self, what: &str, error: &Error);
 
+    /// Handles what a worker process gave to [`log_to_host`](crate::log_to_host).
+    fn log(&self, _record: &[u8]) {}
+
     /// Runs a thread's whole life, for a binding that must prepare the thread first.
     fn enter(&self, life: &mut dyn FnMut()) {
         life();
@@ -35,7 +38,7 @@ pub trait Binding: Send + Sync {
 }
 
 pub struct Callbacks {
-    binding: Arc<dyn Binding>,
+    pub binding: Arc<dyn Binding>,
     pool: Mutex<Pool>,
     work: Event,
     timers: Arc<Timers>,
@@ -79,6 +82,11 @@ impl Callbacks {
     pub fn report(self: &Arc<Self>, what: String, error: Error) {
         let binding = self.binding.clone();
         self.run(Box::new(move || binding.report(&what, &error)));
+    }
+
+    /// For a callback that is not the binding's own code, and must not hold its interpreter.
+    pub fn outside_binding(&self, action: &mut (dyn FnMut() + Send)) {
+        if self.include_this_thread() { self.binding.while_waiting(action) } else { action() }
     }
 
     pub fn include_this_thread(&self) -> bool {

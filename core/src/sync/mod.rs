@@ -8,6 +8,9 @@ mod primitives;
 mod section;
 mod spin;
 
+use std::thread;
+use std::time::Duration;
+
 pub use baton::Baton;
 pub use event::Event;
 pub use fifo::Fifo;
@@ -34,4 +37,23 @@ impl Patience for Uninterrupted {
     fn wait(&self, deadline: Time, nap: &mut (dyn FnMut(Time) -> bool + Send)) -> Result<bool> {
         Ok(nap(deadline))
     }
+}
+
+/// Polling keeps a shutdown or a reload off the request path: no worker checks whether someone waits for it.
+pub fn poll(
+    patience: &dyn Patience,
+    deadline: Time,
+    mut is_done: impl FnMut() -> bool + Send,
+) -> Result<bool> {
+    let mut pause = Duration::from_micros(20);
+    patience.wait(deadline, &mut |until| {
+        while !is_done() {
+            if until.has_passed() {
+                return false;
+            }
+            thread::sleep(pause.min(until.since(Time::now())));
+            pause = (pause + pause / 4).min(Duration::from_millis(5));
+        }
+        true
+    })
 }

@@ -14,13 +14,17 @@ use crate::request::Serial;
 #[derive(Default)]
 pub struct Worker {
     pub id: u64,
+    /// Which of the queue's versions of its code it runs.
+    pub generation: u64,
     /// 0 until it is known.
     pub pid: AtomicU32,
     /// One more than the serial of the job that it is running, or 0.
     job: AtomicU64,
     /// How many deferred jobs it has open.
     pub deferred: AtomicUsize,
-    pub has_deferred: AtomicBool,
+    /// Its end is no sign of broken code even if its tally is empty: it has had a job that is
+    /// counted elsewhere, or an operator has killed it.
+    pub is_excused: AtomicBool,
     pub docket: OnceLock<Weak<Docket>>,
     /// It will close after the jobs that it has.
     pub is_closing: AtomicBool,
@@ -31,8 +35,8 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(id: u64) -> Self {
-        Self { id, ..Self::default() }
+    pub fn new(id: u64, generation: u64) -> Self {
+        Self { id, generation, ..Self::default() }
     }
 
     #[inline]

@@ -79,7 +79,7 @@ impl Docket {
             part.as_ref().is_none_or(|it| it.request().is_some_and(|it| !it.is_taken()));
         let run_timeout = (deadline != Time::NEVER).then(|| self.start_clock(serial, deadline));
         state.jobs.insert(serial, OpenJob { part, run_timeout, is_overdue: false });
-        self.worker.has_deferred.store(true, Release);
+        self.worker.is_excused.store(true, Release);
         self.worker.deferred.store(state.jobs.len(), Release);
         drop(state);
         if has_ended {

@@ -1,5 +1,6 @@
 //! What a binding implements to have its code run by workers.
 
+use std::os::fd::RawFd;
 use std::sync::Arc;
 
 use super::Job;
@@ -20,11 +21,31 @@ pub trait Handler: Send + Sync {
         Ok(())
     }
 
-    /// Forks a worker from a template, for a runtime that must be told. `fork` returns true in
-    /// the child.
-    fn around_fork(&self, fork: &mut dyn FnMut() -> bool) {
-        fork();
+    /// Whether it cannot read a payload that [is encoded](crate::Payload::is_encoded), though its
+    /// host may make such.
+    fn takes_only_bytes(&self) -> bool {
+        false
     }
+
+    fn interpreter(&self) -> Option<&dyn Interpreter> {
+        None
+    }
+}
+
+/// What a template and its workers need of the runtime that a handler runs in.
+pub trait Interpreter {
+    /// Forks a worker from a template. `fork` returns true in the child.
+    fn around_fork(&self, fork: &mut dyn FnMut() -> bool);
+
+    /// Prepares a worker that has just been forked, and may not be needed for a while. From now on
+    /// `signal` is to have a handler that writes the interpreter's stack to `fd`.
+    fn prepare_worker(&self, signal: i32, fd: RawFd);
+
+    /// What that handler wrote, as lines for a post-mortem.
+    fn read_stack(&self, written: &str) -> Vec<String>;
+
+    /// Any address in its machine code, whose frames would only clutter a post-mortem.
+    fn address(&self) -> usize;
 }
 
 /// One worker's use of a handler. It stays on one thread.

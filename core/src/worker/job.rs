@@ -11,6 +11,8 @@ use crate::request::{Id, IdKey, NamedPart, Payload, Serial, Share};
 #[derive(Clone, Copy)]
 pub(super) struct Input<'a> {
     pub bytes: &'a [u8],
+    /// Of the bytes alone. A payload speaks for itself.
+    pub is_encoded: bool,
     pub payload: Option<&'a Payload>,
     pub share: Option<&'a Share>,
 }
@@ -20,12 +22,12 @@ impl<'a> Input<'a> {
     pub fn in_host(payload: &'a Payload) -> Self {
         let share = payload.downcast::<Share>();
         let payload = share.map_or(payload, |share| &share.input);
-        Self { bytes: payload.bytes(), payload: Some(payload), share }
+        Self { bytes: payload.bytes(), is_encoded: false, payload: Some(payload), share }
     }
 
     #[inline]
     pub fn of_bytes(bytes: &'a [u8]) -> Self {
-        Self { bytes, payload: None, share: None }
+        Self { bytes, is_encoded: false, payload: None, share: None }
     }
 }
 
@@ -62,6 +64,12 @@ impl<'a> Job<'a> {
         self.input.bytes
     }
 
+    /// As [`Payload::is_encoded`].
+    #[inline]
+    pub fn is_input_encoded(&self) -> bool {
+        self.input.payload.map_or(self.input.is_encoded, Payload::is_encoded)
+    }
+
     /// The input as it was submitted. Only a thread worker has it.
     #[inline]
     pub fn payload(&self) -> Option<&'a Payload> {
@@ -91,7 +99,7 @@ impl<'a> Job<'a> {
         self.input.share.map_or_else(|| self.id.0.id(self.id.1), |share| share.id)
     }
 
-    /// From 1. Each retry from the stalled list adds one.
+    /// From 1. Each retry, after a crash or from the stalled list, adds one.
     pub fn attempt(&self) -> u32 {
         self.input.share.map_or(1, |share| share.attempt)
     }

@@ -16,11 +16,12 @@ use std::sync::Arc;
 
 pub use badge::Worker;
 pub use deferred::Deferred;
-pub use handler::{Handler, Session};
+pub use handler::{Handler, Interpreter, Session};
 pub use job::Job;
 pub use lookout::Lookout;
-pub use process::{Launcher, run_template};
+pub use process::{Launcher, Recipe, run_template};
 pub use source::{Part, Settings, Source};
+pub use thread::StuckThread;
 
 use crate::error::{Error, Result};
 use crate::os::Time;
@@ -37,6 +38,15 @@ impl Isolation {
     /// Whether its template is a copy of the host, which must then have no other thread.
     pub(crate) fn forks_the_host(&self) -> bool {
         matches!(self, Self::Process(Launcher::Fork(_)))
+    }
+
+    pub(crate) fn takes_only_bytes(&self) -> bool {
+        match self {
+            Self::Thread(handler) | Self::Process(Launcher::Fork(handler)) => {
+                handler.takes_only_bytes()
+            }
+            Self::Process(Launcher::Command { recipe, .. }) => recipe.takes_only_bytes(),
+        }
     }
 
     /// Starts no thread: that waits for the first [`Crew::review`] or [`Crew::notify`].
@@ -67,6 +77,17 @@ pub trait Crew: Send + Sync {
 
     /// Ends the deferred jobs of the threads that are stuck.
     fn abandon_the_stuck(&self, _reason: &dyn Fn() -> Error) {}
+
+    /// Kills a process. Gives up on a thread, or retires it if it is idle.
+    fn kill(&self, worker: &Worker);
+
+    /// Takes on the code for workers of a new generation. It has the crew's own isolation.
+    fn load(&self, generation: u64, code: &Isolation);
+
+    /// How loading that has ended, if it has. A thread loads its code as it opens.
+    fn has_loaded(&self, _generation: u64) -> Option<Result<()>> {
+        Some(Ok(()))
+    }
 
     /// Waits for the workers that have left, and kills the processes that have not.
     fn disband(&self);

@@ -6,13 +6,17 @@ use super::Worker;
 use crate::error::{Error, Status};
 use crate::options::QueueOptions;
 use crate::port::Port;
-use crate::request::{Hold, IdKey, Outcome, Payload, Request, Role, Serial, Ticket, Watch};
+use crate::request::{
+    Allowance, Hold, IdKey, Outcome, Payload, Request, Role, Serial, Ticket, Watch,
+};
 use crate::services::Services;
 
 /// The options in force for a queue.
 pub struct Settings {
     pub options: QueueOptions,
     pub max_payload: u64,
+    pub max_bytes: Allowance,
+    pub is_paused: bool,
 }
 
 impl Settings {
@@ -24,7 +28,7 @@ impl Settings {
         )
     }
 
-    pub(super) fn open_timeout_error(&self) -> Error {
+    pub fn open_timeout_error(&self) -> Error {
         let limit = humantime::format_duration(self.options.open_timeout.unwrap_or_default());
         Error::new(Status::Startup, format_args!("opening took longer than open_timeout ({limit})"))
     }
@@ -83,9 +87,9 @@ pub trait Source: Send + Sync {
     /// Ends a request with `reason` if it is in a wait list, and says whether it was.
     fn withdraw(&self, request: &Request, reason: &Error) -> bool;
 
-    /// Ends a part with what became of its job, unless it has ended already. It moves out of both
-    /// what it needs, which for a post that succeeded is nothing. Only the one thread that keeps a
-    /// `worker`'s tally names it.
+    /// Ends a part with what became of its job, unless it has ended already or is to be tried
+    /// again. It moves out of both what it needs, which for a post that succeeded is nothing. Only
+    /// the one thread that keeps a `worker`'s tally names it.
     fn finish(&self, worker: Option<&Worker>, part: &mut Part, outcome: &mut Outcome);
 
     /// Ends a request that has been taken, ahead of its job, unless it has ended already.
@@ -108,6 +112,15 @@ pub trait Source: Send + Sync {
 
     /// A thread has outstayed a limit and this is why, or it has come back.
     fn set_stuck(&self, worker: &Worker, cause: Option<Error>);
+
+    /// Frees the place of a thread that is still at work. It is to leave if it ever returns.
+    fn give_up(&self, worker: &Worker, cause: &Error);
+
+    /// Makes [`Self::must_retire`] true of the worker.
+    fn retire(&self, worker: &Worker);
+
+    /// Whether the crew must keep the code of this generation.
+    fn uses(&self, generation: u64) -> bool;
 
     /// Frees the worker's place. `failure` is why it could not open.
     fn left(&self, worker: &Worker, failure: Option<Error>);

@@ -9,9 +9,9 @@ use crate::error::{Error, Status};
 use crate::port::StalledRequest;
 use crate::queue::Stall;
 use crate::queue::wait_list::WaitList;
-use crate::request::{Ending, Outcome, Payload, Serial, Share};
+use crate::request::{Ending, Outcome, Payload, Request, Serial, Share};
 use crate::stats::{QueueState, QueueStats, SchedulingFailures};
-use crate::worker::{Source, Worker};
+use crate::worker::{Part, Source, Worker};
 
 /// What no worker's tally has.
 #[derive(Default)]
@@ -19,6 +19,7 @@ pub struct Counts {
     rejected: AtomicU64,
     /// Reservations that were given up.
     pub backed_out: AtomicU64,
+    retried: AtomicU64,
     completed: AtomicU64,
     failed: AtomicU64,
     request_timeout: AtomicU64,
@@ -65,6 +66,25 @@ impl Workload {
         }
     }
 
+    /// Puts a part whose worker has crashed back at the head of its list, if `retries` allows.
+    #[cold]
+    pub(super) fn try_again(&self, part: &mut Part, error: &Error) -> bool {
+        let crashes = part.input.downcast::<Share>().map_or(0, |share| share.crashes);
+        let is_due = error.status() == Status::WorkerCrash
+            && (crashes as usize) < self.settings().options.retries
+            && part.request().is_none_or(Request::is_taken);
+        if is_due {
+            let serial = part.serial;
+            let input = Share::after_crash(mem::take(&mut part.input), || self.id_key.id(serial));
+            self.counts.retried.fetch_add(1, Relaxed);
+            self.give_back(
+                Part { serial, input: Payload::foreign(input), ticket: part.ticket.take() },
+                false,
+            );
+        }
+        is_due
+    }
+
     /// Puts a post of one part on the stalled list.
     #[cold]
     pub fn stall(&self, serial: Serial, input: Payload, error: Error) {
@@ -99,15 +119,20 @@ impl Workload {
     pub fn stats(&self) -> QueueStats {
         let (completed, failed) = self.tally();
         let waiting = self.lists.depths(self.settings().options.wait_lists);
-        let is_unstaffed = self.gate.is_unstaffed();
+        let state = match (self.is_paused(), self.gate.is_unstaffed()) {
+            (true, _) => QueueState::Paused,
+            (_, true) => QueueState::Disabled,
+            _ => QueueState::Normal,
+        };
         let workers = self.roster.lock().workers();
         QueueStats {
-            state: if is_unstaffed { QueueState::Disabled } else { QueueState::Normal },
+            state,
             waiting,
             parked: 0,
             accepted: self.accepted(),
             completed,
             failed,
+            retried: self.counts.retried.load(Relaxed),
             rejected: self.counts.rejected.load(Relaxed),
             backed_out: self.counts.backed_out.load(Relaxed),
             scheduling_failures: SchedulingFailures {

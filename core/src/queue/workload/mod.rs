@@ -35,6 +35,7 @@ pub struct Workload {
     pub room: Event,
     revision: AtomicU64,
     has_vacancy: AtomicBool,
+    is_paused: AtomicBool,
     settings: CachePadded<Mutex<Arc<Settings>>>,
     pub roster: CachePadded<Mutex<Roster>>,
     counts: CachePadded<Counts>,
@@ -56,6 +57,7 @@ impl Workload {
             room: Event::default(),
             revision: 0.into(),
             has_vacancy: false.into(),
+            is_paused: false.into(),
             settings: Mutex::new(settings.clone()).into(),
             roster: CachePadded::default(),
             counts: CachePadded::default(),
@@ -71,20 +73,38 @@ impl Workload {
 
     pub fn apply(&self, settings: Arc<Settings>) {
         self.lists.provide(settings.options.wait_lists);
+        let is_paused = settings.is_paused;
         let before = mem::replace(&mut *self.settings.lock(), settings).options.max_workers;
-        self.with_roster(|roster, options, _| {
-            self.revision.fetch_add(1, SeqCst);
+        let before = if self.is_paused.swap(is_paused, SeqCst) { 0 } else { before };
+        self.rearrange(|roster, options| {
+            roster.is_paused = is_paused;
             self.weigh_backlog(roster, options, options.max_workers.saturating_sub(before));
         });
+        self.wake_callers();
+    }
+
+    /// Those that wait for room look again.
+    fn wake_callers(&self) {
         self.room.notify();
+        self.settings().max_bytes.budget.changed.notify();
+    }
+
+    #[inline(always)]
+    pub fn check_open(&self) -> Result<()> {
+        self.gate.refusal(&self.commons.services).map_or(Ok(()), Err)
+    }
+
+    #[inline]
+    fn is_paused(&self) -> bool {
+        self.is_paused.load(SeqCst)
     }
 
     #[inline(always)]
     pub fn reserve(&self, priority: usize, options: &QueueOptions) -> Result<Option<Serial>> {
         // Asked first too, so that refused callers do not keep a shutdown from seeing its end.
-        self.gate.refusal(&self.commons.services).map_or(Ok(()), Err)?;
+        self.check_open()?;
         let reserved = self.lists.reserve(priority, options);
-        let Some(refusal) = self.gate.refusal(&self.commons.services) else { return Ok(reserved) };
+        let Err(refusal) = self.check_open() else { return Ok(reserved) };
         reserved.inspect(|serial| self.back_out(*serial));
         Err(refusal)
     }
@@ -97,8 +117,7 @@ impl Workload {
     /// Whether [`Self::reserve`] would say something other than "full".
     pub fn may_admit(&self, priority: usize) -> bool {
         let options = &self.settings().options;
-        self.gate.refusal(&self.commons.services).is_some()
-            || self.lists.has_room(priority, options)
+        self.check_open().is_err() || self.lists.has_room(priority, options)
     }
 
     #[inline(always)]
@@ -108,11 +127,19 @@ impl Workload {
         self.turn_out_the_hopeless();
     }
 
+    #[cold]
+    fn untake(&self, part: Part) -> Option<Part> {
+        self.give_back(part, true);
+        // A resume may have come and gone while the part was out of sight.
+        self.alarm.ring_by(Time::PAST);
+        None
+    }
+
     /// Ends the waiting parts if they can no longer run.
     #[inline]
     pub fn turn_out_the_hopeless(&self) {
         while let Some(verdict) = self.gate.verdict() {
-            let Some(mut part) = self.take() else { return };
+            let Some(mut part) = self.lists.take() else { return };
             self.release_room(part.serial);
             self.finish(None, &mut part, &mut Err(verdict));
         }
@@ -120,7 +147,7 @@ impl Workload {
 
     pub fn close(&self, closure: Closure) {
         self.gate.close(closure);
-        self.room.notify();
+        self.wake_callers();
     }
 }
 
@@ -146,15 +173,23 @@ impl Source for Workload {
     }
 
     fn first_waiting(&self) -> Option<usize> {
-        self.lists.iter().position(WaitList::has_entry)
+        self.lists.iter().position(WaitList::has_entry).filter(|_| !self.is_paused())
     }
 
     fn waiting(&self) -> u64 {
-        self.lists.iter().map(WaitList::ready).sum()
+        if self.is_paused() { 0 } else { self.lists.iter().map(WaitList::ready).sum() }
     }
 
     fn take(&self) -> Option<Part> {
-        self.lists.take()
+        if self.is_paused() {
+            return None;
+        }
+        let part = self.lists.take();
+        // It may have been submitted after a pause that came just now.
+        if self.is_paused() {
+            return self.untake(part?);
+        }
+        part
     }
 
     #[inline]
@@ -192,6 +227,9 @@ impl Source for Workload {
     }
 
     fn finish(&self, worker: Option<&Worker>, part: &mut Part, outcome: &mut Outcome) {
+        if outcome.as_ref().is_err_and(|error| self.try_again(part, error)) {
+            return;
+        }
         let Some(ticket) = part.ticket.take() else {
             // Listed first, so that a shutdown that sees it counted leaves it on the list.
             if let Err(error) = outcome {
@@ -243,6 +281,21 @@ impl Source for Workload {
         self.with_roster(|roster, _, now| roster.set_stuck(worker, now, cause));
         // Parts that counted on it to open may need another.
         self.alarm.ring_by(Time::PAST);
+    }
+
+    fn give_up(&self, worker: &Worker, cause: &Error) {
+        self.rearrange(|roster, options| {
+            roster.give_up(worker, cause);
+            self.weigh_backlog(roster, options, 1);
+        });
+    }
+
+    fn retire(&self, worker: &Worker) {
+        self.rearrange(|roster, _| roster.retire(worker));
+    }
+
+    fn uses(&self, generation: u64) -> bool {
+        self.roster.lock().uses(generation)
     }
 
     fn left(&self, worker: &Worker, failure: Option<Error>) {

@@ -45,8 +45,15 @@ impl Workload {
     }
 
     pub fn dismiss(&self) {
-        self.with_roster(|roster, _, _| roster.is_dismissed = true);
-        self.revision.fetch_add(1, SeqCst);
+        self.rearrange(|roster, _| roster.is_dismissed = true);
+    }
+
+    /// As [`Self::with_roster`], for a change after which each worker must ask whether it stays.
+    pub fn rearrange<R>(&self, change: impl FnOnce(&mut Roster, &QueueOptions) -> R) -> R {
+        self.with_roster(|roster, options, _| {
+            self.revision.fetch_add(1, SeqCst);
+            change(roster, options)
+        })
     }
 
     /// Changes the roster, and acts on what follows from that.
@@ -66,7 +73,7 @@ impl Workload {
         self.alarm.ring_by(roster.next_change(options, now));
         drop(roster);
         if is_hopeless {
-            self.room.notify();
+            self.wake_callers();
             self.turn_out_the_hopeless();
         }
         result

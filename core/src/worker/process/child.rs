@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::channel::{Fault, Rouser, Verdict, WorkerEnd};
+use super::template::Recorder;
 use crate::error::{Error, Result};
 use crate::os::{self, Stream, Time};
 use crate::port::{ToHost, Uplink};
@@ -24,6 +25,7 @@ pub const BROKEN: i32 = 70;
 pub struct ChildFeed {
     channel: WorkerEnd,
     uplink: &'static Uplink,
+    recorder: &'static Recorder,
     deferrals: Arc<Deferrals>,
     spinner: Spinner,
     pacer: Pacer,
@@ -32,12 +34,18 @@ pub struct ChildFeed {
 }
 
 impl ChildFeed {
-    pub fn new(channel: WorkerEnd, uplink: Stream, handler: &dyn Handler) -> Self {
+    pub fn new(
+        channel: WorkerEnd,
+        uplink: Stream,
+        recorder: &'static Recorder,
+        handler: &dyn Handler,
+    ) -> Self {
         let deferrals = Deferrals::new(channel.rouser());
         let listener = deferrals.clone();
         Self {
             channel,
             uplink: Uplink::install(uplink, handler.binding(), move |news| listener.hear(news)),
+            recorder,
             deferrals,
             spinner: Spinner::new(),
             pacer: Pacer::default(),
@@ -46,9 +54,19 @@ impl ChildFeed {
         }
     }
 
+    /// Lets what a job has printed or logged come out before its caller hears of its end.
+    #[cold]
+    fn await_output(&self) {
+        let patience = self.channel.courtesy();
+        let deadline = Time::now() + patience;
+        self.uplink.await_log(0, patience);
+        while self.recorder.has_unrelayed() && !deadline.has_passed() {
+            std::thread::yield_now();
+        }
+    }
+
     #[inline]
     fn answer(&mut self, outcome: &Outcome, verdict: Verdict) {
-        os::process::exit_if_forked_since(self.epoch);
         self.channel.answer(outcome, verdict).unwrap_or_else(|fault| give_up(fault));
     }
 }
@@ -87,6 +105,8 @@ impl Feed for ChildFeed {
             .as_ref()
             .map_err(Error::clone)
             .and(Payload::copy_of(&std::process::id().to_ne_bytes()));
+        os::process::exit_if_forked_since(self.epoch);
+        self.await_output();
         self.answer(&outcome, Verdict { is_last: opened.is_err(), ..Verdict::default() });
         opened.ok()
     }
@@ -105,6 +125,9 @@ impl Feed for ChildFeed {
             return Step::Empty;
         }
         let is_post = self.channel.is_post();
+        if self.deferrals.count() == 0 {
+            self.recorder.begin_job();
+        }
         let began = (self.jobs_until_sample == 0).then(Time::now);
         let (mut outcome, mut verdict) = (Ok(Payload::default()), Verdict::default());
         let read = self.channel.read(self.uplink, Some(&self.deferrals), |job| {
@@ -120,6 +143,11 @@ impl Feed for ChildFeed {
             _ => self.jobs_until_sample.saturating_sub(1),
         };
         verdict.took = took.unwrap_or_default();
+        os::process::exit_if_forked_since(self.epoch);
+        // A tiny job has had no time to write anything.
+        if (verdict.took >= TINY_JOB && self.recorder.has_unrelayed()) || self.uplink.has_logged() {
+            self.await_output();
+        }
         self.answer(&outcome, verdict);
         if verdict.is_deferred {
             self.deferrals.hand_over(self.channel.limits().max_payload);
@@ -133,10 +161,10 @@ impl Feed for ChildFeed {
         let channel = std::cell::RefCell::new(&mut self.channel);
         let is_roused = || self.deferrals.has_news();
         let has_news = || channel.borrow().has_news() || is_roused();
-        if let Some(Err(fault)) =
-            self.spinner.wait(has_news, || channel.borrow_mut().sleep(is_roused))
-        {
-            give_up(fault);
+        match self.spinner.wait(has_news, || channel.borrow_mut().sleep(is_roused)) {
+            Some(Err(fault)) => give_up(fault),
+            Some(Ok(())) => self.jobs_until_sample = 0,
+            None => {}
         }
     }
 

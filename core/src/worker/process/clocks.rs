@@ -3,15 +3,21 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use bytesize::ByteSize;
+
+use super::deaths::describe;
 use super::pump::Pump;
 use super::seat::Stage;
-use crate::os::Time;
+use crate::error::{Error, Status};
+use crate::os::{self, Time};
 
 /// While parts are sent ahead, the pump is turned at least this often, and those that wait behind
 /// a job that has outlasted a whole patrol are recalled.
 const PATROL: Duration = Duration::from_millis(2);
 /// Under a `run_timeout`, a worker that does not even claim its job gets at least this long.
 const MIN_TIME_TO_CLAIM: Duration = Duration::from_secs(1);
+/// How often a worker that is at work is weighed against `memory_limit`.
+const WEIGHING: Duration = Duration::from_millis(10);
 /// How soon to look again at a worker that is between two states.
 const SOON: Duration = Duration::from_millis(100);
 
@@ -27,6 +33,15 @@ impl Pump {
             self.watches_run_time = true;
             self.alarm.ring_by(Time::after(self.settings.options.run_timeout));
         }
+        self.weigh_soon();
+    }
+
+    #[inline]
+    pub fn weigh_soon(&mut self) {
+        if self.settings.options.memory_limit.is_some() && self.weighing_at == Time::NEVER {
+            self.weighing_at = Time::now() + WEIGHING;
+            self.alarm.ring_by(self.weighing_at);
+        }
     }
 
     /// Acts on changed settings and on every deadline that has passed, and sets the alarm.
@@ -39,21 +54,52 @@ impl Pump {
         if self.patrol_at <= now {
             self.patrol(now);
         }
+        if self.weighing_at <= now {
+            self.weighing_at = Time::NEVER;
+            (0..self.seats.len()).for_each(|place| self.weigh(place));
+        }
+        if self.seats.iter().any(|seat| seat.worker.is_busy() || seat.stage == Stage::Opening) {
+            self.weigh_soon();
+        }
         self.watches_run_time = false;
-        let mut due = self.patrol_at;
+        let mut due = self.patrol_at.min(self.weighing_at);
         for place in (0..self.seats.len()).rev() {
-            self.seats[place].channel.set_limits((&*self.settings).into());
+            if self.settings.is_paused {
+                self.seats[place].recall(&*self.source, 0);
+            }
+            self.seats[place].channel.set_limits(&self.settings);
             self.seats[place].count_places(&*self.source, &self.settings);
             due = due.min(self.check_stage(place, now));
             due = due.min(self.check_run_time(place, now));
             due = due.min(self.check_reprieve(place, now));
-            due = due.min(self.check_memory(place, now));
+            due = due.min(self.check_channel_memory(place, now));
         }
         if self.seats.iter().all(|seat| seat.flights.is_empty()) {
             self.calls.last_list_sent.store(0, SeqCst);
         }
         self.alarm.ring_by(due);
+        self.dismiss_unused_templates();
         self.recruit();
+    }
+
+    /// A worker that is too heavy between jobs just retires.
+    fn weigh(&mut self, place: usize) {
+        let seat = &self.seats[place];
+        let Some(((pid, at_first), limit)) = seat.birth.zip(self.settings.options.memory_limit)
+        else {
+            return;
+        };
+        let growth = os::private_memory(pid).unwrap_or(0).saturating_sub(at_first);
+        if growth <= limit || seat.stage == Stage::Killed {
+            return;
+        }
+        if seat.stage == Stage::Open && !seat.worker.is_busy() {
+            return self.dismiss(place);
+        }
+        let (worker, growth, limit) = (describe(&seat.worker), ByteSize(growth), ByteSize(limit));
+        let message =
+            format_args!("{worker} grew by {growth}, which is past memory_limit ({limit})");
+        self.kill_at_work(place, &Error::new(Status::MemoryLimit, message));
     }
 
     fn patrol(&mut self, now: Time) {
@@ -71,12 +117,15 @@ impl Pump {
         }
     }
 
-    /// Opening, idling and closing. Like the other checks, it returns when to check again.
+    /// Opening, idling, closing and dying. Like the other checks, it returns when to check again.
     fn check_stage(&mut self, place: usize, now: Time) -> Time {
         let seat = &self.seats[place];
         if seat.deadline <= now {
-            self.kill(place, &self.settings.open_timeout_error());
-            return Time::NEVER;
+            match seat.stage {
+                Stage::Killed => self.insist(place),
+                _ => self.kill(place, &self.settings.open_timeout_error()),
+            }
+            return self.seats[place].deadline;
         }
         if seat.stage != Stage::Open {
             return seat.deadline;
@@ -101,8 +150,7 @@ impl Pump {
 
     fn check_run_time(&mut self, place: usize, now: Time) -> Time {
         let seat = &mut self.seats[place];
-        let Some(limit) = self.settings.options.run_timeout.filter(|_| !seat.flights.is_empty())
-        else {
+        let Some(limit) = self.settings.options.run_timeout.filter(|_| seat.has_job()) else {
             return Time::NEVER;
         };
         // The worker's word is taken once, so it cannot put its deadline off.
@@ -126,7 +174,7 @@ impl Pump {
         }
         self.watches_run_time = true;
         // The next job may begin at any moment.
-        let is_over = self.seats[place].flights.is_empty() || self.seats[place].reprieve.is_some();
+        let is_over = !self.seats[place].has_job() || self.seats[place].reprieve.is_some();
         if is_over && expiry <= now { now + limit } else { expiry.min(now + limit) }
     }
 
@@ -141,7 +189,7 @@ impl Pump {
         Time::NEVER
     }
 
-    fn check_memory(&mut self, place: usize, now: Time) -> Time {
+    fn check_channel_memory(&mut self, place: usize, now: Time) -> Time {
         let seat = &mut self.seats[place];
         if seat.channel.release_at <= now {
             if seat.stage == Stage::Open && seat.flights.is_empty() {

@@ -6,9 +6,8 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::nursery::Report;
-use super::template::{self, Briefing};
-use crate::error::Death;
+use super::template::{self, Briefing, Report};
+use crate::error::{Death, Result};
 use crate::os::process::{self, Pid};
 use crate::os::{self, Doorbell, Received, Socket, Time};
 use crate::services::Watched;
@@ -23,7 +22,26 @@ pub enum Launcher {
     /// Fork the host, once, when the scheduler starts.
     Fork(Arc<dyn Handler>),
     /// Run a program that calls [`run_template`](super::run_template), when a worker is needed.
-    Command { command: Vec<CString>, recipe: Arc<[u8]> },
+    Command { command: Vec<CString>, recipe: Arc<dyn Recipe> },
+}
+
+/// What such a program makes its handler from.
+pub trait Recipe: Send + Sync {
+    fn bytes(&self) -> Result<Vec<u8>>;
+
+    /// Hears whether a template could load it.
+    fn note_loading(&self, _has_succeeded: bool) {}
+
+    /// As [`Handler::takes_only_bytes`].
+    fn takes_only_bytes(&self) -> bool {
+        false
+    }
+}
+
+impl Recipe for Vec<u8> {
+    fn bytes(&self) -> Result<Vec<u8>> {
+        Ok(self.clone())
+    }
 }
 
 impl Launcher {
@@ -57,15 +75,25 @@ impl Launcher {
         };
         let (socket, theirs) = Socket::pair()?;
         let briefing = Briefing {
+            version: template::VERSION.to_owned(),
             command: command.clone(),
-            recipe: recipe.to_vec(),
+            recipe: recipe.bytes().map_err(io::Error::other)?,
             socket: theirs.as_fd().as_raw_fd(),
             doorbell: doorbell.as_fd().as_raw_fd(),
             keep_fds: settings.options.keep_fds.clone(),
         };
-        let file = os::file_of(&postcard::to_stdvec(&briefing).map_err(io::Error::other)?)?;
+        let file =
+            os::file_of(c"briefing", &postcard::to_stdvec(&briefing).map_err(io::Error::other)?)?;
         let (command, passed) = briefing.invocation(&file, None);
-        Ok(Link::new(socket, process::spawn(&command, &passed)?))
+        let spawned = process::spawn(&command, &passed);
+        let cannot_run = |cause| io::Error::other(format!("cannot run {:?}: {cause}", command[0]));
+        Ok(Link::new(socket, spawned.map_err(cannot_run)?))
+    }
+
+    pub(super) fn note_loading(&self, has_succeeded: bool) {
+        if let Self::Command { recipe, .. } = self {
+            recipe.note_loading(has_succeeded);
+        }
     }
 }
 
@@ -89,6 +117,17 @@ impl Link {
         process::kill(self.pid);
     }
 
+    /// In case it has been stopped.
+    pub fn wake(&self) {
+        process::wake(self.pid);
+    }
+
+    /// Has the template end, and then its socket.
+    pub fn dismiss(&self) {
+        self.socket.hang_up();
+        if self.is_serving { self.wake() } else { self.kill() }
+    }
+
     /// Reaps a template whose socket has ended.
     pub fn reap(self) -> Option<Death> {
         process::end(self.pid)
@@ -97,11 +136,12 @@ impl Link {
     /// Ends the template, which first kills what is left of its workers.
     pub fn close(mut self) {
         self.socket.hang_up();
+        self.wake();
         let deadline = Time::now() + LAST_RITES;
         loop {
             match self.socket.receive() {
                 Received::Message(report, _) => {
-                    self.is_serving |= matches!(report, Report::Forked { .. });
+                    self.is_serving |= matches!(report, Report::Loaded);
                 }
                 Received::Nothing if self.is_serving && !deadline.has_passed() => {
                     os::wait_readable([self.socket.as_fd()], deadline);

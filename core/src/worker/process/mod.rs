@@ -4,12 +4,13 @@
 mod channel;
 mod child;
 mod clocks;
+mod deaths;
 mod link;
-mod nursery;
 mod pump;
 mod seat;
 mod staffing;
 mod template;
+mod templates;
 mod uplinks;
 
 use std::io;
@@ -17,15 +18,16 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwapOption;
-pub use link::Launcher;
+pub use link::{Launcher, Recipe};
 pub use template::run_template;
 
-use super::{Crew, Source};
+use super::{Crew, Isolation, Source, Worker};
 use crate::error::{Error, Result};
 use crate::os::{Doorbell, Time};
 use crate::port::ToWorker;
 use crate::request::{Force, Request};
 use crate::sync::{Baton, without_finalizers};
+use link::Link;
 use pump::Pump;
 
 pub struct Processes {
@@ -42,7 +44,7 @@ pub struct Calls {
     doorbell: ArcSwapOption<Doorbell>,
     /// Unfinished requests for which somebody waits without turning the pump.
     listeners: AtomicUsize,
-    /// The pump has places for the reactor's thread to fill.
+    /// The pump has workers or templates for the reactor's thread to start.
     has_recruits: AtomicBool,
     /// The alarm has rung. The timers' thread does not wait for a pump that is copying gigabytes.
     is_review_due: AtomicBool,
@@ -147,10 +149,22 @@ impl Crew for Processes {
         self.with_pump(|pump| pump.abandon(reason));
     }
 
-    fn disband(&self) {
-        if let Some(template) = self.with_pump(Pump::disband) {
-            template.close();
+    fn kill(&self, worker: &Worker) {
+        self.with_pump(|pump| pump.kill_for_operator(worker));
+    }
+
+    fn load(&self, generation: u64, code: &Isolation) {
+        if let Isolation::Process(launcher) = code {
+            self.with_pump(|pump| pump.add_template(generation, launcher.clone()));
         }
+    }
+
+    fn has_loaded(&self, generation: u64) -> Option<Result<()>> {
+        self.with_pump(|pump| pump.has_loaded(generation))
+    }
+
+    fn disband(&self) {
+        self.with_pump(Pump::disband).into_iter().for_each(Link::close);
         self.calls.doorbell.store(None);
     }
 

@@ -10,13 +10,12 @@ use std::sync::{Arc, Weak};
 use super::channel::{Garbled, HostEnd, SLOTS};
 use super::link::Link;
 use super::seat::{Seat, Stage};
-use super::uplinks::killed_over;
+use super::templates::Template;
 use super::{Calls, Launcher, Processes};
 use crate::error::{Error, Status};
 use crate::os::Time;
 use crate::request::{Force, Request};
 use crate::services::{Alarm, Watched, weakly};
-use crate::worker::docket::PATIENCE;
 use crate::worker::{Settings, Source, Worker};
 
 /// Each worker may let this many later parts pass one that waits behind a job of its own.
@@ -32,8 +31,8 @@ pub struct Pump {
 
     // For `staffing`.
     pub crew: Weak<Processes>,
-    pub launcher: Launcher,
-    pub link: Option<Link>,
+    /// One, but during a reload.
+    pub templates: Vec<Template>,
     pub doorbell_watched: Option<Watched>,
     /// Places for which the reactor's thread is yet to order a fork.
     pub recruits: Vec<Arc<Worker>>,
@@ -42,6 +41,7 @@ pub struct Pump {
     pub alarm: Alarm,
     pub patrol_at: Time,
     pub watches_run_time: bool,
+    pub weighing_at: Time,
 }
 
 impl Pump {
@@ -60,12 +60,12 @@ impl Pump {
             sent: 0,
             calls,
             crew,
-            launcher,
-            link,
+            templates: vec![Template::new(0, launcher, link)],
             doorbell_watched: None,
             recruits: Vec::new(),
             patrol_at: Time::NEVER,
             watches_run_time: false,
+            weighing_at: Time::NEVER,
         }
     }
 
@@ -261,53 +261,19 @@ impl Pump {
                 self.seats[seat].channel.tell_cancelled(flight);
                 self.source.interrupt(request, reason);
             }
+            // It is about to end in another way, once its post-mortem has come.
+            (Some((seat, _)), Force::Kill) if self.seats[seat].stage == Stage::Killed => {
+                self.source.interrupt(request, reason);
+            }
             (Some((seat, _)), Force::Kill) => {
                 self.kill_job(seat, reason);
                 self.collect();
             }
         }
         // The reply may have been that it is deferred.
-        self.seats
-            .iter()
-            .any(|seat| seat.deferred > 0 && seat.docket.stop(request.serial(), reason, force));
-    }
-
-    /// Kills a worker for its oldest flight, unless that has just been answered. One that defers
-    /// its jobs first gets a while to respond.
-    pub fn kill_job(&mut self, place: usize, reason: &Error) {
-        let seat = &mut self.seats[place];
-        let Some(oldest) = seat.flights.front().filter(|_| seat.defers) else {
-            return self.doom(place, reason);
-        };
-        if seat.reprieve.as_ref().is_none_or(|(serial, ..)| *serial != oldest.serial) {
-            let until = Time::now() + PATIENCE;
-            seat.reprieve = Some((oldest.serial, until, reason.clone()));
-            self.alarm.ring_by(until);
-            seat.channel.tell_cancelled(0);
-            oldest.request().inspect(|request| self.source.interrupt(request, reason));
-        }
-    }
-
-    pub fn doom(&mut self, place: usize, reason: &Error) {
-        let seat = &mut self.seats[place];
-        if seat.channel.doom_oldest() {
-            seat.line.close();
-            seat.docket.stop_all(&killed_over(reason));
-            self.kill(place, reason);
-        }
-    }
-
-    pub fn abandon(&mut self, reason: &Error) {
-        for place in 0..self.seats.len() {
-            self.seats[place].recall(&*self.source, 0);
-            self.collect_from(place);
-            let seat = &self.seats[place];
-            let is_killed = seat.stage == Stage::Killed;
-            if !is_killed
-                && (seat.deferred > 0 || (!seat.flights.is_empty() && seat.channel.doom_oldest()))
-            {
-                self.kill(place, reason);
-            }
+        for seat in self.seats.iter().filter(|seat| seat.deferred > 0) {
+            // A job that is tried again is still in the docket of the worker that died.
+            seat.docket.stop(request.serial(), reason, force);
         }
     }
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use super::channel::{HostEnd, SLOTS};
+use super::deaths::Sentence;
 use crate::error::Error;
 use crate::os::Time;
 use crate::port::{Line, ToWorker};
@@ -56,10 +57,14 @@ pub struct Seat {
     pub is_lively: bool,
     /// When the host first saw the oldest flight unclaimed, or claimed.
     pub seen: Option<(bool, Time)>,
-    /// For opening, or for closing.
+    /// For opening, closing or dying.
     pub deadline: Time,
     /// Why it could not open.
     pub failure: Option<Error>,
+    /// From its killing until its jobs have ended.
+    pub sentence: Option<Sentence>,
+    /// Its pid and its first private memory, by its template's word.
+    pub birth: Option<(u32, u64)>,
 }
 
 impl Seat {
@@ -90,6 +95,8 @@ impl Seat {
             seen: None,
             deadline,
             failure: None,
+            sentence: None,
+            birth: None,
         }
     }
 
@@ -101,6 +108,11 @@ impl Seat {
     #[inline]
     pub fn has_room(&self) -> bool {
         self.stage == Stage::Open && self.flights.len() < self.window.min(self.places)
+    }
+
+    /// Whether it has a flight that it may yet answer.
+    pub fn has_job(&self) -> bool {
+        !self.flights.is_empty() && self.stage != Stage::Killed
     }
 
     /// Whether its jobs are tiny, and its channel is less than half full.

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use super::Processes;
+use super::deaths::killed_over;
 use super::pump::Pump;
 use super::seat::Stage;
 use crate::error::{Error, Status};
@@ -67,12 +68,6 @@ impl Minder for (Member, Weak<Line>) {
             self.0.with_seat(|pump, place| pump.kill(place, &killed_over(&cause)));
         }
     }
-}
-
-/// How the other jobs of a worker end when it is killed over one that ended with `cause`.
-pub fn killed_over(cause: &Error) -> Error {
-    let what = "its worker was killed, since it did not respond after the end of another job";
-    cause.recast(Status::WorkerCrash, what)
 }
 
 impl Pump {

@@ -33,7 +33,9 @@ pub struct Desk {
     /// Whether the task in hand is `open`.
     is_opening: AtomicBool,
     /// Held throughout a seizure, so that the worker cannot move on to its next job meanwhile.
-    seizure: Mutex<()>,
+    /// It has a token for as long as the worker is stuck.
+    seizure: Mutex<Option<Arc<()>>>,
+    pub thread: AtomicU64,
     alarm: Alarm,
     /// While the worker is counted as searching but may be busy in its event loop: when to stop
     /// counting it. Whoever replaces a deadline with `CLEAR` takes over the search.
@@ -46,6 +48,19 @@ pub struct Desk {
     pub deferrals: Arc<Deferrals>,
 }
 
+/// The [detail](Error::detail) of a thread's time-out, for a binding that can show where it is.
+pub struct StuckThread {
+    id: u64,
+    token: Weak<()>,
+}
+
+impl StuckThread {
+    /// Its `pthread_t`, if it is still in the same job.
+    pub fn id(&self) -> Option<u64> {
+        (self.token.strong_count() > 0).then_some(self.id)
+    }
+}
+
 impl Desk {
     pub fn new(crew: &Threads, worker: Arc<Worker>) -> Arc<Self> {
         Arc::new_cyclic(|this: &Weak<Self>| {
@@ -55,6 +70,7 @@ impl Desk {
                 part: AtomicPtr::default(),
                 is_opening: true.into(),
                 seizure: Mutex::default(),
+                thread: 0.into(),
                 alarm: Alarm::new(&crew.source.services().timers, weakly(this, Self::check_clock)),
                 search: CLEAR.into(),
                 search_alarm: Alarm::new(
@@ -95,7 +111,8 @@ impl Desk {
         os::process::exit_if_forked_since(epoch);
         let is_ours = self.task.swap(CLEAR, AcqRel) != SEIZED;
         if !is_ours {
-            let _over = self.seizure.lock();
+            let mut seizure = self.seizure.lock();
+            *seizure = None;
             self.source.set_stuck(&self.worker, None);
         }
         mem::forget(unwinding);
@@ -137,8 +154,17 @@ impl Desk {
         }
     }
 
+    /// If the worker is at work, ends its jobs and frees its place.
+    pub fn evict(&self, reason: &Error) {
+        self.abandon(reason);
+        let _seizing = self.seizure.lock();
+        if self.is_seized() || self.deferrals.count() > 0 {
+            self.source.give_up(&self.worker, reason);
+        }
+    }
+
     /// Stops counting on a worker that has not come back from an abandoned task.
-    pub fn give_up(&self) {
+    pub fn mark_if_outlasting(&self) {
         let _seizing = self.seizure.lock();
         if self.is_seized() || self.deferrals.count() > 0 {
             let cause = Error::new(Status::Shutdown, "a thread outlasted a shutdown");
@@ -147,7 +173,7 @@ impl Desk {
     }
 
     fn check_clock(&self) {
-        let _seizing = self.seizure.lock();
+        let mut seizure = self.seizure.lock();
         let seize = |task| (task > SEIZED && Time(task).has_passed()).then_some(SEIZED);
         match self.task.fetch_update(SeqCst, SeqCst, seize) {
             Ok(_) => {
@@ -156,6 +182,8 @@ impl Desk {
                     true => settings.open_timeout_error(),
                     false => settings.run_timeout_error(),
                 };
+                let token = Arc::downgrade(seizure.insert(Arc::default()));
+                let cause = cause.with_detail(StuckThread { id: self.thread.load(Relaxed), token });
                 self.source.set_stuck(&self.worker, Some(cause.clone()));
                 self.fail_job(&cause);
             }

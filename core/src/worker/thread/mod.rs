@@ -4,26 +4,29 @@ mod desk;
 mod feed;
 mod idle;
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use crossbeam_utils::CachePadded;
 
 use super::work::work;
-use super::{Crew, Handler, Source, Worker};
-use crate::error::Error;
+use super::{Crew, Handler, Isolation, Source, Worker};
+use crate::error::{Error, Status};
 use crate::os::{self, Thread};
 use crate::port::ToWorker;
 use crate::request::{Force, Request};
 use crate::sync::{Mutex, without_finalizers};
 use desk::Desk;
+pub use desk::StuckThread;
 use feed::ThreadFeed;
 use idle::Idle;
 
 pub struct Threads {
     this: Weak<Self>,
     source: Arc<dyn Source>,
-    handler: Arc<dyn Handler>,
+    /// By generation.
+    handlers: Mutex<BTreeMap<u64, Arc<dyn Handler>>>,
     idle: CachePadded<Idle>,
     /// A desk is gone once its worker has left; the thread then ends within moments.
     threads: Mutex<Vec<(Thread, Weak<Desk>)>>,
@@ -32,7 +35,8 @@ pub struct Threads {
 impl Threads {
     pub fn new(source: Arc<dyn Source>, handler: Arc<dyn Handler>) -> Arc<Self> {
         let (idle, threads) = Default::default();
-        Arc::new_cyclic(|this| Self { this: this.clone(), source, handler, idle, threads })
+        let handlers = Mutex::new([(0, handler)].into());
+        Arc::new_cyclic(|this| Self { this: this.clone(), source, handlers, idle, threads })
     }
 
     #[cold]
@@ -47,6 +51,8 @@ impl Threads {
 
     fn spawn(&self, worker: Arc<Worker>) -> std::io::Result<()> {
         let crew = self.this.upgrade().expect("it is in use");
+        let handler = self.handlers.lock().get(&worker.generation).cloned();
+        let handler = handler.ok_or_else(|| std::io::Error::other("its code has been replaced"))?;
         let desk = Desk::new(self, worker.clone());
         let watched = Arc::downgrade(&desk);
         let stack_size = self.source.settings().options.stack_size as usize;
@@ -54,8 +60,9 @@ impl Threads {
         let mut threads = self.threads.lock();
         threads.retain(|(thread, _)| !thread.is_finished());
         let thread = os::spawn_thread("tymeac-worker", stack_size, move || {
+            desk.thread.store(os::this_thread(), Relaxed);
             let mut feed = ThreadFeed::new(&crew, desk);
-            crew.source.services().as_handler(|| work(&*crew.handler, &mut feed));
+            crew.source.services().as_handler(|| work(&*handler, &mut feed));
             crew.source.left(&worker, feed.into_failure());
             crew.notify_if_waiting();
             crew.hire();
@@ -119,8 +126,24 @@ impl Crew for Threads {
         stuck.for_each(|desk| desk.docket.stop_all(&reason()));
     }
 
+    fn kill(&self, worker: &Worker) {
+        let desk = self.desks().into_iter().find(|desk| desk.worker.id == worker.id);
+        let message = format_args!("an operator gave up on the thread of worker {}", worker.id);
+        let reason = Error::new(Status::WorkerCrash, message);
+        self.source.retire(worker);
+        without_finalizers(|| desk.inspect(|desk| desk.evict(&reason)));
+    }
+
+    fn load(&self, generation: u64, code: &Isolation) {
+        let mut handlers = self.handlers.lock();
+        handlers.retain(|generation, _| self.source.uses(*generation));
+        if let Isolation::Thread(handler) = code {
+            handlers.insert(generation, handler.clone());
+        }
+    }
+
     fn disband(&self) {
-        self.desks().iter().for_each(|desk| desk.give_up());
+        self.desks().iter().for_each(|desk| desk.mark_if_outlasting());
         let has_left = |(_, desk): &mut (Thread, Weak<Desk>)| desk.strong_count() == 0;
         let left: Vec<_> = self.threads.lock().extract_if(.., has_left).collect();
         for (thread, _) in left {

@@ -11,11 +11,13 @@ use super::*;
 use crate::os::{self, Time, futex};
 use crate::request::{IdKey, Outcome, Request, Share};
 use crate::sync::prefetch;
-use crate::worker::Part;
 use crate::worker::work::Limits;
+use crate::worker::{Part, Settings};
 
 /// How long large payloads' memory is kept for reuse.
 const KEEP_MEMORY: Duration = Duration::from_secs(1);
+
+const COURTESY: Duration = Duration::from_millis(50);
 
 pub struct HostEnd {
     control: Arc<Control>,
@@ -44,8 +46,8 @@ pub struct Reply {
 pub struct Garbled;
 
 impl HostEnd {
-    pub fn new(id_key: IdKey, limits: Limits) -> io::Result<Self> {
-        let file = SharedFile::new(BULK_AT)?;
+    pub fn new(id_key: IdKey, settings: &Settings) -> io::Result<Self> {
+        let file = SharedFile::new(c"tymeac", BULK_AT)?;
         let control = Arc::new(Control::map(&file)?);
         let [secret, _] = os::random_key();
         let orders = &control.header().orders;
@@ -56,7 +58,7 @@ impl HostEnd {
         let bulk = Bulk { file, mapping: None };
         let (head, tail, ring_at, release_at) = (0, 0, NONE, Time::NEVER);
         let end = Self { control, bulk, secret, head, tail, ring_at, owes_wake: false, release_at };
-        end.set_limits(limits);
+        end.set_limits(settings);
         Ok(end)
     }
 
@@ -64,8 +66,13 @@ impl HostEnd {
         self.bulk.file.as_fd()
     }
 
-    pub fn set_limits(&self, limits: Limits) {
+    pub fn set_limits(&self, settings: &Settings) {
         let orders = &self.control.header().orders;
+        let limits = Limits::from(settings);
+        // It counts as running time.
+        let courtesy =
+            settings.options.run_timeout.map_or(COURTESY, |limit| COURTESY.min(limit / 20));
+        orders.courtesy.store(courtesy.as_nanos() as u64, Relaxed);
         orders.recycle_after.store(limits.recycle_after, Relaxed);
         orders.max_payload.store(limits.max_payload, Relaxed);
         orders.max_deferred.store(limits.max_deferred, Relaxed);
@@ -86,7 +93,10 @@ impl HostEnd {
         slot.serial.store(serial.0, Relaxed);
         slot.began.store(0, Relaxed);
         let is_share = input.downcast::<Share>().is_some();
-        let flags = flag(is_timed, TIMED) | flag(part.is_post(), POST) | flag(is_share, SHARE);
+        let flags = flag(is_timed, TIMED)
+            | flag(part.is_post(), POST)
+            | flag(is_share, SHARE)
+            | flag(input.is_encoded(), ENCODED);
         slot.flags.store(flags, Relaxed);
         slot.is_cancelled.store(0, Relaxed);
         slot.tag.store(tag(self.secret, self.tail, State::Offered), Release);
@@ -160,7 +170,8 @@ impl HostEnd {
         let took = Some(slot.took.load(Relaxed)).filter(|nanos| *nanos > 0);
         let payload = match self.bulk.locate(&self.control, self.head, len) {
             // SAFETY: `locate` vouches for `len` bytes.
-            Ok(start) => unsafe { Payload::copy_from(start, len) },
+            Ok(start) => unsafe { Payload::copy_from(start, len) }
+                .map(|it| it.encoded_if(flags & ENCODED != 0)),
             Err(cause) if cause.kind() == io::ErrorKind::Other => return Err(Garbled),
             Err(cause) => Err(Error::exhausted("memory for the output", cause)),
         };

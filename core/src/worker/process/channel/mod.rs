@@ -122,6 +122,8 @@ struct Orders {
     recycle_after: AtomicU64,
     max_payload: AtomicU64,
     max_deferred: AtomicU64,
+    /// How many nanoseconds a reply may be held back for the job's output to come out first.
+    courtesy: AtomicU64,
     secret: AtomicU64,
     id_key: [AtomicU64; 2],
 }
@@ -152,6 +154,8 @@ const FAILED: u16 = 1;
 const LAST: u16 = 2;
 /// In a reply: the outcome will come over the uplink.
 const DEFERRED: u16 = 4;
+/// In both: the payload [is encoded](Payload::is_encoded).
+const ENCODED: u16 = 8;
 
 #[inline]
 fn flag(is_set: bool, flag: u16) -> u16 {

@@ -82,6 +82,10 @@ impl WorkerEnd {
         }
     }
 
+    pub fn courtesy(&self) -> Duration {
+        Duration::from_nanos(self.control.header().orders.courtesy.load(Relaxed))
+    }
+
     pub fn rouser(&self) -> Rouser {
         Rouser(self.control.clone())
     }
@@ -144,7 +148,9 @@ impl WorkerEnd {
         // SAFETY: `locate` vouches for `len` bytes, and the host leaves a claimed message alone.
         let mut input = Input::of_bytes(unsafe { slice::from_raw_parts(start, len) });
         let share;
-        if slot.flags.load(Relaxed) & SHARE != 0 {
+        let flags = slot.flags.load(Relaxed);
+        input.is_encoded = flags & ENCODED != 0;
+        if flags & SHARE != 0 {
             let ended = |id, queue: &_, outcome| uplink.ended(id, queue, outcome);
             (share, input.bytes) = Share::read(input.bytes, ended)?;
             input.share = Some(&share);
@@ -169,8 +175,10 @@ impl WorkerEnd {
             self.write(&failure.into()).map_err(|error| Fault::Broken(io::Error::other(error)))?;
         }
         let slot = self.control.slot(self.number);
-        let flags =
-            flag(failure.is_some(), FAILED) | flag(is_last, LAST) | flag(is_deferred, DEFERRED);
+        let flags = flag(failure.is_some(), FAILED)
+            | flag(is_last, LAST)
+            | flag(is_deferred, DEFERRED)
+            | flag(outcome.as_ref().is_ok_and(Payload::is_encoded), ENCODED);
         slot.flags.store(flags, Relaxed);
         slot.took.store(took.as_nanos().try_into().unwrap_or(u32::MAX), Relaxed);
         self.change(State::Claimed, State::Answered).map_err(|found| {

@@ -1,6 +1,8 @@
 //! Who works for a queue, and the rules by which workers come and go. It starts nothing itself
 //! and reads no clock.
 
+mod rollout;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
@@ -11,6 +13,7 @@ use crate::options::QueueOptions;
 use crate::os::Time;
 use crate::stats::{WorkerState, WorkerStats};
 use crate::worker::Worker;
+use rollout::Rollout;
 
 const FAILURES_TO_DISABLE: u32 = 3;
 /// One early death may be a kill from outside, and is no reason to hold back.
@@ -22,6 +25,11 @@ const LEAST_PATIENCE_WITH_STUCK: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub struct Roster {
     members: Vec<Member>,
+    /// Threads that an operator has given up on. They have no place, and leave when they return.
+    given_up: Vec<Arc<Worker>>,
+    /// Of the code in force. Each reload brings a later one.
+    generation: u64,
+    rollout: Rollout,
     recruited: u64,
     /// Workers that thresholds have called for, and that have not been recruited yet.
     wanted: usize,
@@ -36,6 +44,7 @@ pub struct Roster {
     retry_at: Time,
     is_disabled: bool,
     pub is_dismissed: bool,
+    pub is_paused: bool,
 }
 
 struct Member {
@@ -55,7 +64,9 @@ impl Member {
 
 impl Roster {
     pub fn has_vacancy(&self, options: &QueueOptions, now: Time) -> bool {
-        !self.is_dismissed && self.members.len() < options.max_workers && self.retry_at <= now
+        !self.is_dismissed
+            && self.members.len() < options.max_workers
+            && (self.retry_at <= now || self.rollout.wants_trial())
     }
 
     /// `unclaimed` is the number of waiting parts that no idle worker is about to take.
@@ -70,15 +81,18 @@ impl Roster {
         self.wanted = self.wanted.min(unserved);
         let may_grow =
             !options.has_threshold() || self.wanted > 0 || self.count(|it| it.serves(options)) == 0;
-        let is_needed =
-            self.is_disabled || self.staying() < options.min_workers || (unserved > 0 && may_grow);
+        let is_needed = self.is_disabled
+            || self.staying() < options.min_workers
+            || (unserved > 0 && may_grow)
+            || self.rollout.owes_successor;
         // After a failure, one at a time.
-        if !is_needed || !self.has_vacancy(options, now) || (self.failures > 0 && starting > 0) {
+        let is_due = is_needed && (self.failures == 0 || starting == 0);
+        if !(is_due || self.rollout.wants_trial()) || !self.has_vacancy(options, now) {
             return None;
         }
         self.wanted = self.wanted.saturating_sub(1);
         self.recruited += 1;
-        let worker = Arc::new(Worker::new(self.recruited));
+        let worker = Arc::new(Worker::new(self.recruited, self.next_generation()));
         let member =
             Member { worker: worker.clone(), is_open: false, is_leaving: false, stuck: None };
         self.members.push(member);
@@ -102,7 +116,9 @@ impl Roster {
     }
 
     pub fn opened(&mut self, worker: &Worker) {
-        self.member(worker).is_open = true;
+        let Some(member) = self.member(worker) else { return };
+        member.is_open = true;
+        self.end_trial(worker, Ok(()));
         (self.failures, self.failure, self.retry_at) = (0, None, Time::PAST);
         self.is_disabled = false;
     }
@@ -115,29 +131,46 @@ impl Roster {
     ) -> bool {
         let wanted = if has_idled { options.min_workers } else { options.max_workers };
         let is_surplus = self.is_dismissed || self.staying() > wanted;
-        let member = self.member(worker);
+        let Some(member) = self.member(worker) else { return true };
         member.is_leaving |= is_surplus;
         member.is_leaving
     }
 
     pub fn set_stuck(&mut self, worker: &Worker, now: Time, cause: Option<Error>) {
         // A docket's word may come after the worker has left.
-        if let Some(member) = self.members.iter_mut().find(|member| member.worker.id == worker.id) {
-            member.stuck = cause.map(|cause| (now, cause));
+        let Some(member) = self.member(worker) else { return };
+        member.stuck = cause.clone().map(|cause| (now, cause));
+        if let Some(cause) = cause {
+            self.end_trial(worker, Err(cause));
         }
+    }
+
+    /// Frees the place of a thread that is still at work.
+    pub fn give_up(&mut self, worker: &Worker, cause: &Error) {
+        let gone = self.members.extract_if(.., |member| member.worker.id == worker.id);
+        self.given_up.extend(gone.map(|member| member.worker));
+        self.end_trial(worker, Err(cause.clone()));
+    }
+
+    pub fn retire(&mut self, worker: &Worker) {
+        self.member(worker).into_iter().for_each(|member| member.is_leaving = true);
     }
 
     pub fn left(&mut self, worker: &Worker, now: Time, failure: Option<Error>) {
         let (completed, failed) = worker.tally.read();
         self.departed = (self.departed.0 + completed, self.departed.1 + failed);
-        let Member { is_open, is_leaving, .. } = *self.member(worker);
+        self.given_up.retain(|other| other.id != worker.id);
+        let Some(&mut Member { is_open, is_leaving, .. }) = self.member(worker) else { return };
         self.members.retain(|member| member.worker.id != worker.id);
-        if let Some(failure) = failure {
+        if worker.generation != self.generation {
+            // It says nothing about the code in force.
+            self.end_trial(worker, Err(failure.unwrap_or_else(Error::shut_down)));
+        } else if let Some(failure) = failure {
             self.back_off(self.failures.saturating_add(1), now, failure);
         } else if is_open
             && !is_leaving
             && completed + failed == 0
-            && !worker.has_deferred.load(Relaxed)
+            && !worker.is_excused.load(Relaxed)
         {
             let is_in_a_row = now.since(self.last_early_death) < 2 * LONGEST_BACK_OFF;
             self.early_deaths = if is_in_a_row { self.early_deaths.saturating_add(1) } else { 1 };
@@ -161,6 +194,9 @@ impl Roster {
 
     /// How waiting parts end, if no worker can be had for them.
     pub fn verdict(&self, options: &QueueOptions, now: Time) -> Option<Error> {
+        if self.is_paused || self.rollout.is_on_trial() {
+            return None;
+        }
         if let Some(failure) = self.failure.as_ref().filter(|_| self.is_disabled) {
             return Some(failure.recast(Status::Startup, "no worker could be opened"));
         }
@@ -195,7 +231,8 @@ impl Roster {
 
     /// Completed and failed, by all workers past and present.
     pub fn tally(&self) -> (u64, u64) {
-        let tallies = self.members.iter().map(|member| member.worker.tally.read());
+        let workers = self.members.iter().map(|member| &member.worker).chain(&self.given_up);
+        let tallies = workers.map(|worker| worker.tally.read());
         tallies.fold(self.departed, |sum, one| (sum.0 + one.0, sum.1 + one.1))
     }
 
@@ -203,6 +240,10 @@ impl Roster {
     pub fn remaining(&self) -> (usize, usize) {
         let stuck = self.count(|member| member.stuck.is_some());
         (self.members.len() - stuck, stuck)
+    }
+
+    pub fn has_given_up(&self) -> bool {
+        !self.given_up.is_empty()
     }
 
     pub fn workers(&self) -> Vec<WorkerStats> {
@@ -232,92 +273,10 @@ impl Roster {
         self.members.iter().filter(|member| test(member)).count()
     }
 
-    fn member(&mut self, worker: &Worker) -> &mut Member {
-        let member = self.members.iter_mut().find(|member| member.worker.id == worker.id);
-        member.expect("a worker reports only until it has left")
+    fn member(&mut self, worker: &Worker) -> Option<&mut Member> {
+        self.members.iter_mut().find(|member| member.worker.id == worker.id)
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    const NOW: Time = Time(1);
-
-    fn options(min_workers: usize, max_workers: usize) -> QueueOptions {
-        QueueOptions { min_workers, max_workers, ..QueueOptions::default() }
-    }
-
-    fn recruit_all(
-        roster: &mut Roster,
-        options: &QueueOptions,
-        unclaimed: u64,
-    ) -> Vec<Arc<Worker>> {
-        std::iter::from_fn(|| roster.recruit(options, NOW, unclaimed)).collect()
-    }
-
-    #[test]
-    fn a_worker_starts_for_each_part_that_would_wait_up_to_max_workers() {
-        for (min, unclaimed, started) in [(0, 0, 0), (0, 3, 3), (0, 9, 4), (2, 0, 2), (2, 3, 3)] {
-            let workers = recruit_all(&mut Roster::default(), &options(min, 4), unclaimed);
-            assert_eq!(workers.len(), started, "min {min}, unclaimed {unclaimed}");
-        }
-    }
-
-    #[test]
-    fn idle_workers_retire_down_to_min_workers_and_keep_their_places_until_they_have_left() {
-        let (mut roster, options) = (Roster::default(), options(1, 3));
-        let workers = recruit_all(&mut roster, &options, 3);
-        let retiring = workers.iter().filter(|it| roster.must_retire(&options, it, true)).count();
-        assert_eq!(retiring, 2);
-        assert!(!roster.has_vacancy(&options, NOW));
-        roster.left(&workers[0], NOW, None);
-        assert!(roster.has_vacancy(&options, NOW));
-    }
-
-    #[test]
-    fn three_failures_disable_the_queue_and_a_probe_brings_it_back() {
-        let (mut roster, options, mut now) = (Roster::default(), options(0, 2), NOW);
-        for failures in 0..40 {
-            assert_eq!(roster.verdict(&options, now).is_some(), failures >= 3);
-            let worker = roster.recruit(&options, now, u64::from(failures < 3)).unwrap();
-            roster.left(&worker, now, Some(Error::invalid("no licence")));
-            assert!(roster.recruit(&options, now, 1).is_none());
-            let retry_at = roster.next_change(&options, now);
-            assert!(retry_at.since(now) <= Duration::from_secs(5));
-            now = retry_at;
-        }
-        assert!(roster.verdict(&options, now).unwrap().to_string().contains("no licence"));
-        let probe = roster.recruit(&options, now, 0).unwrap();
-        roster.opened(&probe);
-        assert!(roster.verdict(&options, now).is_none());
-    }
-
-    #[test]
-    fn workers_that_keep_dying_before_any_job_are_started_ever_more_slowly() {
-        let (mut roster, options, mut now) = (Roster::default(), options(1, 1), NOW);
-        for _ in 0..30 {
-            let worker = roster.recruit(&options, now, 0).unwrap();
-            roster.opened(&worker);
-            roster.left(&worker, now, None);
-            now = now.max(roster.retry_at);
-        }
-        assert!(now.since(NOW) > Duration::from_secs(10));
-        assert_eq!(roster.verdict(&options, now).unwrap().status(), Status::Startup);
-    }
-
-    #[test]
-    fn stuck_threads_are_given_up_on_only_when_they_hold_every_place_for_a_further_second() {
-        let (mut roster, options) = (Roster::default(), options(0, 2));
-        let workers = recruit_all(&mut roster, &options, 2);
-        let later = NOW + Duration::from_secs(1);
-        for worker in &workers {
-            assert!(roster.verdict(&options, later).is_none());
-            roster.set_stuck(worker, NOW, Some(Error::new(Status::RunTimeout, "slow")));
-        }
-        assert!(roster.verdict(&options, NOW).is_none());
-        assert_eq!(roster.verdict(&options, later).unwrap().status(), Status::NoWorker);
-        roster.set_stuck(&workers[0], later, None);
-        assert!(roster.verdict(&options, later).is_none());
-    }
-}
+mod tests;

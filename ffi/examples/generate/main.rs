@@ -1,5 +1,7 @@
-//! Prints `include/tymeac.h` (argument `header`) or `docs/reference.md` (argument `reference`),
-//! from this crate's sources and the core's tables of options and errors.
+//! Prints `include/tymeac.h` (argument `header`), `include/tymeac_plugin.h` (`plugin`) or
+//! `docs/reference.md` (`reference`), from this crate's sources and the core's tables.
+
+mod plugin;
 
 use std::error::Error;
 use std::path::Path;
@@ -7,7 +9,7 @@ use std::path::Path;
 use tymeac_core::Status;
 use tymeac_core::options::TABLES;
 
-const ISOLATIONS: &str = "\
+const DECLARATIONS: &str = "\
 // Where a queue's handler runs.
 typedef enum tymeac_isolation {
   // On threads of the program, sharing its memory and its fate.
@@ -16,19 +18,24 @@ typedef enum tymeac_isolation {
   TYMEAC_PROCESS = 2,
 } tymeac_isolation;
 
+// A request, as its handler sees it. It is valid until the handler returns, and one from
+// tymeac_job_defer until it is finished.
+typedef struct tymeac_job tymeac_job;
+
 #define TYMEAC_CALL_OPTIONS_INIT {sizeof(tymeac_call_options), 0, 0, NULL}";
 
 fn main() -> Result<(), Box<dyn Error>> {
     match std::env::args().nth(1).as_deref() {
-        Some("header") => header()?,
+        Some("header") => print!("{}", header()?),
+        Some("plugin") => print!("{}", plugin::header(&header()?)?),
         Some("reference") => reference(),
-        _ => return Err("usage: generate header|reference".into()),
+        _ => return Err("usage: generate header|plugin|reference".into()),
     }
     Ok(())
 }
 
-fn header() -> Result<(), Box<dyn Error>> {
-    let mut preamble = include_str!("../preamble.txt").to_owned();
+fn header() -> Result<String, Box<dyn Error>> {
+    let mut preamble = include_str!("tymeac.txt").to_owned();
     for (owner, table) in TABLES {
         preamble += &format!("\nOf a {owner}:\n");
         for option in table {
@@ -50,11 +57,12 @@ fn header() -> Result<(), Box<dyn Error>> {
     config.header = Some(format!("/*\n{comment} */"));
     config.after_includes = Some(format!(
         "\n// How a call or a request ended.\n\
-         typedef enum tymeac_status {{\n{statuses}}} tymeac_status;\n\n{ISOLATIONS}"
+         typedef enum tymeac_status {{\n{statuses}}} tymeac_status;\n\n{DECLARATIONS}"
     ));
     let builder = cbindgen::Builder::new().with_config(config).with_src(root.join("src/lib.rs"));
-    builder.generate()?.write(std::io::stdout());
-    Ok(())
+    let mut text = Vec::new();
+    builder.generate()?.write(&mut text);
+    Ok(String::from_utf8(text)?)
 }
 
 fn reference() {

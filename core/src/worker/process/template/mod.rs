@@ -1,4 +1,14 @@
-//! How a template starts: as a copy of the host, or as a fresh program.
+//! A template: the process that forks a queue's workers and watches over them. It starts here, as a
+//! copy of the host or as a fresh program.
+
+mod black_box;
+mod messages;
+mod newborn;
+mod nursery;
+mod post_mortem;
+mod relay;
+mod symbols;
+mod ward;
 
 use std::ffi::CString;
 use std::fs::File;
@@ -9,20 +19,26 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use serde::{Deserialize, Serialize};
 
 use super::child::BROKEN;
-use super::nursery::{Nursery, Report};
 use crate::error::Error;
 use crate::os::{self, Doorbell, Socket, process};
 use crate::worker::Handler;
+pub use black_box::Recorder;
+pub use messages::{Account, Order, Report};
+use nursery::Nursery;
 
 /// What a fresh program needs. It is in a file, whose descriptor ends the command line.
 #[derive(Serialize, Deserialize)]
 pub struct Briefing {
+    /// It comes first, so that any version can read it.
+    pub version: String,
     pub command: Vec<CString>,
     pub recipe: Vec<u8>,
     pub socket: RawFd,
     pub doorbell: RawFd,
     pub keep_fds: Vec<RawFd>,
 }
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// After that descriptor: the template loads nothing, and each worker loads for itself.
 const LOAD_LATE: &str = "late";
@@ -48,7 +64,7 @@ pub fn run_in_copy_of_host(
     process::start_session();
     os::reset_signals();
     let own = [socket.as_fd().as_raw_fd(), doorbell.as_fd().as_raw_fd()];
-    run(socket, doorbell, handler, || os::keep_only(&[&own, keep_fds].concat()))
+    run(socket, doorbell, || os::keep_only(&[&own, keep_fds].concat()).map(|()| handler))
 }
 
 /// The main function of a [`Launcher::Command`](super::Launcher). `arguments` are those that were
@@ -57,20 +73,21 @@ pub fn run_in_copy_of_host(
 ///
 /// # Safety
 /// The descriptors that the program inherited must have no other owner in it.
-pub unsafe fn run_template<H: Handler>(
+pub unsafe fn run_template<H: Handler + 'static>(
     arguments: &[String],
-    prepare: impl FnOnce(Vec<u8>) -> H,
+    prepare: impl FnOnce(Vec<u8>) -> Result<H, Error>,
 ) -> Error {
     // SAFETY: the caller's promise; the host passed each of these for this purpose alone.
     let adopt = |fd| unsafe { os::adopt(fd) };
     let start = || -> Result<(), Box<dyn std::error::Error>> {
         let file = File::from(adopt(arguments.first().ok_or("no briefing")?.parse()?)?);
-        let mut briefing: Briefing = postcard::from_bytes(&os::read_all(&file)?)?;
+        let mut briefing = read_briefing(&file)?;
         let (socket, doorbell) = (adopt(briefing.socket)?, adopt(briefing.doorbell)?);
-        let handler = prepare(std::mem::take(&mut briefing.recipe));
-        run(socket.into(), doorbell.into(), &handler, || {
+        run(socket.into(), doorbell.into(), || {
             let (command, inherited) = briefing.invocation(&file, Some(LOAD_LATE));
             os::keep_only(&inherited)?;
+            let handler =
+                prepare(std::mem::take(&mut briefing.recipe)).map_err(io::Error::other)?;
             if arguments.get(1).is_none_or(|argument| argument != LOAD_LATE) {
                 // Loading may hang. The parent is the reactor's thread, which outlives its use.
                 process::die_with_parent();
@@ -81,25 +98,41 @@ pub unsafe fn run_template<H: Handler>(
                 }
             }
             drop(file);
-            Ok(())
+            Ok(Box::leak(Box::new(handler)))
         })
     };
     let cause = start().expect_err("a template never returns");
     Error::invalid(format_args!("this program was not started as a template: {cause}"))
 }
 
+fn read_briefing(file: &File) -> Result<Briefing, Box<dyn std::error::Error>> {
+    let bytes = os::read_all(file)?;
+    match postcard::from_bytes::<&str>(&bytes)? {
+        VERSION => Ok(postcard::from_bytes(&bytes)?),
+        other => {
+            Err(format!("it is of Tymeac {VERSION}, and its host of {other}; restart the host")
+                .into())
+        }
+    }
+}
+
 /// Never returns or unwinds, since below it on the stack may be a copy of the host.
-fn run(
+fn run<'a>(
     socket: Socket,
     doorbell: Doorbell,
-    handler: &dyn Handler,
-    prepare: impl FnOnce() -> io::Result<()>,
+    prepare: impl FnOnce() -> io::Result<&'a dyn Handler>,
 ) -> ! {
     let _ = catch_unwind(AssertUnwindSafe(|| {
         let host = process::parent();
-        process::prepare_for_sudden_death();
-        match prepare().and_then(|()| Nursery::watch(host)) {
-            Ok(nursery) => nursery.serve(socket, doorbell, handler),
+        process::count_forks();
+        os::reserve_standard_streams();
+        os::last_gasp::prepare_for_sudden_death(Recorder::witness);
+        let serve = |handler| Ok((Nursery::watch(host, &socket, handler)?.serve(), handler));
+        match prepare().and_then(serve) {
+            Ok((newborn, handler)) => {
+                drop(socket);
+                newborn.live(doorbell, handler)
+            }
             Err(cause) => _ = socket.send(&Report::broken(&cause)),
         }
     }));

@@ -1,0 +1,39 @@
+"""How a host starts the templates of its process queues."""
+
+import contextlib
+import os
+import sys
+
+from . import _native
+from ._shipping.origins import is_library
+
+
+def python_template() -> list[str]:
+    import subprocess
+
+    flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+    path = [entry for entry in sys.path if isinstance(entry, str)]
+    # It binds no name in `__main__`, which becomes the namespace of the host's script.
+    program = (
+        f"__import__('sys').path[:] = {path!a}; __import__('tymeac._template')._template.main()"
+    )
+    return [sys.executable, *flags, "-c", program]
+
+
+def plugin_template() -> list[str]:
+    """The interpreter is only a way into the native module, so it imports nothing else."""
+    program = (
+        f"import sys; sys.path[:] = [{os.path.dirname(_native.__file__)!a}]; "
+        "import _native; _native.run_plugin_template(sys.argv[1:])"
+    )
+    return [sys.executable, "-S", "-c", program]
+
+
+def discard_stale_bytecode() -> None:
+    """Python trusts a cached module whose source has the same size and the same whole second."""
+    for module in list(sys.modules.values()):
+        with contextlib.suppress(AttributeError, KeyError, OSError, TypeError):
+            names = object.__getattribute__(module, "__dict__")  # A lazy module stays unloaded.
+            source, cached = names["__file__"], names["__spec__"].cached
+            if not is_library(names) and os.stat(source).st_mtime_ns >= os.stat(cached).st_mtime_ns:
+                os.unlink(cached)

@@ -1,0 +1,278 @@
+//! What a worker process does between a fatal signal, or `exit`, and its end.
+//!
+//! The heap and any lock may be in ruins by then, so nothing that runs here allocates or locks.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::{mem, ptr};
+
+use serde::{Deserialize, Serialize};
+
+use super::process;
+
+const FATAL: [i32; 7] = [
+    libc::SIGSEGV,
+    libc::SIGBUS,
+    libc::SIGFPE,
+    libc::SIGILL,
+    libc::SIGABRT,
+    libc::SIGTRAP,
+    libc::SIGSYS,
+];
+const SIGNAL_STACK: usize = 256 << 10;
+
+/// Why a worker is about to end.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum End {
+    /// With the address that it is about, if the processor raised it.
+    Signal(i32, Option<usize>),
+    Exit(i32),
+    /// Its own thread has called `pthread_exit`.
+    ThreadExit,
+    /// Its template is about to kill it, and has asked where it is.
+    Asked,
+}
+
+/// An address in a file of code, as that file's symbols count them.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Place<'a> {
+    pub file: &'a [u8],
+    pub offset: u64,
+}
+
+static WITNESS: OnceLock<fn(End)> = OnceLock::new();
+static HAS_SPOKEN: AtomicBool = AtomicBool::new(false);
+
+/// The signal by which a template asks.
+pub fn asking_signal() -> i32 {
+    libc::SIGRTMAX() - 2
+}
+
+/// For a template, before it loads any code: a library that catches these signals for its own ends
+/// passes on the ones that are not its own.
+///
+/// It also makes standard output line-buffered, so that a crash loses no finished line, and makes
+/// `exit` skip the `atexit` handlers registered so far, which are the host's.
+pub fn prepare_for_sudden_death(witness: fn(End)) {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+        fn on_exit(action: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+    extern "C" fn leave(status: c_int, _: *mut c_void) {
+        process::flush_streams();
+        speak(End::Exit(status & 0xff));
+        process::exit_now(status);
+    }
+    WITNESS.get_or_init(|| witness);
+    // The unwinder's first use allocates.
+    walk_stack(false, &mut |_, _| false);
+    FATAL.into_iter().for_each(|signal| _ = catch(signal));
+    // The C library resets a stream that has been used only if it is given a buffer.
+    let buffer = Vec::leak(vec![0; libc::BUFSIZ as usize]);
+    // SAFETY: the buffer is never freed, and `leave` has the signature that `on_exit` wants.
+    unsafe {
+        libc::setvbuf(stdout, buffer.as_mut_ptr(), libc::_IOLBF, buffer.len());
+        on_exit(leave, ptr::null_mut());
+    }
+}
+
+/// For a worker's own thread. Returns the plain handler that [`asking_signal`] had, if any.
+pub fn expect_asking() -> Option<extern "C" fn(c_int)> {
+    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANON);
+    // SAFETY: a new mapping that is never unmapped.
+    unsafe {
+        let ss_sp = libc::mmap(ptr::null_mut(), SIGNAL_STACK, access, flags, -1, 0);
+        if ss_sp != libc::MAP_FAILED {
+            libc::sigaltstack(
+                &libc::stack_t { ss_sp, ss_flags: 0, ss_size: SIGNAL_STACK },
+                ptr::null_mut(),
+            );
+        }
+    }
+    let before = catch(asking_signal());
+    let is_plain = before.sa_sigaction > libc::SIG_IGN && before.sa_flags & libc::SA_SIGINFO == 0;
+    // SAFETY: without `SA_SIGINFO`, that is the type of a handler.
+    is_plain.then(|| unsafe { mem::transmute::<usize, extern "C" fn(c_int)>(before.sa_sigaction) })
+}
+
+/// Runs a worker's life. If `pthread_exit` ends that, it ends the process.
+pub fn outliving_no_thread(life: impl FnOnce()) {
+    unsafe extern "C" {
+        fn _pthread_cleanup_push(
+            buffer: *mut [usize; 4],
+            action: extern "C" fn(usize),
+            argument: usize,
+        );
+        fn _pthread_cleanup_pop(buffer: *mut [usize; 4], must_run: c_int);
+    }
+    extern "C" fn on_thread_exit(_: usize) {
+        thread_has_exited();
+    }
+    let mut buffer = [0; 4];
+    // SAFETY: the buffer has the size of a `_pthread_cleanup_buffer`, and stays until it is popped.
+    unsafe { _pthread_cleanup_push(&mut buffer, on_thread_exit, 0) };
+    life();
+    // SAFETY: as above.
+    unsafe { _pthread_cleanup_pop(&mut buffer, 0) };
+}
+
+/// For a main thread that is being unwound. It returns only in a host.
+pub fn thread_has_exited() {
+    if WITNESS.get().is_some() {
+        process::flush_streams();
+        speak(End::ThreadExit);
+        process::exit_now(0);
+    }
+}
+
+fn catch(signal: i32) -> libc::sigaction {
+    // SAFETY: all-zero is a valid `sigaction`, and `on_signal` has the signature that the flags say.
+    unsafe {
+        let (mut action, mut before): (libc::sigaction, _) = (mem::zeroed(), mem::zeroed());
+        action.sa_sigaction = on_signal as extern "C" fn(_, _, _) as usize;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
+        libc::sigfillset(&mut action.sa_mask);
+        libc::sigaction(signal, &action, &mut before);
+        before
+    }
+}
+
+extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    if signal == asking_signal() {
+        speak(End::Asked);
+        die_of(libc::SIGKILL);
+    }
+    // SAFETY: it is the kernel's, or null from a handler that chains carelessly.
+    let fault =
+        unsafe { info.as_ref() }.filter(|info| (1..libc::SI_KERNEL).contains(&info.si_code));
+    let is_about_memory = matches!(signal, libc::SIGSEGV | libc::SIGBUS);
+    // SAFETY: those two signals come with an address.
+    let address = fault.filter(|_| is_about_memory).map(|info| unsafe { info.si_addr() } as usize);
+    // SAFETY: as for `info`.
+    let context = unsafe { context.cast::<libc::ucontext_t>().as_mut() };
+    if let Some((address, context)) = address.zip(context) {
+        undo_wild_call(&mut context.uc_mcontext, address);
+    }
+    speak(End::Signal(signal, address));
+    die_of(signal);
+}
+
+/// A call through a null pointer leaves the unwinder no frame to start from, so this puts the
+/// interrupted code back in its caller.
+#[allow(unused_variables)]
+fn undo_wild_call(registers: &mut libc::mcontext_t, fault: usize) {
+    const NULL_PAGE: usize = 4096;
+    #[cfg(target_arch = "x86_64")]
+    if fault < NULL_PAGE && registers.gregs[libc::REG_RIP as usize] as usize == fault {
+        let stack = &mut registers.gregs[libc::REG_RSP as usize];
+        // SAFETY: a call has just pushed its return address there. If the stack is in ruins
+        // instead, the process dies of the same signal a moment sooner.
+        let caller = unsafe { (*stack as *const i64).read_unaligned() };
+        *stack += 8;
+        registers.gregs[libc::REG_RIP as usize] = caller - 1;
+    }
+    #[cfg(target_arch = "aarch64")]
+    if fault < NULL_PAGE && registers.pc as usize == fault {
+        registers.pc = registers.regs[30].wrapping_sub(4);
+    }
+}
+
+/// Only the first thread to get here does. An alarm ends it if it hangs on a lock of the loader's.
+fn speak(end: End) {
+    restore(libc::SIGALRM);
+    // SAFETY: neither call has a precondition.
+    unsafe {
+        if HAS_SPOKEN.swap(true, SeqCst) {
+            libc::sleep(2);
+        } else if let Some(witness) = WITNESS.get() {
+            libc::alarm(1);
+            witness(end);
+            libc::alarm(0);
+        }
+    }
+}
+
+/// By the signal itself, so that there is a core dump if those are on.
+fn die_of(signal: i32) -> ! {
+    restore(signal);
+    // SAFETY: it has no preconditions.
+    unsafe { libc::raise(signal) };
+    process::exit_now(128 + signal)
+}
+
+/// Gives a signal its default action, and unblocks it.
+fn restore(signal: i32) {
+    // SAFETY: an all-zero `sigset_t` is valid, and the pointers are to a live one.
+    unsafe {
+        let mut only = mem::zeroed();
+        libc::sigaddset(&mut only, signal);
+        libc::signal(signal, libc::SIG_DFL);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &only, ptr::null_mut());
+    }
+}
+
+/// Calls `visit` with each frame's instruction and stack pointer, while it returns true. With
+/// `from_signal` it starts at the code that a signal has interrupted.
+pub fn walk_stack(from_signal: bool, visit: &mut dyn FnMut(usize, usize) -> bool) {
+    unsafe extern "C" {
+        fn _Unwind_Backtrace(
+            step: extern "C" fn(*mut c_void, *mut c_void) -> c_int,
+            walk: *mut c_void,
+        ) -> c_int;
+        fn _Unwind_GetIPInfo(frame: *mut c_void, was_interrupted: *mut c_int) -> usize;
+        fn _Unwind_GetCFA(frame: *mut c_void) -> usize;
+    }
+    type Walk<'a> = (bool, &'a mut dyn FnMut(usize, usize) -> bool);
+
+    extern "C" fn step(frame: *mut c_void, walk: *mut c_void) -> c_int {
+        let mut was_interrupted = 0;
+        // SAFETY: the frame is the unwinder's, and `walk` is the value below.
+        let (next, stack, (is_skipping, visit)) = unsafe {
+            let next = _Unwind_GetIPInfo(frame, &mut was_interrupted);
+            (next, _Unwind_GetCFA(frame), &mut *walk.cast::<Walk<'_>>())
+        };
+        *is_skipping &= was_interrupted == 0;
+        // A return address is just past its call, perhaps on another line.
+        let instruction = next.saturating_sub(usize::from(was_interrupted == 0));
+        c_int::from(!*is_skipping && !visit(instruction, stack))
+    }
+    let mut walk: Walk<'_> = (from_signal, visit);
+    // SAFETY: `step` has the signature that the unwinder wants, and `walk` outlives the call.
+    unsafe { _Unwind_Backtrace(step, ptr::from_mut(&mut walk).cast()) };
+}
+
+/// Reads the loader's list as a debugger does, since `dladdr` takes a lock.
+pub fn place_of(address: usize) -> Place<'static> {
+    #[repr(C)]
+    struct Loaded {
+        base: usize,
+        name: *const c_char,
+        dynamic: usize,
+        next: *const Loaded,
+    }
+    #[repr(C)]
+    struct Rendezvous {
+        version: c_int,
+        first: *const Loaded,
+    }
+    unsafe extern "C" {
+        static _r_debug: Rendezvous;
+    }
+    // SAFETY: these are the heads of the structures in <link.h>. Only a `dlclose` on another
+    // thread frees one, and then the worst is a fault in a process that is ending anyway.
+    unsafe {
+        let all = std::iter::successors(_r_debug.first.as_ref(), |loaded| loaded.next.as_ref());
+        let found = all.filter(|loaded| loaded.base <= address).max_by_key(|loaded| loaded.base);
+        // The list has no sizes, but no file's code is this far from its start.
+        let found = found.filter(|loaded| address - loaded.base < 1 << 32);
+        found.map_or(Place { file: b"", offset: address as u64 }, |loaded| Place {
+            file: match CStr::from_ptr(loaded.name).to_bytes() {
+                b"" => b"/proc/self/exe",
+                name => name,
+            },
+            offset: (address - loaded.base) as u64,
+        })
+    }
+}

@@ -1,0 +1,79 @@
+//! What an operator does to a queue's workers: ending one, and giving them all new code.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use super::Queue;
+use crate::error::{Error, Result, Status};
+use crate::os::Time;
+use crate::sync::{Patience, poll};
+use crate::worker::Isolation;
+
+impl Queue {
+    pub fn kill(&self, worker_id: u64) -> Result<()> {
+        let workers = self.workload.roster.lock().members();
+        let worker = workers.iter().find(|worker| worker.id == worker_id).ok_or_else(|| {
+            let ids: Vec<_> = workers.iter().map(|worker| worker.id).collect();
+            Error::new(
+                Status::NotFound,
+                format_args!("there is no worker {worker_id} among {ids:?}"),
+            )
+        })?;
+        worker.is_excused.store(true, SeqCst);
+        self.crew.kill(worker);
+        self.crew.review();
+        Ok(())
+    }
+
+    /// Replaces every worker with one that runs `code`. If that code is in force in the end, as it
+    /// may be even though `patience` was interrupted, `adopt` gets its generation.
+    pub fn reload(
+        &self,
+        code: &Isolation,
+        patience: &dyn Patience,
+        adopt: impl FnOnce(u64),
+    ) -> Result<()> {
+        let workload = &*self.workload;
+        let generation =
+            self.await_step(patience, || workload.roster.lock().begin_rollout().map(Ok))?;
+        self.crew.load(generation, code);
+        let outcome = self.roll_out(generation, patience);
+        if workload.rearrange(|roster, _| roster.end_rollout()) {
+            adopt(generation);
+        }
+        self.crew.review();
+        outcome
+    }
+
+    fn roll_out(&self, generation: u64, patience: &dyn Patience) -> Result<()> {
+        let settings = self.settings();
+        let deadline = Time::after(settings.options.open_timeout);
+        let is_late = || deadline.has_passed().then(|| Err(settings.open_timeout_error()));
+        let rejected = |cause: Error| match cause.status() {
+            Status::NoWorker | Status::Shutdown => cause,
+            _ => cause.keeping_old_code(),
+        };
+        self.await_step(patience, || {
+            Some(self.crew.has_loaded(generation).or_else(is_late)?.map_err(rejected))
+        })?;
+        self.await_step(patience, || {
+            let ended = self.workload.rearrange(|roster, options| roster.advance_rollout(options));
+            self.crew.review();
+            Some(ended?.map_err(rejected))
+        })
+    }
+
+    /// Polls until `step` has an outcome, or the workers are dismissed.
+    fn await_step<T: Send>(
+        &self,
+        patience: &dyn Patience,
+        step: impl Fn() -> Option<Result<T>> + Sync,
+    ) -> Result<T> {
+        let mut outcome = None;
+        poll(patience, Time::NEVER, || {
+            let is_dismissed = self.workload.roster.lock().is_dismissed;
+            outcome = if is_dismissed { Some(Err(Error::shut_down())) } else { step() };
+            outcome.is_some()
+        })?;
+        outcome.expect("there was no deadline")
+    }
+}

@@ -1,0 +1,121 @@
+//! `max_bytes`: how much of a scheduler's inputs it holds at once.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+
+use bytesize::ByteSize;
+
+use super::{Foreign, Payload};
+use crate::error::{Error, Result, Status};
+use crate::sync::Event;
+
+/// A payload smaller than one part in this of the limit is not counted. Counting would be a good
+/// deal of its cost, and a full wait list of them is a small part of the limit.
+const NEGLIGIBLE: u64 = 1 << 24;
+
+/// It outlasts each run of its scheduler, as the stalled list does.
+#[derive(Default)]
+pub struct Budget {
+    held: AtomicU64,
+    /// The part of that which the stalled list has, and which no worker will free.
+    pub stalled: AtomicU64,
+    pub changed: Event,
+}
+
+/// A budget with the limit in force.
+#[derive(Clone)]
+pub struct Allowance {
+    pub budget: Arc<Budget>,
+    pub limit: u64,
+}
+
+/// A payload that counts for as long as it, or a clone of it, lives.
+pub(super) struct Charged {
+    pub payload: Payload,
+    budget: Arc<Budget>,
+    size: u64,
+}
+
+impl Allowance {
+    #[inline(always)]
+    pub fn counts(&self, size: usize) -> bool {
+        size as u64 > self.limit / NEGLIGIBLE && self.limit != u64::MAX
+    }
+
+    /// Hands the payload back if there is no room for it.
+    pub fn charge(&self, payload: Payload) -> Result<Payload, Payload> {
+        let (budget, size) = (&self.budget, payload.size() as u64);
+        let add = |held: u64| Some(held.saturating_add(size)).filter(|sum| *sum <= self.limit);
+        match budget.held.fetch_update(SeqCst, SeqCst, add) {
+            Ok(_) => Ok(Payload::shared(Charged { payload, budget: budget.clone(), size })),
+            Err(_) => Err(payload),
+        }
+    }
+
+    pub fn has_room(&self, size: usize) -> bool {
+        self.budget.held().saturating_add(size as u64) <= self.limit
+    }
+
+    /// Whether it would have room if the workers finished all that they have.
+    pub fn may_get_room(&self, size: usize) -> bool {
+        self.budget.stalled.load(SeqCst).saturating_add(size as u64) <= self.limit
+    }
+
+    pub fn refusal(&self, size: usize) -> Error {
+        let [size, limit, held] = [size as u64, self.limit, self.budget.held()].map(ByteSize);
+        let purge = match self.budget.stalled.load(SeqCst) {
+            0 => String::new(),
+            stalled => format!(", or purge the stalled list, which has {}", ByteSize(stalled)),
+        };
+        let message = format_args!(
+            "the scheduler holds {held}, and {size} more would pass max_bytes ({limit}); raise that{purge}"
+        );
+        Error::new(Status::Overloaded, message)
+    }
+}
+
+impl Budget {
+    pub fn held(&self) -> u64 {
+        self.held.load(SeqCst)
+    }
+}
+
+impl Payload {
+    /// The same payload, for a caller to keep. It is not copied unless it is shared.
+    pub(crate) fn uncharged(self) -> Self {
+        match self.into_sole::<Charged>() {
+            Ok(mut charged) => std::mem::take(&mut charged.payload),
+            Err(other) => other,
+        }
+    }
+}
+
+impl Drop for Charged {
+    fn drop(&mut self) {
+        self.budget.held.fetch_sub(self.size, SeqCst);
+        self.budget.changed.notify();
+    }
+}
+
+impl Foreign for Charged {
+    fn bytes(&self) -> &[u8] {
+        self.payload.bytes()
+    }
+
+    fn has_objects(&self) -> bool {
+        self.payload.has_objects()
+    }
+
+    fn is_encoded(&self) -> bool {
+        self.payload.is_encoded()
+    }
+
+    fn size(&self) -> usize {
+        self.payload.size()
+    }
+
+    fn write_to(&self, write: &mut dyn FnMut(&[u8])) {
+        self.payload.write_to(write);
+    }
+}

@@ -1,0 +1,67 @@
+//! What a host and a template say to each other. A worker goes by its id: only its parent knows
+//! that a pid is still its own.
+
+use std::io;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Death, PostMortem};
+use crate::os::Socket;
+
+/// From the host.
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    /// Comes with the worker's channel and its uplink.
+    Start {
+        worker: u64,
+        stack_size: u64,
+    },
+    Kill {
+        worker: u64,
+        wants_stack: bool,
+    },
+}
+
+/// To the host.
+#[derive(Serialize, Deserialize)]
+pub enum Report {
+    /// The template follows orders from now on.
+    Loaded,
+    /// `memory` is the private memory that the worker was forked with.
+    Started {
+        worker: u64,
+        pid: u32,
+        memory: u64,
+    },
+    CannotFork {
+        worker: u64,
+        cause: String,
+    },
+    /// It is past saving. A large process may take tens of milliseconds more to be `Gone`.
+    Dying {
+        worker: u64,
+        account: Account,
+    },
+    Gone {
+        worker: u64,
+    },
+    /// The template's last words.
+    Broken {
+        cause: String,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Account {
+    pub death: Death,
+    /// What more is known of it, to follow the death in a sentence.
+    pub circumstance: String,
+    pub post_mortem: PostMortem,
+}
+
+impl Report {
+    /// Keeps the start of a long cause, so that it fits a message.
+    pub fn broken(cause: &io::Error) -> Self {
+        Self::Broken { cause: cause.to_string().chars().take(Socket::MAX_MESSAGE / 5).collect() }
+    }
+}

@@ -1,0 +1,100 @@
+//! One child of a template, as the template sees it.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use super::black_box::BlackBox;
+use super::messages::Account;
+use super::post_mortem::Coroner;
+use super::relay::Relay;
+use crate::error::Death;
+use crate::os::last_gasp::asking_signal;
+use crate::os::process::{self, Pid};
+use crate::os::{PipeReader, TemplateSignals, Time};
+
+/// How much of the end of a job's standard error a post-mortem has.
+const TAIL: usize = 4096;
+/// How long a worker gets to say where it is; and at most, if it is at it or waits for a processor.
+const TIME_TO_ANSWER: Duration = Duration::from_millis(2);
+const LONGEST_ANSWER: Duration = Duration::from_millis(150);
+
+pub struct Ward {
+    pub pid: Pid,
+    /// `None` for the spare.
+    pub worker: Option<u64>,
+    pub is_accounted_for: bool,
+    pub black_box: BlackBox,
+    /// `None` once it has ended.
+    pub stderr: Option<PipeReader>,
+    /// The end of that, and the job during which it was read.
+    tail: (Vec<u8>, u64),
+    /// While it is being asked for its stack: when to look at it next, and when to stop waiting.
+    asking: Option<(Time, Time)>,
+}
+
+impl Ward {
+    pub fn new(pid: Pid, black_box: BlackBox, stderr: PipeReader) -> Self {
+        let (worker, is_accounted_for, tail, asking) = Default::default();
+        Self { pid, worker, is_accounted_for, black_box, stderr: Some(stderr), tail, asking }
+    }
+
+    pub fn relay(&mut self, relay: &mut Relay, signals: &TemplateSignals) {
+        let header = self.black_box.header();
+        header.is_relaying.store(1, SeqCst);
+        match self.stderr.as_ref().and_then(PipeReader::read) {
+            None => self.stderr = None,
+            Some(bytes) if bytes.is_empty() => {}
+            Some(bytes) => {
+                let (tail, job) = &mut self.tail;
+                if std::mem::replace(job, header.job.load(SeqCst)) != *job {
+                    tail.clear();
+                }
+                tail.extend(&bytes[bytes.len().saturating_sub(TAIL)..]);
+                tail.drain(..tail.len().saturating_sub(TAIL));
+                relay.add(&bytes);
+                relay.pass_on(signals);
+            }
+        }
+        header.is_relaying.store(0, SeqCst);
+    }
+
+    /// Has it record where it is, and die.
+    pub fn ask(&mut self) {
+        process::interrupt(self.pid, asking_signal());
+        self.asking = Some((Time::now() + TIME_TO_ANSWER, Time::now() + LONGEST_ANSWER));
+    }
+
+    pub fn next_look(&self) -> Time {
+        self.asking.map_or(Time::NEVER, |(next_look, _)| next_look)
+    }
+
+    /// Whether it has said all that it will. One that has been asked is killed then.
+    pub fn has_had_its_say(&mut self) -> bool {
+        let is_complete = self.black_box.is_complete();
+        let Some((next_look, limit)) = &mut self.asking else { return is_complete };
+        if !is_complete && !next_look.has_passed() {
+            return false;
+        }
+        let is_coming =
+            || self.black_box.has_begun() || process::is_about_to_handle(self.pid, asking_signal());
+        if !is_complete && !limit.has_passed() && is_coming() {
+            *next_look = Time::now() + TIME_TO_ANSWER;
+            return false;
+        }
+        process::kill(self.pid);
+        self.asking = None;
+        true
+    }
+
+    pub fn account(&mut self, coroner: &mut Coroner<'_>, reaped: Option<Death>) -> Account {
+        let mut buffer = Vec::new();
+        let recording = self.black_box.has_begun().then(|| self.black_box.read(&mut buffer));
+        let (tail, job) = &self.tail;
+        let is_this_jobs = *job == self.black_box.header().job.load(SeqCst);
+        coroner.account(
+            &recording.unwrap_or_default(),
+            reaped,
+            if is_this_jobs { tail } else { &[] },
+        )
+    }
+}

@@ -1,0 +1,152 @@
+//! A pump's templates: launching them, hearing their reports, and ending those that a reload has
+//! left without workers.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Processes;
+use super::link::{Launcher, Link};
+use super::pump::Pump;
+use super::template::Report;
+use crate::error::{Error, Result, Status};
+use crate::os::{Received, process};
+use crate::services::weakly;
+
+/// One generation of a queue's code, and its template if that is running.
+pub struct Template {
+    pub generation: u64,
+    launcher: Launcher,
+    pub link: Option<Link>,
+    /// A reload waits for it to load, and it has not been launched.
+    is_candidate: bool,
+    /// Why the last one ended, or could not be launched.
+    failure: Option<Error>,
+}
+
+impl Template {
+    pub fn new(generation: u64, launcher: Launcher, link: Option<Link>) -> Self {
+        Self { generation, launcher, link, is_candidate: false, failure: None }
+    }
+}
+
+impl Pump {
+    pub fn add_template(&mut self, generation: u64, launcher: Launcher) {
+        let failure = self.call_reactor().err().map(|cause| Error::exhausted("a thread", cause));
+        self.templates.push(Template {
+            is_candidate: true,
+            failure,
+            ..Template::new(generation, launcher, None)
+        });
+    }
+
+    pub fn has_loaded(&mut self, generation: u64) -> Option<Result<()>> {
+        let Template { link, failure, .. } = self.template(generation)?;
+        failure.clone().map(Err).or(link.as_ref().filter(|link| link.is_serving).map(|_| Ok(())))
+    }
+
+    pub fn link_of(&mut self, place: usize) -> Option<&mut Link> {
+        self.template(self.seats[place].worker.generation)?.link.as_mut()
+    }
+
+    fn template(&mut self, generation: u64) -> Option<&mut Template> {
+        self.templates.iter_mut().find(|template| template.generation == generation)
+    }
+
+    pub fn launch_candidate(&mut self) {
+        if let Some(last) = self.templates.last_mut().filter(|last| last.is_candidate) {
+            last.is_candidate = false;
+            let generation = last.generation;
+            let failure =
+                self.launch(generation).err().map(|cause| Error::new(Status::Startup, cause));
+            self.template(generation).expect("it was found").failure = failure;
+        }
+    }
+
+    /// Does nothing if the template is running and watched.
+    pub fn launch(&mut self, generation: u64) -> io::Result<()> {
+        let template = self.templates.iter_mut().find(|template| template.generation == generation);
+        let Template { link, launcher, .. } =
+            template.ok_or_else(|| io::Error::other("its code has been replaced"))?;
+        let link = match link {
+            Some(link) => link,
+            none => none.insert(launcher.launch(&*self.calls.doorbell()?, &self.settings)?),
+        };
+        if link.watched.is_none() {
+            let attend = |crew: &Processes| crew.with_pump(Self::attend_to_templates);
+            let reactor = &self.source.services().reactor;
+            link.watched = Some(reactor.watch(link.socket.as_fd(), weakly(&self.crew, attend))?);
+        }
+        Ok(())
+    }
+
+    /// The reactor hears of each one's end, and it is forgotten then.
+    pub fn dismiss_unused_templates(&mut self) {
+        if self.templates.len() > 1 {
+            self.templates.retain(|Template { generation, link, .. }| {
+                self.source.uses(*generation)
+                    || link.as_ref().inspect(|link| link.dismiss()).is_some()
+            });
+        }
+    }
+
+    fn attend_to_templates(&mut self) {
+        (0..self.templates.len()).for_each(|place| self.read_reports(place));
+        self.dismiss_unused_templates();
+        self.recruit();
+        self.start_recruits();
+    }
+
+    fn read_reports(&mut self, which: usize) {
+        while let Template { link: Some(link), launcher, .. } = &mut self.templates[which] {
+            match link.socket.receive() {
+                Received::Nothing => return,
+                Received::End => self.template_ended(which),
+                Received::Message(Report::Broken { cause }, _) => link.cause_of_end = Some(cause),
+                Received::Message(Report::Loaded, _) => {
+                    link.is_serving = true;
+                    launcher.note_loading(true);
+                }
+                Received::Message(Report::Started { worker, pid, memory }, _) => {
+                    if let Some(seat) = self.seats.iter_mut().find(|seat| seat.worker.id == worker)
+                    {
+                        seat.worker.pid.store(pid, Relaxed);
+                        seat.birth = Some((pid, memory));
+                    }
+                }
+                Received::Message(Report::CannotFork { worker, cause }, _) => {
+                    self.place_of(worker)
+                        .inspect(|place| self.bury(*place, &Error::exhausted("a process", &cause)));
+                }
+                Received::Message(Report::Dying { worker, account }, _) => {
+                    if let Some(place) = self.place_of(worker) {
+                        self.mourn(place, account);
+                    }
+                }
+                Received::Message(Report::Gone { worker }, _) => {
+                    let gone = Error::new(Status::WorkerCrash, "the worker is gone");
+                    self.place_of(worker).inspect(|place| self.bury(*place, &gone));
+                }
+            }
+        }
+    }
+
+    /// Its workers have died with it, and have left their descendants to nobody.
+    fn template_ended(&mut self, which: usize) {
+        let Template { generation, launcher, link, failure, .. } = &mut self.templates[which];
+        let Some(mut link) = link.take() else { return };
+        launcher.note_loading(link.is_serving);
+        let (what, death) = match (link.cause_of_end.take(), link.reap()) {
+            (Some(cause), _) => (cause, None),
+            (None, Some(death)) => (format!("the workers' template {death}"), Some(death)),
+            (None, None) => ("the workers' template died".to_owned(), None),
+        };
+        let error = failure.insert(Error::new(Status::WorkerCrash, what).with_death(death)).clone();
+        let generation = *generation;
+        while let Some(place) = self.seats.iter().rposition(|it| it.worker.generation == generation)
+        {
+            self.seats[place].birth.inspect(|(pid, _)| process::kill_group(*pid));
+            self.bury(place, &error);
+        }
+    }
+}
