@@ -1,6 +1,7 @@
 """Arguments and results arrive as they were sent, or the request says why not."""
 
 import collections
+import ctypes
 import enum
 import http
 import os
@@ -12,7 +13,7 @@ from decimal import Decimal
 
 import numpy
 import pytest
-from kit import apply, arguments, echo, throw, worker
+from kit import apply, arguments, channel_descriptors, echo, process_status, throw, until, worker
 
 import tymeac
 
@@ -129,6 +130,30 @@ def test_64_mib_go_both_ways_at_once(process_queue):
     requests = [work.submit(value) for value in (data, b"between", data[1:])]
     is_intact = [request.result() for request in requests] == [data, b"between", data[1:]]
     assert is_intact  # pytest would take minutes to explain the difference.
+
+
+def test_3_gib_go_both_ways_and_the_memory_is_given_back(process_queue):
+    work = process_queue(apply)
+    pids = os.getpid(), work(os.getpid)
+
+    def mib_in_use():
+        # A channel's memory is in use even where no process has it mapped.
+        in_channel = sum(os.fstat(fd).st_blocks for fd in channel_descriptors()) >> 11
+        return in_channel + (sum(int(process_status(pid, "VmRSS")) for pid in pids) >> 10)
+
+    before, size = mib_in_use(), 3 << 30
+    # Pages that are only read take no memory. The marks' period divides no power of two.
+    data = bytes(size)
+    start = ctypes.cast(data, ctypes.c_void_p).value
+    for offset in (*range(0, size, 800_011), size - 8):
+        ctypes.memmove(start + offset, struct.pack("Q", offset + 1), 8)
+    result = work(echo, data)
+    is_intact = result == data
+    assert is_intact  # pytest would take hours to explain the difference.
+    del data
+    assert mib_in_use() > size >> 20
+    del result
+    until(lambda: mib_in_use() < before + 64)
 
 
 def test_arrays_arrive_writable_and_private(process_queue):
