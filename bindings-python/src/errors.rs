@@ -61,6 +61,7 @@ pub fn peek_exception<'py>(py: Python<'py>, error: &Error) -> PyResult<Bound<'py
             let text = |text: &CStr| text.to_string_lossy().into_owned();
             let PostMortem { stack, stderr } = error.post_mortem().cloned().unwrap_or_default();
             let facts = (
+                error.code(),
                 death.and_then(Death::signal),
                 death.and_then(Death::exit_code),
                 text(&stack),

@@ -24,6 +24,7 @@ from ._errors import (
     WorkerError,
 )
 from ._function import Function
+from ._launching import include_dir
 from ._native import Job, job
 from ._request import Request
 from ._scheduler import Scheduler
@@ -57,5 +58,6 @@ __all__ = [
     "WaitListFullError",
     "WorkerCrashError",
     "WorkerError",
+    "include_dir",
     "job",
 ]

@@ -66,6 +66,9 @@ class TooLargeError(Error, status="TOO_LARGE"):
 class HandlerError(Error, status="FAILED"):
     """The handler failed, and there is no exception of its own to raise."""
 
+    code: int = 0
+    """What a plugin returned."""
+
 
 class PartsError(Error):
     """Not all of a request's `parts` succeeded. The first failure is the `__cause__`."""
@@ -119,15 +122,17 @@ def make(
     status: str,
     message: str,
     cause: BaseException | None,
-    facts: tuple[int | None, int | None, str, str],
+    facts: tuple[int, int | None, int | None, str, str],
     stuck_thread: int | None,
 ) -> BaseException:
-    signal, exit_code, stack, stderr = facts
+    code, signal, exit_code, stack, stderr = facts
     if stuck_thread is not None and (stack := _stack_of(stuck_thread)):
         message += "\nstack, most recent call first:" + "\n  ".join(["", *stack.splitlines()])
     error = _BY_STATUS[status](message)
     if cause is not None:
         error.__cause__ = cause
+    if isinstance(error, HandlerError):
+        error.code = code
     if isinstance(error, WorkerError):
         error.signal, error.exit_code, error.stack, error.stderr = signal, exit_code, stack, stderr
     return error

@@ -1,4 +1,4 @@
-"""How a host starts the templates of its process queues."""
+"""How a host starts the templates of its process queues, and what a plugin is built with."""
 
 import contextlib
 import os
@@ -27,6 +27,11 @@ def plugin_template() -> list[str]:
         "import _native; _native.run_plugin_template(sys.argv[1:])"
     )
     return [sys.executable, "-S", "-c", program]
+
+
+def include_dir() -> str:
+    """The folder that has `tymeac_plugin.h`, for a compiler's `-I`."""
+    return os.path.join(os.path.dirname(__file__), "include")
 
 
 def discard_stale_bytecode() -> None:

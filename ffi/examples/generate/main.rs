@@ -84,7 +84,7 @@ fn reference() {
     println!("\n## Errors\n\n| C | Python | meaning |\n|---|---|---|");
     for status in Status::ALL.iter().filter(|it| !matches!(it, Status::Ok | Status::Pending)) {
         let python = match status {
-            Status::Failed => "the handler's own exception".to_owned(),
+            Status::Failed => "the handler's own exception, or `tymeac.HandlerError`".to_owned(),
             Status::Cancelled => "`concurrent.futures.CancelledError`".to_owned(),
             Status::Invalid => "`ValueError` or `TypeError`".to_owned(),
             other => format!("`tymeac.{other:?}Error`"),
