@@ -10,7 +10,7 @@ RELEASE := $(CARGO_TARGET_DIR)/release
 STAGE := $(CURDIR)/build/prefix
 VENV := $(CURDIR)/build/venv
 GENERATE := cargo run --quiet --locked -p tymeac-ffi --example generate --
-C_SOURCES = $(shell find benches demo examples tests -name '*.[ch]' -o -name '*.[ch]pp')
+C_SOURCES = $(shell find benches demo examples tests -name '*.[ch]' -o -name '*.[ch]pp') include/tymeac.hpp
 PEER_PACKAGES := g++ libtbb-dev libboost-dev libglib2.0-dev
 RUST_PEERS := --manifest-path benches/native_pools/rust/Cargo.toml
 
@@ -23,7 +23,7 @@ library:
 install: LIB = $(DESTDIR)$(abspath $(PREFIX))/lib
 install: FILL = sed -e 's|@PREFIX@|$(abspath $(PREFIX))|' -e 's|@VERSION@|$(VERSION)|'
 install: library
-	install -Dm644 -t "$(DESTDIR)$(abspath $(PREFIX))/include" include/*.h
+	install -Dm644 -t "$(DESTDIR)$(abspath $(PREFIX))/include" include/*.h include/*.hpp
 	install -Dm644 -t "$(LIB)" $(RELEASE)/libtymeac.a
 	install -m755 $(RELEASE)/libtymeac.so "$(LIB)/libtymeac.so.1"
 	install -Dm755 $(RELEASE)/tymeac-template "$(LIB)/tymeac/template"
@@ -79,7 +79,7 @@ test-rust:
 		--target-dir $(CARGO_TARGET_DIR)/loom model
 
 test-installed: stage
-	scripts/need-packages cmake libjpeg-dev $(PEER_PACKAGES)
+	scripts/need-packages cmake libjpeg-dev liblapack-dev tzdata $(PEER_PACKAGES)
 	$(VENV)/bin/python benches/run.py --prefix $(STAGE) --quick > /dev/null
 	$(VENV)/bin/pytest
 

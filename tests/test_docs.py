@@ -47,6 +47,24 @@ def test_the_c_example_builds_as_the_readme_says_and_survives_its_crash(tmp_path
     assert printed[-2].startswith("  echo")
 
 
+def build_as_the_cpp_page_says(number, file, folder):
+    (folder / file).write_text(blocks("docs/cpp.md", "cpp")[number])
+    (folder / ".local").symlink_to(PREFIX)
+    command = blocks("docs/cpp.md", "sh")[number].replace("c++ ", "c++ -Wall -Wextra -Werror ", 1)
+    return run(["sh", "-c", command], folder, env={**os.environ, "HOME": str(folder)})
+
+
+def test_the_cpp_example_survives_its_exception_and_its_crash(tmp_path):
+    printed = build_as_the_cpp_page_says(0, "main.cpp", tmp_path)
+    assert printed == ["25", "FAILED", "WORKER_CRASH", "20"]
+
+
+def test_the_cpp_plugin_serves_python(tmp_path):
+    build_as_the_cpp_page_says(1, "redact.cpp", tmp_path)
+    (tmp_path / "example.py").write_text(blocks("docs/cpp.md", "python")[0] + "print('the end')\n")
+    assert run([sys.executable, "example.py"], tmp_path) == ["the end"]
+
+
 @pytest.mark.parametrize(
     "source",
     [
