@@ -1,6 +1,6 @@
 // An old native library crashes, exits or hangs on some inputs, and would take the program with it.
 // In a process queue with a run_timeout each of those fails one request, and a new worker takes the
-// next.
+// next. An operator can replace a worker too, with no request lost.
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -52,16 +52,36 @@ static void show_balance(const tymeac_function *function, const char *account) {
     tymeac_request_free(request);
 }
 
+// Say that the library's files need repair, and that a worker would go on using the old ones.
+static void repair(tymeac_scheduler *scheduler) {
+    require(tymeac_pause(scheduler, "balance") == TYMEAC_OK);
+    char *stats = tymeac_stats(scheduler); // JSON, with an "id" for each worker.
+    require(stats != NULL);
+    for (const char *id = stats; (id = strstr(id, "\"id\":")); id++)
+        require(tymeac_kill(scheduler, "balance", strtoull(id + 5, NULL, 10)) == TYMEAC_OK);
+    free(stats);
+
+    tymeac_request *request;
+    const tymeac_function *function = tymeac_lookup(scheduler, "balance");
+    require(tymeac_submit(function, "savings", 7, NULL, &request) == TYMEAC_OK);
+    printf("during the repair: %s\n", tymeac_status_name(tymeac_wait(request, 50)));
+    require(tymeac_resume(scheduler, "balance") == TYMEAC_OK);
+    printf("after it: %s\n", tymeac_status_name(tymeac_wait(request, -1)));
+    tymeac_request_free(request);
+}
+
 int main(void) {
     // Start before the program has a second thread: the workers are copies of it as it is now.
     tymeac_scheduler *scheduler = tymeac_new(NULL);
     require(scheduler != NULL);
     require(tymeac_add_queue(scheduler, "balance", TYMEAC_PROCESS, balance, NULL) == TYMEAC_OK);
     require(tymeac_set(scheduler, "balance", "run_timeout", "500ms") == TYMEAC_OK);
+    require(tymeac_set(scheduler, "balance", "max_workers", "1") == TYMEAC_OK);
     require(tymeac_start(scheduler) == TYMEAC_OK);
 
     const char *accounts[] = {"savings", "unknown", "corrupt", "closed", "locked", "savings"};
     for (size_t i = 0; i < sizeof accounts / sizeof *accounts; i++)
         show_balance(tymeac_lookup(scheduler, "balance"), accounts[i]);
+    repair(scheduler);
     tymeac_free(scheduler);
 }

@@ -6,13 +6,15 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 EXAMPLES = ROOT / "examples"
-PROGRAMS = {path.name for path in EXAMPLES.iterdir() if path.suffix in (".c", ".py")}
+PROGRAMS = {path.name for path in EXAMPLES.iterdir() if path.suffix in (".c", ".cpp", ".py")}
 IN_THE_README = {"first.c", "first.py"}  # test_docs.py runs them.
+PLUGINS = {"time_zones.py": "time_zones_plugin.c"}
 
 # What each program prints, line by line. "..." stands for any text.
 OUTPUTS = {
@@ -45,6 +47,8 @@ OUTPUTS = {
         "closed: WORKER_CRASH: ...status 3...",
         "locked: RUN_TIMEOUT: ...",
         "savings: 1250",
+        "during the repair: PENDING",
+        "after it: OK",
     ],
     "deadline.py": [
         "100 rows: 5050",
@@ -57,6 +61,17 @@ OUTPUTS = {
         "to legal: lease.pdf is new in contracts",
         "to sales: lease.pdf is new in contracts",
         "to accounts: march.pdf is new in invoices",
+    ],
+    "lapack_stops.cpp": [
+        "regular: x = 1.000000, 2.000000",
+        "singular: ...dgesv found no solution",
+        "bad stride: ...exited with status 0...",
+        "regular: x = 1.000000, 2.000000",
+    ],
+    "licence_server.c": [
+        "40 clients: 32 answered, 4 crashed, 4 hung",
+        "licences granted: ...",
+        "asked for a fifth: 0 times",
     ],
     "many_sources.py": [
         "advice: offer free delivery",
@@ -83,6 +98,12 @@ OUTPUTS = {
         "chair: 40 EUR, in stock",
         "shelf: 40 EUR, in stock",
     ],
+    "time_zones.py": [
+        "Europe/Berlin: 03-31 03:00 CEST, 10-27 02:00 CET",
+        "America/New_York: 03-10 03:00 EDT, 11-03 01:00 EST",
+        "Australia/Lord_Howe: 04-07 01:30 +1030, 10-06 02:30 +11",
+        "Asia/Tokyo: no change",
+    ],
     "urgent_first.c": [
         "queued invoice",
         "queued minutes",
@@ -97,23 +118,44 @@ OUTPUTS = {
 POST_MORTEM = re.compile(r"stack, most recent call first:$|standard error:$|  ")
 # How many of the first lines come in no fixed order. They are listed sorted above.
 UNORDERED = {"many_sources.py": 3}
+# What each writes to standard error, if anything.
+COMPLAINT = " ** On entry to DGESV parameter number  4 had an illegal value"
+ERRORS = {"lapack_stops.cpp": COMPLAINT + "\n"}
 
 
-def run(command, folder, **environment):
+def run(command, folder, errors="", **environment):
+    without_core_files = ["sh", "-c", 'ulimit -c 0 && exec "$@"', "sh"]
     done = subprocess.run(
-        command, cwd=folder, env=os.environ | environment, capture_output=True, text=True
+        [*without_core_files, *command],
+        cwd=folder,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
     )
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, errors)
     return done.stdout
 
 
 def command_for(source, folder):
+    packages = str(ROOT / "build" / "prefix" / "lib" / "pkgconfig")
+
+    def build(compiler, source, wanted, *options):
+        flags = run(["pkg-config", *wanted, "tymeac"], folder, PKG_CONFIG_PATH=packages)
+        run(
+            [compiler, "-Wall", "-Wextra", "-Werror", source, *shlex.split(flags), *options], folder
+        )
+        return folder / "a.out"
+
+    if source.name in PLUGINS:
+        plugin = build("cc", EXAMPLES / PLUGINS[source.name], ["--cflags"], "-shared", "-fPIC")
+        return [sys.executable, "-W", "error", source, plugin]
     if source.suffix == ".py":
         return [sys.executable, "-W", "error", source]
-    packages = str(ROOT / "build" / "prefix" / "lib" / "pkgconfig")
-    flags = run(["pkg-config", "--cflags", "--libs", "tymeac"], folder, PKG_CONFIG_PATH=packages)
-    run(["cc", "-Wall", "-Wextra", "-Werror", source, *shlex.split(flags)], folder)
-    return [folder / "a.out"]
+    if source.name == "lapack_stops.cpp":
+        lapack = f"/usr/lib/{run(['cc', '-print-multiarch'], folder).strip()}/lapack"
+        reference = [f"-L{lapack}", f"-Wl,-rpath,{lapack}", "-llapack"]
+        return [build("c++", source, ["--cflags", "--libs"], "-std=c++17", *reference)]
+    return [build("cc", source, ["--cflags", "--libs"])]
 
 
 @pytest.mark.parametrize("program", OUTPUTS)
@@ -121,8 +163,7 @@ def test_the_program_shows_its_feature_and_leaves_no_file(program, tmp_path):
     command = command_for(EXAMPLES / program, tmp_path)
     folder = tmp_path / "run"
     folder.mkdir()
-    without_core_files = ["sh", "-c", 'ulimit -c 0 && exec "$@"', "sh"]
-    printed = run([*without_core_files, *command], folder, TMPDIR=str(folder)).splitlines()
+    printed = run(command, folder, ERRORS.get(program, ""), TMPDIR=str(folder)).splitlines()
 
     printed = [line for line in printed if not POST_MORTEM.match(line)]
     unordered = UNORDERED.get(program, 0)
@@ -133,8 +174,31 @@ def test_the_program_shows_its_feature_and_leaves_no_file(program, tmp_path):
     assert list(folder.iterdir()) == []
 
 
+def test_lapack_ends_a_program_with_status_0_and_through_a_queue_the_error_says_why(tmp_path):
+    command = command_for(EXAMPLES / "lapack_stops.cpp", tmp_path)
+    assert re.search(r"liblapack\.so\.3 => \S+/lapack/", run(["ldd", *command], tmp_path))
+    assert run([*command, "directly"], tmp_path).splitlines()[2:] == [COMPLAINT]
+    error = run(command, tmp_path, ERRORS["lapack_stops.cpp"]).partition("bad stride")[2]
+    assert "dgesv_" in error
+    assert COMPLAINT.strip() in error
+
+
+def test_the_back_end_refuses_a_fifth_worker_its_licence(tmp_path):
+    source = (EXAMPLES / "licence_server.c").read_text()
+    (tmp_path / "five.c").write_text(source.replace('WORKERS "4"', 'WORKERS "5"'))
+    printed = run(command_for(tmp_path / "five.c", tmp_path), tmp_path, errors=ANY)
+    assert re.search(r"asked for a fifth: [1-9]", printed)
+
+
+def test_time_zones_go_wrong_on_threads(tmp_path):
+    command = [*command_for(EXAMPLES / "time_zones.py", tmp_path), "thread"]
+    # With TZ already set the threads only overwrite it, and cannot crash by moving the environment.
+    runs = (run(command, tmp_path, TZ="UTC").splitlines() for _ in range(20))
+    assert any(printed != OUTPUTS["time_zones.py"] for printed in runs)
+
+
 def test_every_program_is_tested():
-    assert OUTPUTS.keys() | IN_THE_README == PROGRAMS
+    assert OUTPUTS.keys() | IN_THE_README | set(PLUGINS.values()) == PROGRAMS
 
 
 def test_the_index_lists_every_program_and_no_other():
