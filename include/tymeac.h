@@ -390,6 +390,7 @@ tymeac_status tymeac_kill(tymeac_scheduler *scheduler, const char *queue, uint64
 // Gives a plugin queue the build that is in `library` now, or with NULL in the one that it has.
 // Its workers are replaced one at a time, each after its jobs, and the call returns when all have
 // been. No request is lost. If the new build cannot open, the old stays and this is TYMEAC_STARTUP.
+// On a scheduler that is not running, the new build is read but not tried.
 //
 // Ownership: the strings are copied.
 // Threads: any but those of the scheduler's own handlers, which get TYMEAC_DEADLOCK.

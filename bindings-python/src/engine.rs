@@ -177,9 +177,8 @@ impl Engine {
         command: Vec<OsString>,
         recipe: &[u8],
     ) -> PyResult<()> {
-        self.scheduler
-            .reload(queue, in_processes(command, recipe)?, &Interruptible(py))
-            .or_raise(py)
+        let code = in_processes(command, recipe)?;
+        self.scheduler.reload(queue, || Ok(code), &Interruptible(py), || ()).or_raise(py)
     }
 
     /// `command` starts its template, and is `None` for threads.

@@ -1,5 +1,6 @@
 //! Making, configuring, starting and stopping a scheduler.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::path::Path;
@@ -51,16 +52,16 @@ impl tymeac_scheduler {
         library: Option<&Path>,
         patience: &dyn Patience,
     ) -> Result<()> {
-        self.core.check_queue(queue)?;
-        let old = self.plugins.lock().get(queue).cloned();
-        let message = "its handler is a part of the program, so there is nothing to load again";
-        let plugin =
-            old.ok_or_else(|| Error::invalid(message).in_queue(queue))?.with_library(library)?;
-        let (code, read) = plugin.build(self);
-        read.map_err(|cause| cause.keeping_old_code().in_queue(queue))?;
-        self.core.reload(queue, code, patience)?;
-        self.plugins.lock().insert(queue.to_owned(), plugin);
-        Ok(())
+        let plugin = Cell::new(None);
+        let code = || {
+            let message = "its handler is a part of the program, so there is nothing to load again";
+            let old = self.plugins.lock().get(queue).cloned();
+            let new = old.ok_or_else(|| Error::invalid(message))?.with_library(library)?;
+            let (code, read) = new.build(self);
+            plugin.set(Some((queue.to_owned(), new)));
+            read.map(|()| code).map_err(|cause| cause.keeping_old_code())
+        };
+        self.core.reload(queue, code, patience, || self.plugins.lock().extend(plugin.take()))
     }
 }
 

@@ -239,6 +239,7 @@ class Scheduler:
         been. If the new code cannot open, the old stays and this raises `StartupError`.
         """
         _check_names(queue)
+        self._started()
         if self._host is not None:
             self._acting.reload(queue, [], b"")  # It is refused, as a thread's is.
         elif (code := self._process_queues.get(queue)) is None:

@@ -112,18 +112,25 @@ impl Route {
 
     /// Reserves room for a part in the first queue alone.
     #[inline(always)]
-    pub fn admit_one(&self, terms: Terms, patience: &dyn Patience) -> Result<Serial> {
+    pub fn admit_one(
+        &self,
+        input: &mut Payload,
+        terms: Terms,
+        patience: &dyn Patience,
+    ) -> Result<Serial> {
         let first = &self.steps[0];
         match first.queue.reserve(terms.priority, &first.settings) {
             Ok(Some(serial)) => Ok(serial),
-            _ => Ok(self.admit(&[first], terms, patience)?[0]),
+            _ => Ok(self.admit(&[first], input, terms, patience)?[0]),
         }
     }
 
-    /// Reserves room for a part in each of `steps`. A caller that waits holds none meanwhile.
+    /// Reserves room for a part in each of `steps`. A caller that waits holds none meanwhile, nor
+    /// any of `max_bytes`.
     pub fn admit(
         &self,
         steps: &[&Step],
+        input: &mut Payload,
         terms: Terms,
         patience: &dyn Patience,
     ) -> Result<Vec<Serial>> {
@@ -140,9 +147,13 @@ impl Route {
                 .iter()
                 .zip(serials.drain(..))
                 .for_each(|(step, serial)| step.queue.back_out(serial));
+            let was_charged = input.uncharge();
             reserved
                 .and_then(|_| self.when_full(step, terms, patience))
                 .map_err(|cause| self.refusal(step, &cause))?;
+            if was_charged {
+                *input = self.accept(std::mem::take(input), terms, patience)?;
+            }
             has_waited = true;
         }
         Ok(serials)

@@ -46,7 +46,7 @@ impl Join {
     /// `again` is a stalled request's id, with the parts of it that stand.
     pub fn begin(
         route: &Arc<Route>,
-        input: Payload,
+        mut input: Payload,
         (role, terms): (Role, Terms),
         again: Option<(Id, u32, &[NamedPart])>,
         patience: &dyn Patience,
@@ -54,7 +54,7 @@ impl Join {
         let (attempt, kept) = again.map_or((1, &[][..]), |(_, attempt, kept)| (attempt, kept));
         let kept = |step: &Step| kept.iter().find(|(name, _)| name == step.queue.name());
         let to_run: Vec<&Step> = route.steps.iter().filter(|step| kept(step).is_none()).collect();
-        let serials = route.admit(&to_run, terms, patience)?;
+        let serials = route.admit(&to_run, &mut input, terms, patience)?;
         let id = again.map_or_else(|| to_run[0].queue.id(serials[0]), |(id, ..)| id);
 
         let (input, mut serials) = (input.into_shared(), serials.into_iter());

@@ -164,11 +164,11 @@ impl Function {
 #[inline]
 fn begin_alone(
     route: &Route,
-    input: Payload,
+    mut input: Payload,
     (role, terms): (Role, Terms),
     patience: &dyn Patience,
 ) -> Result<Request> {
-    let (step, serial) = (&route.steps[0], route.admit_one(terms, patience)?);
+    let (step, serial) = (&route.steps[0], route.admit_one(&mut input, terms, patience)?);
     let request = step.queue.enter(serial, input, role, terms.priority, &step.settings);
     clocks::start_timeout(&request, terms);
     clocks::start_wait_timeout(&request, &step.settings);
@@ -176,12 +176,17 @@ fn begin_alone(
 }
 
 #[inline(always)]
-fn post_alone(route: &Route, input: Payload, terms: Terms, patience: &dyn Patience) -> Result<()> {
+fn post_alone(
+    route: &Route,
+    mut input: Payload,
+    terms: Terms,
+    patience: &dyn Patience,
+) -> Result<()> {
     let step = &route.steps[0];
     if terms.expiry.is_some() || step.settings.options.wait_timeout.is_some() {
         return begin_alone(route, input, (Role::Post, terms), patience).map(drop);
     }
-    let serial = route.admit_one(terms, patience)?;
+    let serial = route.admit_one(&mut input, terms, patience)?;
     step.queue.enter_by_value(serial, input, terms.priority, &step.settings);
     Ok(())
 }

@@ -4,8 +4,8 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::{mem, ptr};
 
 use serde::{Deserialize, Serialize};
@@ -43,6 +43,7 @@ pub struct Place<'a> {
 }
 
 static WITNESS: OnceLock<fn(End)> = OnceLock::new();
+static WORKER: AtomicU32 = AtomicU32::new(0);
 static HAS_SPOKEN: AtomicBool = AtomicBool::new(false);
 
 /// The signal by which a template asks.
@@ -53,17 +54,10 @@ pub fn asking_signal() -> i32 {
 /// For a template, before it loads any code: a library that catches these signals for its own ends
 /// passes on the ones that are not its own.
 ///
-/// It also makes standard output line-buffered, so that a crash loses no finished line, and makes
-/// `exit` skip the `atexit` handlers registered so far, which are the host's.
+/// It also makes standard output line-buffered, so that a crash loses no finished line.
 pub fn prepare_for_sudden_death(witness: fn(End)) {
     unsafe extern "C" {
         static stdout: *mut libc::FILE;
-        fn on_exit(action: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
-    }
-    extern "C" fn leave(status: c_int, _: *mut c_void) {
-        process::flush_streams();
-        speak(End::Exit(status & 0xff));
-        process::exit_now(status);
     }
     WITNESS.get_or_init(|| witness);
     // The unwinder's first use allocates.
@@ -71,15 +65,14 @@ pub fn prepare_for_sudden_death(witness: fn(End)) {
     FATAL.into_iter().for_each(|signal| _ = catch(signal));
     // The C library resets a stream that has been used only if it is given a buffer.
     let buffer = Vec::leak(vec![0; libc::BUFSIZ as usize]);
-    // SAFETY: the buffer is never freed, and `leave` has the signature that `on_exit` wants.
-    unsafe {
-        libc::setvbuf(stdout, buffer.as_mut_ptr(), libc::_IOLBF, buffer.len());
-        on_exit(leave, ptr::null_mut());
-    }
+    // SAFETY: the buffer is never freed.
+    unsafe { libc::setvbuf(stdout, buffer.as_mut_ptr(), libc::_IOLBF, buffer.len()) };
 }
 
 /// For a worker's own thread. Returns the plain handler that [`asking_signal`] had, if any.
-pub fn expect_asking() -> Option<extern "C" fn(c_int)> {
+pub fn become_worker() -> Option<extern "C" fn(c_int)> {
+    WORKER.store(std::process::id(), SeqCst);
+    catch_exit();
     let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANON);
     // SAFETY: a new mapping that is never unmapped.
     unsafe {
@@ -95,6 +88,27 @@ pub fn expect_asking() -> Option<extern "C" fn(c_int)> {
     let is_plain = before.sa_sigaction > libc::SIG_IGN && before.sa_flags & libc::SA_SIGINFO == 0;
     // SAFETY: without `SA_SIGINFO`, that is the type of a handler.
     is_plain.then(|| unsafe { mem::transmute::<usize, extern "C" fn(c_int)>(before.sa_sigaction) })
+}
+
+/// False in a host or a template, and in a worker's child, which after `vfork` shares its memory.
+fn is_worker() -> bool {
+    WORKER.load(SeqCst) == std::process::id()
+}
+
+/// Makes `exit` skip the handlers registered so far, which are the host's or the template's.
+fn catch_exit() {
+    unsafe extern "C" {
+        fn on_exit(action: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+    extern "C" fn leave(status: c_int, _: *mut c_void) {
+        // A child from `vfork` has just used up the worker's own entry.
+        catch_exit();
+        process::close_streams();
+        speak(End::Exit(status & 0xff));
+        process::exit_now(status);
+    }
+    // SAFETY: `leave` has the signature that `on_exit` wants.
+    unsafe { on_exit(leave, ptr::null_mut()) };
 }
 
 /// Runs a worker's life. If `pthread_exit` ends that, it ends the process.
@@ -118,10 +132,10 @@ pub fn outliving_no_thread(life: impl FnOnce()) {
     unsafe { _pthread_cleanup_pop(&mut buffer, 0) };
 }
 
-/// For a main thread that is being unwound. It returns only in a host.
+/// For a main thread that is being unwound. In a worker it does not return.
 pub fn thread_has_exited() {
-    if WITNESS.get().is_some() {
-        process::flush_streams();
+    if is_worker() {
+        process::close_streams();
         speak(End::ThreadExit);
         process::exit_now(0);
     }
@@ -181,6 +195,9 @@ fn undo_wild_call(registers: &mut libc::mcontext_t, fault: usize) {
 
 /// Only the first thread to get here does. An alarm ends it if it hangs on a lock of the loader's.
 fn speak(end: End) {
+    if !is_worker() {
+        return;
+    }
     restore(libc::SIGALRM);
     // SAFETY: neither call has a precondition.
     unsafe {

@@ -125,6 +125,15 @@ pub fn flush_streams() {
     unsafe { libc::fflush(ptr::null_mut()) };
 }
 
+/// Writes them as `exit` does, without waiting for a thread that is blocked in one.
+pub fn close_streams() {
+    unsafe extern "C" {
+        fn fcloseall() -> libc::c_int;
+    }
+    // SAFETY: the GNU C library only flushes the streams, and makes them unbuffered.
+    unsafe { fcloseall() };
+}
+
 pub fn exit_now(status: i32) -> ! {
     // SAFETY: it has no preconditions.
     unsafe { libc::_exit(status) }

@@ -45,6 +45,8 @@ const CAUGHT: [i32; 5] =
 pub struct TemplateSignals {
     doorbell: Doorbell,
     before: [libc::sigaction; CAUGHT.len()],
+    /// The handler's code may have blocked them as it loaded.
+    mask_before: libc::sigset_t,
 }
 
 impl TemplateSignals {
@@ -70,7 +72,14 @@ impl TemplateSignals {
                 before
             }
         };
-        Ok(Self { doorbell, before: CAUGHT.map(catch) })
+        let before = CAUGHT.map(catch);
+        // SAFETY: an all-zero `sigset_t` is valid, and the pointers are to live ones.
+        let mask_before = unsafe {
+            let mut mask = mem::zeroed();
+            libc::sigprocmask(libc::SIG_SETMASK, &mem::zeroed(), &mut mask);
+            mask
+        };
+        Ok(Self { doorbell, before, mask_before })
     }
 
     pub fn clear(&self) {
@@ -100,6 +109,8 @@ impl AsFd for TemplateSignals {
 
 impl Drop for TemplateSignals {
     fn drop(&mut self) {
+        // SAFETY: the mask came from `sigprocmask`.
+        unsafe { libc::sigprocmask(libc::SIG_SETMASK, &self.mask_before, ptr::null_mut()) };
         for (signal, before) in CAUGHT.into_iter().zip(&self.before) {
             // SAFETY: `before` came from `sigaction`.
             unsafe { libc::sigaction(signal, before, ptr::null_mut()) };

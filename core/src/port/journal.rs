@@ -71,6 +71,14 @@ impl Uplink {
         self.unhandled.0.load(Relaxed) > 0
     }
 
+    /// Takes in what the host has said so far.
+    pub fn is_log_handled(&'static self) -> bool {
+        !self.has_logged() || {
+            self.collect();
+            !self.has_logged()
+        }
+    }
+
     /// Waits until the host has no more than `left` records to handle.
     pub fn await_log(&'static self, left: u64, patience: Duration) {
         self.read_until(Time::now() + patience, || self.unhandled.0.load(Relaxed) <= left);

@@ -12,6 +12,7 @@ mod waits;
 mod workload;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use crate::error::{Error, Result, Status};
 use crate::os::Time;
@@ -34,6 +35,7 @@ pub struct Queue {
     /// Its workers are processes.
     is_isolated: bool,
     pub takes_only_bytes: bool,
+    is_reloading: AtomicBool,
 }
 
 impl Queue {
@@ -53,6 +55,7 @@ impl Queue {
             crew,
             services: commons.services.clone(),
             is_isolated,
+            is_reloading: false.into(),
             takes_only_bytes: isolation.takes_only_bytes(),
         }))
     }

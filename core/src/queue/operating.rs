@@ -24,23 +24,27 @@ impl Queue {
         Ok(())
     }
 
-    /// Replaces every worker with one that runs `code`. If that code is in force in the end, as it
-    /// may be even though `patience` was interrupted, `adopt` gets its generation.
+    /// Waits for any other reload, and replaces every worker with one that runs what `code` gives
+    /// then. `adopt` gets that if it is in force in the end, as it may be even though `patience`
+    /// was interrupted.
     pub fn reload(
         &self,
-        code: &Isolation,
+        code: impl FnOnce() -> Result<Isolation>,
         patience: &dyn Patience,
-        adopt: impl FnOnce(u64),
+        adopt: impl FnOnce(Isolation),
     ) -> Result<()> {
-        let workload = &*self.workload;
-        let generation =
-            self.await_step(patience, || workload.roster.lock().begin_rollout().map(Ok))?;
-        self.crew.load(generation, code);
-        let outcome = self.roll_out(generation, patience);
-        if workload.rearrange(|roster, _| roster.end_rollout()) {
-            adopt(generation);
-        }
-        self.crew.review();
+        self.await_step(patience, || (!self.is_reloading.swap(true, SeqCst)).then_some(Ok(())))?;
+        let outcome = code().and_then(|code| {
+            let generation = self.workload.roster.lock().begin_rollout();
+            self.crew.load(generation, &code);
+            let outcome = self.roll_out(generation, patience);
+            if self.workload.rearrange(|roster, _| roster.end_rollout()) {
+                adopt(code);
+            }
+            self.crew.review();
+            outcome
+        });
+        self.is_reloading.store(false, SeqCst);
         outcome
     }
 

@@ -1,5 +1,6 @@
 //! `max_bytes`: how much of a scheduler's inputs it holds at once.
 
+use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
@@ -82,12 +83,12 @@ impl Budget {
 }
 
 impl Payload {
-    /// The same payload, for a caller to keep. It is not copied unless it is shared.
-    pub(crate) fn uncharged(self) -> Self {
-        match self.into_sole::<Charged>() {
-            Ok(mut charged) => std::mem::take(&mut charged.payload),
-            Err(other) => other,
-        }
+    /// Makes it count no more, if it does and has no clone. Says whether it did.
+    pub(crate) fn uncharge(&mut self) -> bool {
+        let found = mem::take(self).into_sole::<Charged>();
+        let was_charged = found.is_ok();
+        *self = found.map_or_else(|other| other, |mut charged| mem::take(&mut charged.payload));
+        was_charged
     }
 }
 

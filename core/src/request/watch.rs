@@ -63,7 +63,8 @@ pub fn has_event_loop() -> bool {
 pub fn watched_by(watcher: Arc<dyn Watcher>, life: impl FnOnce()) {
     WATCHER.set(Some(watcher));
     life();
-    WATCHER.take();
+    // A child from `vfork` that called `exit` has destroyed it.
+    let _ = WATCHER.try_with(RefCell::take);
 }
 
 impl Request {

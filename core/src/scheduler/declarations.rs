@@ -30,8 +30,6 @@ pub struct Declarations {
 
 pub struct DeclaredQueue {
     pub isolation: Isolation,
-    /// Of that code, among the reloads of the present run.
-    pub generation: u64,
     options: QueueOptions,
     is_paused: bool,
     /// The queue of the present run, or the last.
@@ -190,7 +188,7 @@ impl Declarations {
         let mut function = FunctionOptions::default();
         let mut queue = DeclaredQueue {
             isolation,
-            generation: 0,
+
             options: QueueOptions::default(),
             is_paused: false,
             started: None,

@@ -122,11 +122,24 @@ impl Scheduler {
 
     /// Gives a queue new code of the same isolation. If it is running, this returns once every
     /// worker has been replaced, or fails and leaves the old code if the new cannot open.
-    pub fn reload(&self, queue: &str, code: Isolation, patience: &dyn Patience) -> Result<()> {
-        match self.is_original() {
-            true => self.original.reload(queue, code, patience),
-            false => Err(original::own_reload()),
+    /// `adopted` is called if the new is in force, as it may be though `patience` was interrupted.
+    pub fn reload(
+        &self,
+        queue: &str,
+        code: impl FnOnce() -> Result<Isolation>,
+        patience: &dyn Patience,
+        adopted: impl FnOnce(),
+    ) -> Result<()> {
+        let is_handler = |it: MutexGuard<'_, Declarations>| {
+            it.phase.run().is_ok_and(|run| run.commons.services.employs_this_thread())
+        };
+        if !self.is_original() || is_handler(self.declarations()?) {
+            let message =
+                "a handler cannot reload a queue of its own scheduler, which might wait for it";
+            return Err(Error::new(Status::Deadlock, message));
         }
+        self.check_queue(queue)?;
+        self.original.reload(queue, code, patience, adopted)
     }
 
     /// Fails unless there is a queue of this name.

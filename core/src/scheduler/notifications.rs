@@ -99,9 +99,10 @@ impl Notifications {
         let place = (key.clone(), board.issued);
         let home = WaitFor { notifications: self.clone(), place: place.clone() };
         let (request, ticket) = Request::taken(Arc::new(home), Role::WaitFor);
-        if let Some((number, (value, expiry))) = take_first(&mut board.kept, &key) {
+        if let Some((number, (mut value, expiry))) = take_first(&mut board.kept, &key) {
             board.expiries.remove(&(expiry, number));
-            ticket.publish(Ok(value.uncharged()));
+            value.uncharge();
+            ticket.publish(Ok(value));
             return Ok(request);
         }
         board.waits.insert(place, ticket);

@@ -14,7 +14,7 @@ use super::storage::check_entry;
 use crate::error::{Error, Result, Status};
 use crate::os;
 use crate::port::{Answer, Command, Errand, Identity};
-use crate::request::{Home, Request};
+use crate::request::Request;
 use crate::sync::{Patience, without_finalizers};
 use crate::worker::Isolation;
 
@@ -130,34 +130,33 @@ impl Original {
         Ok(Answer::Done)
     }
 
-    pub fn reload(&self, name: &str, code: Isolation, patience: &dyn Patience) -> Result<()> {
+    pub fn reload(
+        &self,
+        name: &str,
+        code: impl FnOnce() -> Result<Isolation>,
+        patience: &dyn Patience,
+        adopted: impl FnOnce(),
+    ) -> Result<()> {
         let mut declarations = self.declarations()?;
-        let is_running = match declarations.phase {
+        let running = match declarations.phase {
+            Phase::Running(_) => declarations.queue(name)?.started.clone(),
             Phase::Stopping(_) => return Err(under_way()),
-            ref other => matches!(other, Phase::Running(_)),
-        };
-        let declared = declarations.queue(name)?;
-        let Some(queue) = declared.started.clone().filter(|_| is_running) else {
-            declared.isolation = code;
-            return Ok(());
+            _ => None,
         };
         drop(declarations);
-        if queue.services().employs_this_thread() {
-            return Err(own_reload());
-        }
-        let adopt = |generation| {
-            let Ok(mut declarations) = self.declarations() else { return };
-            // A later reload may have ended meanwhile.
-            if let Some(declared) =
-                declarations.queue(name).ok().filter(|it| it.generation < generation)
-            {
-                (declared.isolation, declared.generation) = (code.clone(), generation);
-            }
+        let adopt = |code| {
+            let _ =
+                self.declarations().and_then(|mut it| it.queue(name).map(|it| it.isolation = code));
+            adopted();
         };
-        queue.reload(&code, patience, adopt).map_err(|error| match error.status() {
-            Status::Failed => error,
-            _ => error.in_queue(name),
-        })
+        let outcome = match running {
+            Some(queue) => queue.reload(code, patience, adopt),
+            None => code().map(adopt),
+        };
+        // The binding's own failure is an interruption.
+        outcome.map_err(
+            |error| if error.status() == Status::Failed { error } else { error.in_queue(name) },
+        )
     }
 
     pub fn begin(&self, errand: Errand, patience: &dyn Patience) -> Result<Request> {
@@ -173,11 +172,6 @@ impl Original {
             }
         }
     }
-}
-
-pub fn own_reload() -> Error {
-    let message = "a handler cannot reload a queue of its own scheduler, which might wait for it";
-    Error::new(Status::Deadlock, message)
 }
 
 impl Drop for Original {

@@ -79,7 +79,7 @@ pub fn start(
         make_queues(&plans, &commons)
     }?;
     for (declared, queue) in declarations.queues.values_mut().zip(&queues) {
-        (declared.started, declared.generation) = (Some(queue.clone()), 0);
+        declared.started = Some(queue.clone());
     }
     declarations.enter(Phase::Running(Arc::new(Run { commons, notifications })));
     queues.iter().for_each(|queue| queue.start());

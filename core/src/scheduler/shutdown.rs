@@ -23,7 +23,7 @@ pub enum Shutdown {
 }
 
 pub fn has_workers(queues: &[Arc<Queue>]) -> bool {
-    queues.iter().any(|queue| queue.remaining_workers() != (0, 0))
+    queues.iter().any(|queue| queue.remaining_workers() != (0, 0) || queue.has_given_up())
 }
 
 pub fn stop(
@@ -78,10 +78,7 @@ pub fn stop(
         services.timers.stop();
         true
     })?;
-    let is_complete = is_wound_down
-        && wind_down()?
-        && !has_workers(queues)
-        && !queues.iter().any(|queue| queue.has_given_up());
+    let is_complete = is_wound_down && wind_down()? && !has_workers(queues);
     Ok(if is_complete { Shutdown::Complete } else { Shutdown::ThreadsLeft })
 }
 

@@ -22,8 +22,8 @@ pub struct Worker {
     job: AtomicU64,
     /// How many deferred jobs it has open.
     pub deferred: AtomicUsize,
-    /// Its end is no sign of broken code even if its tally is empty: it has had a job that is
-    /// counted elsewhere, or an operator has killed it.
+    /// Its end is no sign of broken code: it has had a job that its tally does not show, an operator
+    /// has killed it, or another worker stands for the same failure.
     pub is_excused: AtomicBool,
     pub docket: OnceLock<Weak<Docket>>,
     /// It will close after the jobs that it has.

@@ -1,11 +1,7 @@
-//! Checking a library's image, and writing out `$ORIGIN` in it.
-//!
-//! A plugin often finds a vendor's library beside it by `$ORIGIN`, which for a copy in memory would
-//! be a folder under /proc. The new strings are longer than the old, so they go in a segment of
-//! their own at the end, with the longer table of segments that this takes.
+//! Checking a library's image, and editing it so that a copy in memory acts as a library of its own.
 
-use object::elf::{self, Dyn64, FileHeader64, ProgramHeader64};
-use object::read::elf::{FileHeader, ProgramHeader};
+use object::elf::{self, Dyn64, FileHeader64, ProgramHeader64, Sym64};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{NativeEndian, U32, U64, pod};
 
 type Header = FileHeader64<NativeEndian>;
@@ -17,7 +13,33 @@ const E: NativeEndian = NativeEndian;
 const PAGE: u64 = 64 << 10;
 const DAMAGED: &str = "it is cut short or damaged; is it still being written?";
 
-pub fn settle_origin(image: &mut Vec<u8>, origin: &[u8]) -> Result<(), &'static str> {
+/// `origin` is the folder that it was read from.
+pub fn make_private(image: &mut Vec<u8>, origin: &[u8]) -> Result<(), &'static str> {
+    settle_origin(image, origin)?;
+    // A library may have been stripped of its sections.
+    let _ = weaken_unique_symbols(image);
+    Ok(())
+}
+
+/// The loader binds these, C++'s inline and template statics, to the first library of the process
+/// that has the name. A new build would go on with the old one's.
+fn weaken_unique_symbols(image: &mut [u8]) -> Option<()> {
+    let sections = Header::parse(&*image).ok()?.section_headers(E, &*image).ok()?;
+    let (start, len) =
+        sections.iter().find(|it| it.sh_type(E) == elf::SHT_DYNSYM)?.file_range(E)?;
+    let table = image.get_mut(start as usize..)?.get_mut(..len as usize)?;
+    for symbol in pod::slice_from_all_bytes_mut::<Sym64<NativeEndian>>(table).ok()? {
+        if symbol.st_bind() == elf::STB_GNU_UNIQUE {
+            symbol.set_st_info(elf::STB_WEAK, symbol.st_type());
+        }
+    }
+    Some(())
+}
+
+/// A plugin often finds a vendor's library beside it by `$ORIGIN`, which for a copy in memory would
+/// be a folder under /proc. The new strings are longer than the old, so they go in a segment of
+/// their own at the end, with the longer table of segments that this takes.
+fn settle_origin(image: &mut Vec<u8>, origin: &[u8]) -> Result<(), &'static str> {
     let header = Header::parse(&image[..]).ok().filter(|header| header.e_type(E) == elf::ET_DYN);
     let header = *header.ok_or("it is not a 64-bit shared library; build it with -shared -fPIC")?;
     let mut segments = header.program_headers(E, &image[..]).map_err(|_| DAMAGED)?.to_vec();

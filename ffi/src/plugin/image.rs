@@ -25,13 +25,15 @@ pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     }
     let mut image = fs::read(path)?;
     let folder = path.parent().unwrap_or(path).as_os_str().as_bytes();
-    elf::settle_origin(&mut image, folder).map_err(io::Error::other)?;
+    elf::make_private(&mut image, folder).map_err(io::Error::other)?;
     Ok(image)
 }
 
 /// An image as a file in memory. While this lives, its symbols can be read under its name.
 pub struct Image {
-    file: File,
+    _file: File,
+    /// It leads to this process's descriptor, in the workers of a template too.
+    name: String,
     hash: u64,
 }
 
@@ -41,7 +43,8 @@ impl Image {
         let name = CString::new(&name[..name.len().min(200)])?;
         let mut hasher = DefaultHasher::new();
         (path, bytes).hash(&mut hasher);
-        Ok(Self { file: tymeac_core::file_of(&name, bytes)?, hash: hasher.finish() })
+        let file = tymeac_core::file_of(&name, bytes)?;
+        Ok(Self { name: Self::unique_name(&file)?, _file: file, hash: hasher.finish() })
     }
 
     /// Queues of one library share its globals, as they would if the program had loaded it.
@@ -50,10 +53,10 @@ impl Image {
         if let Some((_, library)) = loaded.iter().find(|(hash, _)| *hash == self.hash) {
             return Ok(library);
         }
-        let name = self.unique_name()?;
+        let name = &self.name;
         // SAFETY: running the library's code is what the host has asked for.
         let library =
-            unsafe { Library::open(Some(&name), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
+            unsafe { Library::open(Some(name), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
                 let cause = std::error::Error::source(&error)
                     .map_or(error.to_string(), ToString::to_string);
                 io::Error::other(cause.replace(&format!("{name}: "), ""))
@@ -65,10 +68,9 @@ impl Image {
 
     /// The loader takes a name that it has seen for the library that had it, and a descriptor's
     /// number comes round again. So the file's inode is spelt out in steps that lead nowhere.
-    fn unique_name(&self) -> io::Result<String> {
-        let inode =
-            format!("{:b}", self.file.metadata()?.ino()).replace('0', "/").replace('1', "./");
+    fn unique_name(file: &File) -> io::Result<String> {
+        let inode = format!("{:b}", file.metadata()?.ino()).replace('0', "/").replace('1', "./");
         let process = fs::read_link("/proc/self")?;
-        Ok(format!("/proc/{}/fd/{inode}{}", process.display(), self.file.as_raw_fd()))
+        Ok(format!("/proc/{}/fd/{inode}{}", process.display(), file.as_raw_fd()))
     }
 }

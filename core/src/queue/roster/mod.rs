@@ -165,7 +165,7 @@ impl Roster {
         if worker.generation != self.generation {
             // It says nothing about the code in force.
             self.end_trial(worker, Err(failure.unwrap_or_else(Error::shut_down)));
-        } else if let Some(failure) = failure {
+        } else if let Some(failure) = failure.filter(|_| !worker.is_excused.load(Relaxed)) {
             self.back_off(self.failures.saturating_add(1), now, failure);
         } else if is_open
             && !is_leaving

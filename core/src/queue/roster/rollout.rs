@@ -13,6 +13,8 @@ pub(super) struct Rollout {
     step: Step,
     /// An old worker has been told to leave, and nobody has been recruited since.
     pub owes_successor: bool,
+    /// The id of the last that was.
+    successor: u64,
 }
 
 #[derive(Default)]
@@ -38,13 +40,11 @@ impl Rollout {
 }
 
 impl Roster {
-    /// The generation of the new code, or `None` while another rollout is under way.
-    pub fn begin_rollout(&mut self) -> Option<u64> {
-        matches!(self.rollout.step, Step::None).then(|| {
-            self.rollout.step = Step::Loading;
-            self.rollout.candidate += 1;
-            self.rollout.candidate
-        })
+    /// Returns the generation of the new code. Only one rollout may be under way.
+    pub fn begin_rollout(&mut self) -> u64 {
+        self.rollout.step = Step::Loading;
+        self.rollout.candidate += 1;
+        self.rollout.candidate
     }
 
     /// Takes the next step if it is due, once the new code has loaded. Says how the rollout has
@@ -71,7 +71,9 @@ impl Roster {
                     && self.failures == 0
                     && self.members.len() < options.max_workers;
                 let is_old = |member: &Member| member.worker.generation != generation;
-                if !is_owed && !is_any(&|it| !it.is_open || (it.is_leaving && is_old(it))) {
+                let is_coming =
+                    |member: &Member| member.worker.id == self.rollout.successor && !member.is_open;
+                if !is_owed && !is_any(&|it| is_coming(it) || (it.is_leaving && is_old(it))) {
                     self.rollout.owes_successor = self.retire_one_of(is_old);
                     return (!self.rollout.owes_successor).then_some(Ok(()));
                 }
@@ -98,7 +100,9 @@ impl Roster {
 
     /// The generation of a worker that is being recruited.
     pub(super) fn next_generation(&mut self) -> u64 {
-        self.rollout.owes_successor = false;
+        if std::mem::take(&mut self.rollout.owes_successor) {
+            self.rollout.successor = self.recruited;
+        }
         if !self.rollout.wants_trial() {
             return self.generation;
         }

@@ -96,8 +96,7 @@ fn replace_one(roster: &mut Roster, options: &QueueOptions) -> Arc<Worker> {
 fn a_rollout_replaces_workers_one_at_a_time() {
     let (mut roster, options) = (Roster::default(), options(0, 3));
     open_all(&mut roster, &options, 3);
-    let generation = roster.begin_rollout().unwrap();
-    assert_eq!(roster.begin_rollout(), None);
+    let generation = roster.begin_rollout();
     for _ in 0..3 {
         let successor = replace_one(&mut roster, &options);
         assert_eq!(successor.generation, generation);
@@ -113,7 +112,7 @@ fn a_rollout_replaces_workers_one_at_a_time() {
 fn a_failed_trial_costs_one_worker_and_no_back_off() {
     let (mut roster, options) = (Roster::default(), options(0, 2));
     open_all(&mut roster, &options, 2);
-    let generation = roster.begin_rollout().unwrap();
+    let generation = roster.begin_rollout();
     let trial = replace_one(&mut roster, &options);
     roster.left(&trial, NOW, Some(Error::invalid("no licence")));
     assert!(roster.advance_rollout(&options).unwrap().is_err());

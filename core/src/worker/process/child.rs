@@ -1,6 +1,7 @@
 //! A worker process's dealings with the host.
 
 use std::sync::Arc;
+use std::thread;
 use std::time::Duration;
 
 use super::channel::{Fault, Rouser, Verdict, WorkerEnd};
@@ -19,6 +20,9 @@ use crate::worker::{Handler, Job};
 const TINY_JOB: Duration = Duration::from_micros(2);
 const TINY_JOBS_PER_SAMPLE: u32 = 16;
 
+/// A template that has a processor passes standard error on within this.
+const PROMPT_RELAY: Duration = Duration::from_micros(200);
+
 /// `EX_SOFTWARE`: the exit status of a worker that cannot go on.
 pub const BROKEN: i32 = 70;
 
@@ -30,6 +34,7 @@ pub struct ChildFeed {
     spinner: Spinner,
     pacer: Pacer,
     jobs_until_sample: u32,
+    is_output_slow: bool,
     epoch: u32,
 }
 
@@ -50,18 +55,27 @@ impl ChildFeed {
             spinner: Spinner::new(),
             pacer: Pacer::default(),
             jobs_until_sample: 0,
+            is_output_slow: false,
             epoch: os::fork_epoch(),
         }
     }
 
-    /// Lets what a job has printed or logged come out before its caller hears of its end.
-    #[cold]
-    fn await_output(&self) {
-        let patience = self.channel.courtesy();
-        let deadline = Time::now() + patience;
-        self.uplink.await_log(0, patience);
-        while self.recorder.has_unrelayed() && !deadline.has_passed() {
-            std::thread::yield_now();
+    /// Lets what a job has printed or logged come out before its caller hears of its end. A host
+    /// that has not kept up is not waited for again until it has.
+    fn await_output(&mut self) {
+        let is_pending = || !self.uplink.is_log_handled() || self.recorder.has_unrelayed();
+        if !is_pending() {
+            self.is_output_slow = false;
+        } else if !self.is_output_slow {
+            let (began, patience) = (Time::now(), self.channel.courtesy());
+            self.uplink.await_log(0, patience);
+            while self.recorder.has_unrelayed() && !(began + patience).has_passed() {
+                match (began + PROMPT_RELAY).has_passed() {
+                    true => thread::sleep(PROMPT_RELAY),
+                    false => thread::yield_now(),
+                }
+            }
+            self.is_output_slow = is_pending();
         }
     }
 
@@ -145,7 +159,7 @@ impl Feed for ChildFeed {
         verdict.took = took.unwrap_or_default();
         os::process::exit_if_forked_since(self.epoch);
         // A tiny job has had no time to write anything.
-        if (verdict.took >= TINY_JOB && self.recorder.has_unrelayed()) || self.uplink.has_logged() {
+        if verdict.took >= TINY_JOB || self.uplink.has_logged() {
             self.await_output();
         }
         self.answer(&outcome, verdict);

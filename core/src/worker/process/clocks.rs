@@ -82,7 +82,7 @@ impl Pump {
         self.recruit();
     }
 
-    /// A worker that is too heavy between jobs just retires.
+    /// A worker that is too heavy between jobs just retires, and may finish closing.
     fn weigh(&mut self, place: usize) {
         let seat = &self.seats[place];
         let Some(((pid, at_first), limit)) = seat.birth.zip(self.settings.options.memory_limit)
@@ -93,7 +93,7 @@ impl Pump {
         if growth <= limit || seat.stage == Stage::Killed {
             return;
         }
-        if seat.stage == Stage::Open && !seat.worker.is_busy() {
+        if seat.stage != Stage::Opening && !seat.worker.is_busy() {
             return self.dismiss(place);
         }
         let (worker, growth, limit) = (describe(&seat.worker), ByteSize(growth), ByteSize(limit));

@@ -18,6 +18,8 @@ use crate::worker::docket::PATIENCE;
 /// How long a template gets to follow an order to kill, before the jobs end with no post-mortem
 /// and the order is given again.
 const TIME_TO_KILL: Duration = Duration::from_millis(500);
+/// How long a worker that has crashed gets to be gone, which includes dumping its core.
+const TIME_TO_DIE: Duration = Duration::from_secs(60);
 const RETRY_ORDER: Duration = Duration::from_millis(5);
 
 /// How the jobs of a killed worker end.
@@ -77,6 +79,9 @@ impl Pump {
 
     pub fn kill_for_operator(&mut self, worker: &Worker) {
         let Some(place) = self.place_of(worker.id) else { return self.source.retire(worker) };
+        if self.seats[place].stage == Stage::Killed {
+            return self.insist(place);
+        }
         let what = format_args!("{} was killed by an operator", describe(worker));
         let death = Some(Death::Signal(libc::SIGKILL));
         self.kill_at_work(place, &Error::new(Status::WorkerCrash, what).with_death(death));
@@ -175,6 +180,9 @@ impl Pump {
         let what = format_args!("{} {death}{circumstance}", describe(&self.seats[place].worker));
         self.blame(place, &Error::new(Status::WorkerCrash, what).with_death(Some(death)));
         self.write_off(place, Some(post_mortem));
+        let deadline = &mut self.seats[place].deadline;
+        *deadline = (*deadline).min(Time::now() + TIME_TO_DIE);
+        self.alarm.ring_by(*deadline);
     }
 
     /// Frees the place of a worker that is gone. `error` is for the jobs that have not ended yet.

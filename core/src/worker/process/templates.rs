@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Processes;
 use super::link::{Launcher, Link};
 use super::pump::Pump;
+use super::seat::Stage;
 use super::template::Report;
 use crate::error::{Error, Result, Status};
 use crate::os::{Received, process};
@@ -143,6 +144,10 @@ impl Pump {
         };
         let error = failure.insert(Error::new(Status::WorkerCrash, what).with_death(death)).clone();
         let generation = *generation;
+        // It is one failure to open, however many were opening.
+        let own = self.seats.iter().filter(|seat| seat.worker.generation == generation);
+        let opening = own.filter(|seat| seat.stage == Stage::Opening || seat.failure.is_some());
+        opening.skip(1).for_each(|seat| seat.worker.is_excused.store(true, Relaxed));
         while let Some(place) = self.seats.iter().rposition(|it| it.worker.generation == generation)
         {
             self.seats[place].birth.inspect(|(pid, _)| process::kill_group(*pid));

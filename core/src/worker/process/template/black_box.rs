@@ -14,7 +14,7 @@ use std::{ptr, slice};
 use serde::{Deserialize, Serialize};
 
 use crate::os::last_gasp::{self, End, Place};
-use crate::os::{self, Mapping, PipeWriter, SharedFile, process};
+use crate::os::{Mapping, PipeWriter, SharedFile, process};
 use crate::worker::Interpreter;
 
 const ENTRIES_AT: usize = 64;
@@ -123,7 +123,6 @@ pub struct Recorder {
     /// Frames at or above this address are not the worker's own.
     stack_base: usize,
     write_appendix: Option<extern "C" fn(i32)>,
-    epoch: u32,
 }
 
 static RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(ptr::null_mut());
@@ -140,16 +139,10 @@ impl Recorder {
         interpreter.inspect(|it| {
             it.prepare_worker(last_gasp::asking_signal(), black_box.file.as_raw_fd())
         });
-        let write_appendix = last_gasp::expect_asking().filter(|_| interpreter.is_some());
-        let (inode, epoch) = (black_box.file.metadata()?.ino(), os::fork_epoch());
-        let recorder = Box::leak(Box::new(Self {
-            black_box,
-            stderr,
-            inode,
-            stack_base,
-            write_appendix,
-            epoch,
-        }));
+        let write_appendix = last_gasp::become_worker().filter(|_| interpreter.is_some());
+        let inode = black_box.file.metadata()?.ino();
+        let recorder =
+            Box::leak(Box::new(Self { black_box, stderr, inode, stack_base, write_appendix }));
         RECORDER.store(recorder, SeqCst);
         Ok(recorder)
     }
@@ -166,11 +159,10 @@ impl Recorder {
         self.stderr.has_unread() || self.black_box.header().is_relaying.load(SeqCst) != 0
     }
 
-    /// Does nothing in a template, or in a forked copy of a worker.
     pub fn witness(end: End) {
         // SAFETY: it is null, or was leaked by `install`.
         let recorder = unsafe { RECORDER.load(SeqCst).as_ref() };
-        recorder.filter(|it| it.epoch == os::fork_epoch()).inspect(|it| it.record(end));
+        recorder.inspect(|it| it.record(end));
     }
 
     fn record(&self, end: End) {

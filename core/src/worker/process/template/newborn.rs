@@ -27,7 +27,7 @@ impl Newborn {
         match self.prepare(doorbell, handler, &raw const stack_base as usize) {
             Ok(mut feed) => {
                 serve(handler, &mut feed);
-                process::flush_streams();
+                process::close_streams();
                 process::exit_now(0)
             }
             Err(cause) => {
