@@ -50,6 +50,29 @@ CASE(each_copy_in_a_pre_fork_server_has_workers_of_its_own) {
     CHECK_EQUAL(seen->tid[5], seen->tid[0]);
 }
 
+static int print_and_obey(tymeac_job *job, void *user_data) {
+    dprintf(STDOUT_FILENO, "to standard output\n");
+    dprintf(STDERR_FILENO, "to standard error\n");
+    return obey(job, user_data);
+}
+
+static void serve_with_no_standard_streams(void) {
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        close(fd);
+    declare(print_and_obey, NULL, "");
+    CHECK_OK(tymeac_start(scheduler));
+    for (int id = 0; id < 3; id++) {
+        CHECK_OK(tymeac_post(work, &(task){id, FAIL, 1}, sizeof(task), NULL));
+        FINISH(submit(id, RETURN), TYMEAC_OK);
+        FINISH(submit(id, RETIRE), TYMEAC_OK);
+    }
+    CHECK_OK(tymeac_shutdown(scheduler, -1));
+}
+
+CASE(a_host_may_have_closed_its_standard_streams) {
+    CHECK_EQUAL(await_end(fork_copy(serve_with_no_standard_streams)), 0);
+}
+
 static void *go_on_alone(void *main_thread) {
     pthread_join(*(pthread_t *)main_thread, NULL);
     CHECK_OK(call(1, RETIRE));

@@ -73,6 +73,30 @@ PROCESS_CASE(descendants_in_sessions_of_their_own_end_with_their_worker) {
     CHECK_EQUAL(count_living(3), 0);
 }
 
+PROCESS_CASE(the_death_of_one_worker_spares_the_descendants_of_another) {
+    prepare("max_workers=2");
+    CHECK_OK(tymeac_start(scheduler));
+    tymeac_request *bystander = hold(0);
+    CHECK_STATUS(call(1, ABORT), TYMEAC_WORKER_CRASH);
+    AWAIT(count_living(1) == 0);
+    CHECK_EQUAL(count_living(0), KINDS);
+    release(0);
+    FINISH(bystander, TYMEAC_OK);
+}
+
+PROCESS_CASE(the_children_of_a_worker_end_when_its_template_is_killed) {
+    prepare("");
+    CHECK_OK(tymeac_start(scheduler));
+    tymeac_request *request = hold(0);
+    CHECK(kill(parent_of(seen->pid[0]), SIGKILL) == 0);
+    FINISH(request, TYMEAC_WORKER_CRASH);
+    AWAIT(!is_running(families[0][CHILD]));
+    for (int kind = 0; kind < KINDS; kind++)
+        kill(families[0][kind], SIGKILL);
+    CHECK_OK(tymeac_shutdown(scheduler, -1));
+    AWAIT(reap_orphans());
+}
+
 static void wait_for_release(void) { pass_gate(&seen->gate[0]); }
 
 // It has a copy of every descriptor of the host's, so none of them shows the host's end.

@@ -73,3 +73,39 @@ PROCESS_CASE(a_stopped_template_does_not_hold_up_a_shutdown_past_its_grace) {
     shut_down_and_reap(MOMENT_MS);
     FINISH(request, TYMEAC_SHUTDOWN);
 }
+
+PROCESS_CASE(a_stopped_template_does_not_hold_up_a_shutdown_with_no_limit) {
+    start("");
+    pid_t template = find_template(0);
+    stop_process(template);
+    set_options("work", "open_timeout=100ms");
+    pthread_t shutdown = begin_shutdown();
+    AWAIT(!is_running(template));
+    pthread_join(shutdown, NULL);
+    AWAIT(reap_orphans());
+}
+
+PROCESS_CASE(open_timeout_bounds_the_wait_for_a_stopped_template) {
+    start("");
+    stop_process(find_template(0));
+    set_options("work", "open_timeout=100ms");
+    CHECK_OK(call(1, RETIRE));
+    tymeac_request *request = submit(2, RETURN);
+    tymeac_status outcome = tymeac_wait(request, PATIENCE_MS);
+    CHECK(outcome == TYMEAC_OK || outcome == TYMEAC_STARTUP);
+    tymeac_request_free(request);
+    shut_down_and_reap(-1);
+}
+
+static void call_for_ever(void) {
+    start("");
+    call(0, HANG);
+}
+
+PROCESS_CASE(a_stopped_template_ends_with_its_killed_host) {
+    pid_t host = fork_copy(call_for_ever);
+    AWAIT(seen->runs[0]);
+    stop_process(parent_of(seen->pid[0]));
+    CHECK(kill(host, SIGKILL) == 0);
+    AWAIT(reap_orphans());
+}

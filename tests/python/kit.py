@@ -263,6 +263,8 @@ def crash(how):
             for _ in range(1_000_000):
                 nest = itertools.chain(nest)
             next(nest)
+        case "pthread_exit":
+            ctypes.CDLL(None).pthread_exit(None)
         case "hang":
             hang()
 

@@ -5,6 +5,7 @@ import random
 import signal
 import subprocess
 import sys
+import threading
 
 import pytest
 from kit import (
@@ -14,6 +15,7 @@ from kit import (
     echo,
     hang,
     is_alive,
+    outcome,
     queue_stats,
     reverse,
     until,
@@ -29,6 +31,7 @@ DEATHS = {
     "_exit(3)": (None, 3),
     "kill": (signal.SIGKILL, None),
     "_exit(0)": (None, 0),
+    "pthread_exit": (None, 0),
     "bus error": (signal.SIGBUS, None),
     "division": (signal.SIGFPE, None),
     "stack overflow": (signal.SIGSEGV, None),
@@ -77,6 +80,12 @@ def test_each_kind_of_death_spares_what_was_sent_ahead(process_queue, how):
     assert type(error) is tymeac.WorkerCrashError
     assert (error.signal, error.exit_code) == DEATHS[how]
     assert [request.result() for request in followers] == [b"ba"] * 100
+
+
+def test_pthread_exit_is_a_crash_though_another_thread_would_live_on(process_queue):
+    work = process_queue(apply)
+    work(lambda: threading.Thread(target=threading.Event().wait).start())
+    assert outcome(work.submit(crash, "pthread_exit")) is tymeac.WorkerCrashError
 
 
 def test_when_every_job_crashes_each_costs_one_start(scheduler, process_queue, gate):

@@ -108,3 +108,20 @@ def test_descendants_end_with_their_worker_even_in_other_sessions(scheduler, pro
         case "shutdown":
             scheduler.shutdown()
     until(lambda: not any(map(is_alive, family)))
+
+
+def test_the_death_of_one_worker_spares_the_descendants_of_another(process_queue, gate):
+    work = process_queue(apply, max_workers=2)
+    spared = work(start_family)
+    gate.occupy(work)
+    doomed = work(start_family)
+    work.submit(crash, "abort")
+    until(lambda: not any(map(is_alive, doomed)))
+    assert all(map(is_alive, spared))
+
+
+def test_the_child_of_a_worker_ends_when_its_template_is_killed(process_queue):
+    work = process_queue(apply)
+    child = work(os.posix_spawnp, "sleep", ["sleep", str(PATIENCE + 5)], dict(os.environ))
+    os.kill(work(os.getppid), signal.SIGKILL)
+    until(lambda: not is_alive(child))

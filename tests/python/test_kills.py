@@ -238,3 +238,18 @@ def test_a_stopped_template_holds_up_neither_run_timeout_nor_a_shutdown_past_its
     assert outcome(work.submit(gate.hold)) is tymeac.RunTimeoutError
     scheduler.shutdown(MOMENT)
     until(lambda: not is_alive(pid) and not is_alive(template))
+
+
+def test_open_timeout_bounds_the_wait_for_a_stopped_template(scheduler, work, stopped):
+    stopped(work(os.getppid))
+    scheduler.set("work", open_timeout=0.3)
+    work(retire)
+    assert outcome(work.submit(echo, 1)) in (1, tymeac.StartupError)
+
+
+def test_a_stopped_template_does_not_hold_up_a_shutdown_with_no_limit(scheduler, work, stopped):
+    template = work(os.getppid)
+    stopped(template)
+    scheduler.set("work", open_timeout=0.3)
+    scheduler.shutdown()
+    assert not is_alive(template)

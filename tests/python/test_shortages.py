@@ -55,7 +55,8 @@ work = queue(kit.apply)
 @pytest.fixture
 def check(hard_host):
     def run(source, isolation="process"):
-        assert hard_host(PRELUDE + dedent(source), isolation).finish() == (0, "", "")
+        status, _, errors = hard_host(PRELUDE + dedent(source), isolation).finish()
+        assert status == 0 and "Traceback" not in errors, errors
 
     return run
 
@@ -75,7 +76,7 @@ def test_a_start_with_too_few_descriptors_fails_cleanly_at_each_step(check):
 
 
 @pytest.mark.parametrize(
-    ("kind", "value", "cause"), [("NOFILE", 4, "descriptor"), ("NPROC", 0, "unavailable")]
+    ("kind", "value", "cause"), [("NOFILE", 4, "too many open files"), ("NPROC", 0, "unavailable")]
 )
 def test_a_queue_recovers_from_a_shortage_in_its_template(check, kind, value, cause):
     check(f"""

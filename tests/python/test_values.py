@@ -132,7 +132,8 @@ def test_64_mib_go_both_ways_at_once(process_queue):
     assert is_intact  # pytest would take minutes to explain the difference.
 
 
-def test_3_gib_go_both_ways_and_the_memory_is_given_back(process_queue):
+def test_3_gib_go_both_ways_and_the_memory_is_given_back(scheduler, process_queue):
+    scheduler.set(max_bytes=None)
     work = process_queue(apply)
     pids = os.getpid(), work(os.getpid)
 

@@ -6,19 +6,17 @@
 
 enum { WARM_UP = 500, FOLLOWERS = 100, DYING = WARM_UP };
 
-static void (*die)(tymeac_job *job);
+static script *die;
 
 static int obey_or_die(tymeac_job *job, void *user_data) {
     int status = obey(job, user_data);
-    if (seen->runs[DYING] && !seen->gate[DYING + 1]) {
-        open_gate(&seen->gate[DYING + 1]);
+    if (memcmp(tymeac_job_input(job).data, &(int){DYING}, sizeof(int)) == 0)
         die(job);
-    }
     return status;
 }
 
-// Returns the request that died. Tiny jobs come first, so that the followers are sent ahead.
-static tymeac_request *die_among_others(void (*how)(tymeac_job *job)) {
+// Tiny jobs come first, so that the followers are sent ahead.
+static void check_death(script *how, int signal, int exit_code) {
     die = how;
     declare(obey_or_die, NULL, "");
     CHECK_OK(tymeac_start(scheduler));
@@ -31,19 +29,14 @@ static tymeac_request *die_among_others(void (*how)(tymeac_job *job)) {
 
     CHECK_STATUS(tymeac_wait(dying, PATIENCE_MS), TYMEAC_WORKER_CRASH);
     CHECK_EQUAL(tymeac_output(dying).len, 0);
+    CHECK_EQUAL(tymeac_error_signal(dying), signal);
+    CHECK_EQUAL(tymeac_error_exit_code(dying), exit_code);
+    tymeac_request_free(dying);
     for (int n = 0; n < FOLLOWERS; n++)
         FINISH(followers[n], TYMEAC_OK);
     CHECK_OK(tymeac_shutdown(scheduler, -1));
     for (int id = 0; id <= DYING + FOLLOWERS; id++)
         CHECK_EQUAL(seen->runs[id], 1);
-    return dying;
-}
-
-static void check_death(void (*how)(tymeac_job *job), int signal, int exit_code) {
-    tymeac_request *request = die_among_others(how);
-    CHECK_EQUAL(tymeac_error_signal(request), signal);
-    CHECK_EQUAL(tymeac_error_exit_code(request), exit_code);
-    tymeac_request_free(request);
 }
 
 static void store_through_null(tymeac_job *job) {
@@ -119,7 +112,7 @@ PROCESS_CASE(a_bare_exit_with_status_0_fails_one_job) { check_death(exit_at_once
 
 static void end_thread(tymeac_job *job) { pthread_exit(job); }
 
-PROCESS_CASE(pthread_exit_fails_one_job) { tymeac_request_free(die_among_others(end_thread)); }
+PROCESS_CASE(pthread_exit_fails_one_job) { check_death(end_thread, 0, 0); }
 
 static void *linger(void *unused) {
     pass_gate(&(atomic_int){0});
@@ -132,5 +125,5 @@ static void end_thread_beside_another(tymeac_job *job) {
 }
 
 PROCESS_CASE(pthread_exit_fails_one_job_though_another_thread_would_live_on) {
-    tymeac_request_free(die_among_others(end_thread_beside_another));
+    check_death(end_thread_beside_another, 0, 0);
 }

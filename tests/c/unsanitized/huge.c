@@ -46,6 +46,7 @@ static long kib_in_files(void) {
 
 PROCESS_CASE(three_gib_go_both_ways_intact_and_the_memory_is_given_back) {
     declare(echo_the_rest, NULL, "");
+    set_options(NULL, "max_bytes=none");
     CHECK_OK(tymeac_start(scheduler));
     uint8_t *input = map_pattern(HUGE + 1);
     tymeac_request *request;

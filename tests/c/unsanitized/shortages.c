@@ -98,7 +98,7 @@ static void check_template_recovers(int resource, const char *cause) {
 }
 
 PROCESS_CASE(a_queue_recovers_from_its_templates_lack_of_descriptors) {
-    check_template_recovers(RLIMIT_NOFILE, "");
+    check_template_recovers(RLIMIT_NOFILE, "Too many open files");
 }
 
 // Root has no limit on processes.
@@ -137,9 +137,7 @@ static int reply_as_asked(tymeac_job *job, void *user_data) {
     size_t len;
     memcpy(&len, tymeac_job_input(job).data, sizeof len);
     seen->pid[0] = getpid();
-    // If this fails, the request fails with its status.
-    tymeac_job_reply(job, zeros, len);
-    return 0;
+    return tymeac_job_reply(job, zeros, len);
 }
 
 static tymeac_status exchange(size_t in, size_t out) {
@@ -199,6 +197,22 @@ CASE(a_queue_recovers_from_a_lack_of_memory_for_a_new_worker) {
     FINISH(held, TYMEAC_OK);
 }
 
+CASE(a_backlog_that_uses_up_the_hosts_memory_is_refused_and_then_served) {
+    start("capacity=100000000");
+    tymeac_request *held = hold(0);
+    rlim_t plenty = leave_memory(getpid(), 8 * MiB);
+    tymeac_status status;
+    int accepted = 0;
+    while ((status = tymeac_post(work, &(task){.id = 1}, sizeof(task), NULL)) == TYMEAC_OK)
+        accepted++;
+    set_limit(0, RLIMIT_AS, plenty);
+    CHECK_SHORTAGE(status, "memory");
+    release(0);
+    FINISH(held, TYMEAC_OK);
+    CHECK_OK(tymeac_shutdown(scheduler, -1));
+    CHECK_EQUAL(seen->runs[1], accepted);
+}
+
 PROCESS_CASE(a_file_size_limit_that_leaves_no_room_for_a_channel_is_named) {
     signal(SIGXFSZ, SIG_DFL);
     rlim_t plenty = set_limit(0, RLIMIT_FSIZE, 0);
@@ -206,7 +220,18 @@ PROCESS_CASE(a_file_size_limit_that_leaves_no_room_for_a_channel_is_named) {
     tymeac_status status = tymeac_start(scheduler);
     CHECK_SHORTAGE(status == TYMEAC_OK ? call_patiently(0, RETURN) : status, "file size limit");
     set_limit(0, RLIMIT_FSIZE, plenty);
+    // A template keeps the limits that it was forked with.
+    CHECK_OK(tymeac_shutdown(scheduler, -1));
     CHECK_OK(tymeac_start(scheduler));
+    CHECK_OK(call(0, RETURN));
+}
+
+PROCESS_CASE(a_queue_recovers_from_the_hosts_file_size_limit) {
+    signal(SIGXFSZ, SIG_DFL);
+    start("");
+    rlim_t plenty = set_limit(0, RLIMIT_FSIZE, 0);
+    CHECK_SHORTAGE(call_patiently(0, RETURN), "file size limit");
+    set_limit(0, RLIMIT_FSIZE, plenty);
     await_recovery();
 }
 
