@@ -1,0 +1,112 @@
+"""The log records of worker processes, on their way to the host's handlers."""
+
+import logging
+import sys
+import threading
+
+import pytest
+from kit import apply, crash, until
+
+logger = logging.getLogger("application")
+
+
+def test_records_reach_the_hosts_handlers_once_and_in_order(process_queue, caplog):
+    def count(limit):
+        for n in range(limit):
+            logger.warning("number %d", n)
+        crash("abort")
+
+    process_queue(count).submit(2000).exception()
+    until(lambda: len(caplog.records) >= 2000)
+    assert caplog.messages == [f"number {n}" for n in range(2000)]
+
+
+def test_a_record_keeps_its_origin_its_extras_and_its_exception(process_queue, caplog):
+    def complain():
+        try:
+            raise KeyError("the cause")
+        except KeyError:
+            extra = {"user": {"id": 7}, "lock": threading.Lock()}
+            logger.exception("%s is 100%%", sys.stdout, extra=extra, stack_info=True)
+
+    process_queue(complain, open=lambda: logger.error("opening"))()
+    until(lambda: len(caplog.records) == 2)
+    opening, record = caplog.records
+    assert opening.getMessage() == "opening"
+    assert (record.name, record.funcName, record.levelname) == ("application", "complain", "ERROR")
+    assert record.process != logging.makeLogRecord({}).process
+    assert (record.user, record.getMessage()[-7:]) == ({"id": 7}, "is 100%")
+    assert "lock" in record.lock
+    assert "KeyError: 'the cause'" in caplog.text
+    assert "in complain" in record.stack_info
+
+
+def test_the_levels_are_the_hosts_as_at_the_queues_start(scheduler, process_queue, caplog):
+    caplog.set_level(logging.DEBUG, "application.chatty")
+    work = process_queue(apply)
+    work(logging.getLogger("application.chatty").debug, "heard")
+    work(logger.info, "below the root's level")
+    caplog.set_level(logging.INFO, "application")
+    work(logger.info, "lowered too late")
+    scheduler.reload("work")
+    work(logger.info, "heard after a reload")
+    scheduler.shutdown()
+    assert caplog.messages == ["heard", "heard after a reload"]
+
+
+def test_what_close_logs_has_been_handled_when_the_shutdown_returns(
+    scheduler, process_queue, caplog
+):
+    process_queue(int, close=lambda _: [logger.error(n) for n in range(300)])()
+    scheduler.shutdown()
+    assert caplog.messages == [str(n) for n in range(300)]
+
+
+def test_a_log_handler_of_the_hosts_may_raise_or_call_the_worker(scheduler, process_queue):
+    work, results = process_queue(apply), []
+
+    class Calling(logging.Handler):
+        def emit(self, record):
+            results.append(work(abs, -int(record.msg)))
+
+    logger.addHandler(handler := Calling())
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(sys, "unraisablehook", lambda _: None)
+            for message in ("1", "not a number", "2"):
+                work(logger.error, message)
+            until(lambda: results == [1, 2])
+    finally:
+        logger.removeHandler(handler)
+
+
+CONFIGURATIONS = {
+    "nowhere": ("", "None", "said\n"),
+    "on import": ("logging.basicConfig(format='host %(message)s')", "None", "host said\n"),
+    "on import, not propagated": (
+        "log.addHandler(logging.StreamHandler()); log.propagate = False",
+        "None",
+        "said\n",
+    ),
+    "in open": (
+        "logging.basicConfig(format='host %(message)s')",
+        "lambda: logging.basicConfig(format='worker %(message)s')",
+        "worker said\n",
+    ),
+}
+
+
+@pytest.mark.parametrize("where", CONFIGURATIONS)
+def test_a_record_is_printed_once_wherever_logging_was_configured(host, where):
+    on_import, open, printed = CONFIGURATIONS[where]
+    source = f"""
+        import logging
+        log = logging.getLogger("application")
+        {on_import}
+        def speak():
+            log.warning("said")
+        work = queue(speak, open={open})
+        if __name__ == "__main__":
+            work()
+        """
+    assert host(source, "process").finish() == (0, "", printed)

@@ -1,0 +1,117 @@
+"""`max_bytes`: how much of its callers' payloads a scheduler holds."""
+
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import pytest
+from kit import (
+    MOMENT,
+    PATIENCE,
+    attempt,
+    queue_stats,
+    until,
+)
+
+import tymeac
+
+MIB = 1 << 20
+
+
+def held(scheduler):
+    return scheduler.stats()["held_bytes"] // MIB
+
+
+@pytest.fixture
+def full(scheduler, process_queue):
+    """A paused queue of `len`, whose three requests of 1 MiB leave no room for a fourth."""
+    scheduler.set(max_bytes="3.5MiB")
+    work = process_queue(len)
+    scheduler.pause("work")
+    return work, [work.submit(bytes(MIB)) for _ in range(3)]
+
+
+def test_max_bytes_refuses_what_is_new_and_drops_nothing(scheduler, full):
+    work, requests = full
+    for verb in (work.call, work.submit, work.post):
+        with pytest.raises(tymeac.OverloadedError, match="max_bytes"):
+            verb(bytes(MIB))
+    assert attempt(scheduler.notify, "key", bytes(MIB)) is tymeac.OverloadedError
+    assert (held(scheduler), queue_stats(scheduler)["rejected"]) == (3, 3)
+    scheduler.resume("work")
+    assert [it.result() for it in requests] == [MIB] * 3
+    assert held(scheduler) == 0
+
+
+ENDS_OF_THE_WAIT = {
+    "the work is done": (lambda scheduler, _: scheduler.resume("work"), MIB),
+    "a cancel": (lambda _, requests: requests[1].cancel(), MIB),
+    "a higher limit": (lambda scheduler, _: scheduler.set(max_bytes=None), MIB),
+    "a limit too low": (lambda scheduler, _: scheduler.set(max_bytes=9), tymeac.OverloadedError),
+    "a shutdown": (lambda scheduler, _: scheduler.shutdown(0), tymeac.ShutdownError),
+}
+
+
+@pytest.mark.parametrize("end", ENDS_OF_THE_WAIT)
+def test_a_caller_may_wait_for_max_bytes(scheduler, full, end):
+    (work, requests), (act, expected) = full, ENDS_OF_THE_WAIT[end]
+    scheduler.set("work", when_full="wait")
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(attempt, work.submit, bytes(MIB))
+        assert not wait([waiting], MOMENT).done
+        act(scheduler, requests)
+        admitted = waiting.result(PATIENCE)
+    scheduler.resume("work")
+    assert (admitted.result() if isinstance(admitted, tymeac.Request) else admitted) == expected
+
+
+def test_nobody_waits_for_max_bytes_in_vain(scheduler, full, queue):
+    work, _ = full
+    scheduler.set("work", when_full="wait")
+    assert attempt(work, bytes(4 * MIB)) is tymeac.OverloadedError
+    assert attempt(work.options(timeout=0.02), bytes(MIB)) is tymeac.RequestTimeoutError
+    assert queue(lambda: attempt(work, bytes(MIB)), "front")() is tymeac.OverloadedError
+
+
+def test_posts_that_wait_for_max_bytes_flow_through(scheduler, process_queue):
+    scheduler.set(max_bytes=2000)
+    work = process_queue(len, when_full="wait", max_workers=2)
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda size: [work.post(bytes(size)) for _ in range(500)], [10, 300, 1500]))
+    scheduler.shutdown()
+    assert (queue_stats(scheduler)["completed"], scheduler.stats()["held_bytes"]) == (1500, 0)
+
+
+def test_the_stalled_list_holds_its_inputs_until_they_are_purged(scheduler, process_queue):
+    scheduler.set(max_bytes="1.5MiB")
+    work = process_queue(abs, when_full="wait")
+    work.post(bytes(MIB))
+    with pytest.raises(tymeac.OverloadedError, match="purge the stalled list"):
+        work.post(bytes(MIB))
+    scheduler.stalled()[0].retry()
+    [stalled] = until(scheduler.stalled)
+    assert held(scheduler) == 1
+    stalled.purge()
+    assert held(scheduler) == 0
+
+
+def test_a_kept_notification_counts_until_it_is_claimed(scheduler):
+    scheduler.set(max_bytes="1.5MiB")
+    scheduler.notify("key", bytes(MIB))
+    assert attempt(scheduler.notify, "key", bytes(MIB)) is tymeac.OverloadedError
+    claimed = scheduler.wait_for("key")
+    assert (len(claimed.result()), held(scheduler)) == (MIB, 0)
+
+
+def test_the_parts_of_a_request_count_its_input_once(scheduler, process_queue, gate):
+    scheduler.set(max_bytes="1.5MiB")
+    process_queue(len, "quick")
+    process_queue(lambda _: gate.hold(), "slow")
+    request = scheduler.add_function("both", ["quick", "slow"]).submit(bytes(MIB))
+    assert (request.parts["quick"].result(), held(scheduler)) == (MIB, 1)
+    gate.open()
+    request.result()
+    until(lambda: held(scheduler) == 0)
+
+
+def test_objects_for_threads_are_not_counted(scheduler, thread_queue):
+    scheduler.set(max_bytes=1000)
+    assert thread_queue(len)([bytes(MIB)]) == 1
