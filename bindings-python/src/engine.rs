@@ -170,6 +170,16 @@ impl Engine {
         self.scheduler.add_queue(name, isolation, &borrowed(&options)).or_raise(py)
     }
 
+    fn set_template(
+        &self,
+        py: Python<'_>,
+        queue: &str,
+        command: Vec<OsString>,
+        recipe: &[u8],
+    ) -> PyResult<()> {
+        self.scheduler.set_isolation(queue, in_processes(command, recipe)?).or_raise(py)
+    }
+
     fn reload(
         &self,
         py: Python<'_>,

@@ -16,7 +16,7 @@ use crate::coroutines::{Coroutines, is_coroutine};
 use crate::engine::PyBinding;
 use crate::gil::{self, call, call_with};
 use crate::imported;
-use crate::interpreter::{self, CPython};
+use crate::interpreter::CPython;
 use crate::job::with_job;
 use crate::parts::Family;
 use crate::reply::Reply;
@@ -63,11 +63,7 @@ impl PyHandler {
     }
 
     fn session<'py>(&'py self, py: Python<'py>, job: &Job<'_>) -> PyResult<PySession<'py>> {
-        let loads_late = matches!(self, Self::InWorker { code, .. } if code.get(py).is_none());
         let code = self.code(py)?;
-        if loads_late {
-            interpreter::reseed(py)?;
-        }
         let coroutines = code.is_async.then(|| Coroutines::new(py)).transpose()?;
         let state = py.None().into_bound(py);
         let mut session = PySession { handler: self, code, state, coroutines, jobs_this_turn: 0 };

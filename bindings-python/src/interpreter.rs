@@ -12,10 +12,6 @@ use crate::imported;
 /// Only for a template or a worker, whose one thread is attached.
 pub struct CPython;
 
-pub fn reseed(py: Python<'_>) -> PyResult<()> {
-    call(imported!(py, "tymeac._shipping", "reseed")?, ()).map(drop)
-}
-
 impl Interpreter for CPython {
     fn around_fork(&self, fork: &mut dyn FnMut() -> bool) {
         // SAFETY: the thread is attached, and these calls bracket its fork.

@@ -3,9 +3,10 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
+use std::sync::LazyLock;
 
 use tymeac_core::{
-    Death, Error, Id, NamedPart, Payload, Request, Result, Status, Time, Uninterrupted,
+    Death, Error, Id, NamedPart, Outcome, Payload, Request, Result, Status, Time, Uninterrupted,
 };
 
 use crate::arguments::{UserData, limit, null, text};
@@ -67,18 +68,23 @@ pub(crate) unsafe fn borrow(request: *const tymeac_request) -> Result<ManuallyDr
 pub(crate) fn wait(request: &Request, deadline: Time) -> Result<Status> {
     match request.wait(deadline, &Uninterrupted)? {
         None => Ok(Status::Pending),
-        Some(Ok(output)) => plain(output).map(|_| Status::Ok),
-        Some(Err(error)) => Err(error.clone()),
+        Some(outcome) => read_outcome(outcome).map(|_| Status::Ok).map_err(Error::clone),
     }
 }
 
 /// A plugin in a Python program may be offered what only Python can read.
 #[inline]
-pub(crate) fn plain(payload: &Payload) -> Result<&[u8]> {
-    match payload.is_encoded() {
-        true => Err(Error::invalid("the value is a Python object; only bytes can reach a plugin")),
-        false => Ok(payload.bytes()),
-    }
+pub(crate) fn plain(payload: &Payload) -> Result<&[u8], &'static Error> {
+    static UNREADABLE: LazyLock<Error> = LazyLock::new(|| {
+        Error::invalid("the value is a Python object; only bytes can reach a plugin")
+    });
+    if payload.is_encoded() { Err(&UNREADABLE) } else { Ok(payload.bytes()) }
+}
+
+/// An outcome as C sees it.
+#[inline]
+fn read_outcome(outcome: &Outcome) -> Result<&[u8], &Error> {
+    plain(outcome.as_ref()?)
 }
 
 pub(crate) fn find_part(parts: &[NamedPart], queue: &str) -> Result<*mut tymeac_request> {
@@ -113,7 +119,10 @@ unsafe fn read_error<T: Copy>(
     value_of(otherwise, || {
         // SAFETY: the caller's promise.
         let request = unsafe { borrow(request) }?;
-        Ok(request.poll()?.and_then(|outcome| read(outcome.as_ref().err()?)).unwrap_or(otherwise))
+        Ok(request
+            .poll()?
+            .and_then(|outcome| read(read_outcome(outcome).err()?))
+            .unwrap_or(otherwise))
     })
 }
 
@@ -189,7 +198,7 @@ pub unsafe extern "C" fn tymeac_output(request: *const tymeac_request) -> tymeac
     value_of([][..].into(), || {
         // SAFETY: the header's rule for pointers.
         Ok(match unsafe { borrow(request) }?.poll()? {
-            Some(Ok(output)) => plain(output)?.into(),
+            Some(Ok(output)) => plain(output).unwrap_or_default().into(),
             _ => [][..].into(),
         })
     })

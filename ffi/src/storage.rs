@@ -54,7 +54,7 @@ pub unsafe extern "C" fn tymeac_storage_get(
         with_key(scheduler, key, |scheduler, key| {
             let value = value.as_mut().ok_or_else(|| null("value"))?;
             let found = scheduler.storage_get(key)?.ok_or_else(|| absent(key))?;
-            let bytes = plain(&found)?;
+            let bytes = plain(&found).map_err(Error::clone)?;
             let copy = libc::calloc(bytes.len() + 1, 1).cast::<u8>();
             if copy.is_null() {
                 return Err(Error::new(Status::Overloaded, "cannot get memory for the value"));

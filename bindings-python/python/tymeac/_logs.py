@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from ._native import log_to_host
 
+# They stay open, in case the worker has other uses for them.
+_dropped: list[logging.Handler] = []
 _PLAIN = (str, int, float, bool, bytes, type(None))
 
 
@@ -40,6 +42,7 @@ def restore(setup: Setup) -> None:
     for name, level in setup.levels.items():
         logging.getLogger(name).setLevel(level)
     for logger in map(logging.getLogger, setup.handled):
+        _dropped.extend(logger.handlers)
         logger.handlers.clear()
         if not logger.propagate:
             logger.addHandler(_to_host)

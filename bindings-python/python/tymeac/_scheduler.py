@@ -285,7 +285,7 @@ class Scheduler:
             if self._host is not None or self._engine.is_running():
                 return
             for name, code in self._process_queues.items():
-                self._engine.reload(name, *self._template(code))
+                self._engine.set_template(name, *self._template(code))
             _lifetime.start(self._engine)
 
     def shutdown(self, grace: Duration | None = None) -> None:

@@ -28,6 +28,7 @@ def load(recipe: bytes) -> Code:
     scheduler = _scheduler.find(name, address, alias)
     if code.is_async:
         importlib.import_module("tymeac._coroutines")  # once, rather than in each worker
+    _shipping.reseed()  # for a worker that loads for itself
     flush()
     # A collection in a worker would otherwise copy every page that it shares with the template.
     gc.freeze()

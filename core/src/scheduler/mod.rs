@@ -120,6 +120,11 @@ impl Scheduler {
         self.declarations()?.set_after(function, queue, earlier)
     }
 
+    /// Replaces a queue's code, from the next time that the scheduler starts.
+    pub fn set_isolation(&self, queue: &str, isolation: Isolation) -> Result<()> {
+        self.declarations()?.queue(queue).map(|declared| declared.isolation = isolation)
+    }
+
     /// Gives a queue new code of the same isolation. If it is running, this returns once every
     /// worker has been replaced, or fails and leaves the old code if the new cannot open.
     /// `adopted` is called if the new is in force, as it may be though `patience` was interrupted.

@@ -141,6 +141,7 @@ impl Original {
         let running = match declarations.phase {
             Phase::Running(_) => declarations.queue(name)?.started.clone(),
             Phase::Stopping(_) => return Err(under_way()),
+            Phase::Forked => return Err(Error::forked()),
             _ => None,
         };
         drop(declarations);

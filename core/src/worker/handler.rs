@@ -16,7 +16,7 @@ pub trait Handler: Send + Sync {
     /// The job's input is the queue's `config`.
     fn open(&self, job: &Job<'_>) -> Result<Box<dyn Session + '_>>;
 
-    /// Does in a template what its workers would otherwise each do in [`Self::open`].
+    /// Loads the code, if that has not been done: in a template if it can be, or else in each worker.
     fn preload(&self) -> Result<()> {
         Ok(())
     }

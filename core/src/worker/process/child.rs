@@ -35,6 +35,10 @@ pub struct ChildFeed {
     pacer: Pacer,
     jobs_until_sample: u32,
     is_output_slow: bool,
+    /// Its last job printed or logged, so the next may too, however tiny.
+    has_had_output: bool,
+    /// How loading went, if the template had left that to it.
+    loading: Result<()>,
     epoch: u32,
 }
 
@@ -47,9 +51,14 @@ impl ChildFeed {
     ) -> Self {
         let deferrals = Deferrals::new(channel.rouser());
         let listener = deferrals.clone();
+        let uplink = Uplink::install(uplink, handler.binding(), move |news| listener.hear(news));
+        let loading = handler.preload();
+        channel.set_first_memory(os::private_memory("self").unwrap_or(0));
         Self {
             channel,
-            uplink: Uplink::install(uplink, handler.binding(), move |news| listener.hear(news)),
+            uplink,
+            loading,
+            has_had_output: false,
             recorder,
             deferrals,
             spinner: Spinner::new(),
@@ -64,7 +73,8 @@ impl ChildFeed {
     /// that has not kept up is not waited for again until it has.
     fn await_output(&mut self) {
         let is_pending = || !self.uplink.is_log_handled() || self.recorder.has_unrelayed();
-        if !is_pending() {
+        self.has_had_output = is_pending();
+        if !self.has_had_output {
             self.is_output_slow = false;
         } else if !self.is_output_slow {
             let (began, patience) = (Time::now(), self.channel.courtesy());
@@ -114,7 +124,8 @@ impl Feed for ChildFeed {
         if !self.channel.claim() {
             return None;
         }
-        let opened = self.channel.read(self.uplink, None, open).and_then(|opened| opened);
+        let opened =
+            self.loading.clone().and_then(|()| self.channel.read(self.uplink, None, open)?);
         let outcome = opened
             .as_ref()
             .map_err(Error::clone)
@@ -159,7 +170,7 @@ impl Feed for ChildFeed {
         verdict.took = took.unwrap_or_default();
         os::process::exit_if_forked_since(self.epoch);
         // A tiny job has had no time to write anything.
-        if verdict.took >= TINY_JOB || self.uplink.has_logged() {
+        if verdict.took >= TINY_JOB || self.has_had_output || self.uplink.has_logged() {
             self.await_output();
         }
         self.answer(&outcome, verdict);

@@ -84,8 +84,10 @@ impl Pump {
 
     /// A worker that is too heavy between jobs just retires, and may finish closing.
     fn weigh(&mut self, place: usize) {
-        let seat = &self.seats[place];
-        let Some(((pid, at_first), limit)) = seat.birth.zip(self.settings.options.memory_limit)
+        let seat = &mut self.seats[place];
+        seat.first_memory = seat.first_memory.or(seat.channel.first_memory());
+        let (Some(pid), Some(at_first), Some(limit)) =
+            (seat.pid, seat.first_memory, self.settings.options.memory_limit)
         else {
             return;
         };

@@ -70,7 +70,7 @@ impl Launcher {
     pub(super) fn launch(&self, doorbell: &Doorbell, settings: &Settings) -> io::Result<Link> {
         let Self::Command { command, recipe } = self else {
             return Err(io::Error::other(
-                "it has died, and a copy of the host can only be made by starting the scheduler",
+                "its template has died, and a copy of the host can only be made by starting the scheduler",
             ));
         };
         let (socket, theirs) = Socket::pair()?;

@@ -134,6 +134,8 @@ impl Crew for Processes {
 
     fn review(&self) {
         self.with_pump(|pump| {
+            // The limit may be new, and an idle worker's next job should not be the one to suffer.
+            pump.weighing_at = Time::PAST;
             pump.review();
             // One that is at `max_deferred` sleeps elsewhere than on its channel.
             let deferring = pump.seats.iter().filter(|seat| seat.deferred > 0);

@@ -63,8 +63,10 @@ pub struct Seat {
     pub failure: Option<Error>,
     /// From its killing until its jobs have ended.
     pub sentence: Option<Sentence>,
-    /// Its pid and its first private memory, by its template's word.
-    pub birth: Option<(u32, u64)>,
+    /// By its template's word.
+    pub pid: Option<u32>,
+    /// Its private memory once it had loaded its code. Its word is taken once.
+    pub first_memory: Option<u64>,
 }
 
 impl Seat {
@@ -96,7 +98,8 @@ impl Seat {
             deadline,
             failure: None,
             sentence: None,
-            birth: None,
+            pid: None,
+            first_memory: None,
         }
     }
 

@@ -108,11 +108,11 @@ impl Pump {
                     link.is_serving = true;
                     launcher.note_loading(true);
                 }
-                Received::Message(Report::Started { worker, pid, memory }, _) => {
+                Received::Message(Report::Started { worker, pid }, _) => {
                     if let Some(seat) = self.seats.iter_mut().find(|seat| seat.worker.id == worker)
                     {
                         seat.worker.pid.store(pid, Relaxed);
-                        seat.birth = Some((pid, memory));
+                        seat.pid = Some(pid);
                     }
                 }
                 Received::Message(Report::CannotFork { worker, cause }, _) => {
@@ -150,7 +150,7 @@ impl Pump {
         opening.skip(1).for_each(|seat| seat.worker.is_excused.store(true, Relaxed));
         while let Some(place) = self.seats.iter().rposition(|it| it.worker.generation == generation)
         {
-            self.seats[place].birth.inspect(|(pid, _)| process::kill_group(*pid));
+            self.seats[place].pid.inspect(|pid| process::kill_group(*pid));
             self.bury(place, &error);
         }
     }

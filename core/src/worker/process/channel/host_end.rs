@@ -151,6 +151,10 @@ impl HostEnd {
         (header.asleep.load(Acquire) != 0).then(|| Time(header.idle_since.load(Relaxed)))
     }
 
+    pub fn first_memory(&self) -> Option<u64> {
+        Some(self.control.header().first_memory.load(Relaxed)).filter(|bytes| *bytes > 0)
+    }
+
     /// A tag that has been overwritten counts too, since no reply can follow it.
     #[inline]
     pub fn has_reply(&self) -> bool {

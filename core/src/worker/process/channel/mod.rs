@@ -93,6 +93,8 @@ struct Header {
     /// The futex of a caller that waits for reply `wake_at`.
     wakes: AtomicU32,
     idle_since: AtomicU64,
+    /// The worker's private memory before `open`, or 0 until then.
+    first_memory: AtomicU64,
 }
 
 impl Header {

@@ -86,6 +86,10 @@ impl WorkerEnd {
         Duration::from_nanos(self.control.header().orders.courtesy.load(Relaxed))
     }
 
+    pub fn set_first_memory(&self, bytes: u64) {
+        self.control.header().first_memory.store(bytes, Relaxed);
+    }
+
     pub fn rouser(&self) -> Rouser {
         Rouser(self.control.clone())
     }

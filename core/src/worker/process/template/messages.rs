@@ -27,11 +27,9 @@ pub enum Order {
 pub enum Report {
     /// The template follows orders from now on.
     Loaded,
-    /// `memory` is the private memory that the worker was forked with.
     Started {
         worker: u64,
         pid: u32,
-        memory: u64,
     },
     CannotFork {
         worker: u64,

@@ -37,7 +37,6 @@ pub struct Nursery<'a> {
 struct Spare {
     pid: Pid,
     socket: Socket,
-    memory: u64,
 }
 
 /// Why this process leaves the loop.
@@ -115,8 +114,8 @@ impl<'a> Nursery<'a> {
             match self.socket.receive() {
                 Received::Message(Order::Start { worker, stack_size }, fds) => {
                     let report = match self.start(worker, stack_size, &fds)? {
-                        Ok(Spare { pid, memory, .. }) => {
-                            Report::Started { worker, pid: pid.as_raw_pid() as u32, memory }
+                        Ok(Spare { pid, .. }) => {
+                            Report::Started { worker, pid: pid.as_raw_pid() as u32 }
                         }
                         Err(cause) => Report::CannotFork { worker, cause: cause.to_string() },
                     };
@@ -181,7 +180,7 @@ impl<'a> Nursery<'a> {
             Ok(None) => Err(Exit::Born(Newborn { template, socket, black_box, stderr })),
             Ok(Some(pid)) => {
                 self.wards.push(Ward::new(pid, black_box, reader));
-                Ok(Ok(Spare { pid, socket: ours, memory: os::private_memory("self").unwrap_or(0) }))
+                Ok(Ok(Spare { pid, socket: ours }))
             }
             Err(cause) => Ok(Err(cause)),
         }
