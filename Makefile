@@ -14,7 +14,7 @@ C_SOURCES = $(shell find benches demo examples tests -name '*.[ch]' -o -name '*.
 PEER_PACKAGES := g++ libtbb-dev libboost-dev libglib2.0-dev
 RUST_PEERS := --manifest-path benches/native_pools/rust/Cargo.toml
 
-.PHONY: library install stage demo bench test lint test-rust test-installed generate format clean
+.PHONY: library install stage demo bench test lint abi test-rust test-installed generate format clean
 .NOTPARALLEL:
 
 library:
@@ -57,7 +57,7 @@ bench: stage
 	scripts/need-packages $(PEER_PACKAGES)
 	$(VENV)/bin/python benches/run.py --prefix $(STAGE) $(ARGS)
 
-test: lint test-rust test-installed
+test: lint abi test-rust test-installed
 
 lint: stage
 	scripts/need-packages clang-format
@@ -73,13 +73,19 @@ lint: stage
 	$(GENERATE) plugin | diff -u include/tymeac_plugin.h -
 	$(GENERATE) reference | diff -u docs/reference.md -
 
+# make abi ARGS=--record makes the present ABI the baseline.
+abi:
+	scripts/need-packages abigail-tools gcc
+	$(MAKE) --silent install PREFIX=$(STAGE)
+	$(PYTHON) tests/abi/check_abi.py $(STAGE) $(ARGS)
+
 test-rust:
 	cargo test --locked -p tymeac-core
 	RUSTFLAGS="--cfg loom -D warnings" cargo test --locked -p tymeac-core --lib \
 		--target-dir $(CARGO_TARGET_DIR)/loom model
 
 test-installed: stage
-	scripts/need-packages cmake libjpeg-dev liblapack-dev tzdata $(PEER_PACKAGES)
+	scripts/need-packages abigail-tools cmake libjpeg-dev liblapack-dev tzdata $(PEER_PACKAGES)
 	$(VENV)/bin/python benches/run.py --prefix $(STAGE) --quick > /dev/null
 	$(VENV)/bin/pytest
 
