@@ -14,7 +14,7 @@ C_SOURCES = $(shell find benches demo examples tests -name '*.[ch]' -o -name '*.
 PEER_PACKAGES := g++ libtbb-dev libboost-dev libglib2.0-dev
 RUST_PEERS := --manifest-path benches/native_pools/rust/Cargo.toml
 
-.PHONY: library install stage demo bench test lint abi test-rust test-installed generate format clean
+.PHONY: library install stage demo bench test lint abi test-rust test-installed fuzz generate format clean
 .NOTPARALLEL:
 
 library:
@@ -88,6 +88,17 @@ test-installed: stage
 	scripts/need-packages abigail-tools cmake libjpeg-dev liblapack-dev tzdata $(PEER_PACKAGES)
 	$(VENV)/bin/python benches/run.py --prefix $(STAGE) --quick > /dev/null
 	$(VENV)/bin/pytest
+
+# make fuzz ARGS=-max_total_time=3600 passes options to libFuzzer, and ARGS=FILE replays a finding.
+# The sanitizer is an unstable feature, which RUSTC_BOOTSTRAP lets a stable compiler use.
+# Do not pass -detect_leaks=0: it turns off -malloc_limit_mb too.
+fuzz: export PATH := $(CURDIR)/build/tools/bin:$(PATH)
+fuzz:
+	scripts/need-packages g++
+	command -v cargo-fuzz > /dev/null || cargo install --locked --root build/tools cargo-fuzz
+	RUSTC_BOOTSTRAP=1 cargo fuzz run --codegen-units 16 --target-dir $(CARGO_TARGET_DIR)/fuzz \
+		mad_worker $(filter-out -%,$(ARGS)) -- -max_total_time=300 -max_len=1024 -len_control=0 \
+		-entropic_scale_per_exec_time=1 -timeout=20 -malloc_limit_mb=64 $(filter -%,$(ARGS))
 
 generate:
 	$(GENERATE) header > include/tymeac.h

@@ -23,6 +23,9 @@ mod os;
 pub mod stats;
 mod sync;
 
+#[cfg(any(test, fuzzing))]
+mod script;
+
 pub use error::{Death, Error, PostMortem, Result, Status};
 pub use function::{Function, Readers};
 pub use options::CallOptions;
@@ -36,6 +39,8 @@ pub use request::{
 pub use scheduler::{Scheduler, Shutdown};
 pub use services::Binding;
 pub use sync::{Finalized, Patience, Uninterrupted};
+#[cfg(fuzzing)]
+pub use worker::fuzzing;
 pub use worker::{
     Deferred, Handler, Interpreter, Isolation, Job, Launcher, Lookout, Recipe, Session,
     StuckThread, run_template,

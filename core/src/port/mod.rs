@@ -3,6 +3,8 @@
 //! Each worker process has a socket to its host. Its end is the [`Uplink`], and the host's is a
 //! [`Line`]. News of deferred jobs takes the same way, since the channel's replies come in order.
 
+#[cfg(any(test, fuzzing))]
+pub mod babbler;
 mod identity;
 mod journal;
 mod line;

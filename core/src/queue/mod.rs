@@ -4,6 +4,8 @@ mod commons;
 mod gate;
 mod growth;
 mod operating;
+#[cfg(any(test, fuzzing))]
+mod rigged;
 mod roster;
 mod stalled;
 mod wait_list;

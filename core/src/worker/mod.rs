@@ -19,6 +19,8 @@ pub use deferred::Deferred;
 pub use handler::{Handler, Interpreter, Session};
 pub use job::Job;
 pub use lookout::Lookout;
+#[cfg(fuzzing)]
+pub use process::fuzzing;
 pub use process::{Launcher, Recipe, run_template};
 pub use source::{Part, Settings, Source};
 pub use thread::StuckThread;

@@ -5,6 +5,8 @@ mod channel;
 mod child;
 mod clocks;
 mod deaths;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod link;
 mod pump;
 mod seat;

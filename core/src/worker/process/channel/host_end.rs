@@ -19,6 +19,9 @@ const KEEP_MEMORY: Duration = Duration::from_secs(1);
 
 const COURTESY: Duration = Duration::from_millis(50);
 
+/// A reply may be this long whatever `max_payload` is, since that does not limit an error.
+const ALWAYS_ALLOWED: usize = 16 << 20;
+
 pub struct HostEnd {
     control: Arc<Control>,
     bulk: Bulk,
@@ -28,6 +31,8 @@ pub struct HostEnd {
     /// The next message.
     tail: u64,
     ring_at: u64,
+    /// The highest that the worker has been told, since its job may have begun under that.
+    max_payload: u64,
     /// The worker may be waiting for something that the host has done since it last woke it.
     owes_wake: bool,
     /// When the spill and bulk areas may be given back; `NEVER` if they hold nothing.
@@ -55,9 +60,17 @@ impl HostEnd {
         orders.id_key.iter().zip(id_key.0).for_each(|(word, key)| word.store(key, Relaxed));
         orders.ring_at.store(NONE, Relaxed);
         orders.wake_at.store(NONE, Relaxed);
-        let bulk = Bulk { file, mapping: None };
-        let (head, tail, ring_at, release_at) = (0, 0, NONE, Time::NEVER);
-        let end = Self { control, bulk, secret, head, tail, ring_at, owes_wake: false, release_at };
+        let mut end = Self {
+            control,
+            bulk: Bulk { file, mapping: None },
+            secret,
+            head: 0,
+            tail: 0,
+            ring_at: NONE,
+            max_payload: 0,
+            owes_wake: false,
+            release_at: Time::NEVER,
+        };
         end.set_limits(settings);
         Ok(end)
     }
@@ -66,7 +79,8 @@ impl HostEnd {
         self.bulk.file.as_fd()
     }
 
-    pub fn set_limits(&self, settings: &Settings) {
+    pub fn set_limits(&mut self, settings: &Settings) {
+        self.max_payload = self.max_payload.max(settings.max_payload);
         let orders = &self.control.header().orders;
         let limits = Limits::from(settings);
         // It counts as running time.
@@ -173,6 +187,10 @@ impl HostEnd {
         let (len, flags) = (slot.len.load(Relaxed) as usize, slot.flags.load(Relaxed));
         let took = Some(slot.took.load(Relaxed)).filter(|nanos| *nanos > 0);
         let payload = match self.bulk.locate(&self.control, self.head, len) {
+            // The file is sparse, so a length costs the worker nothing.
+            Ok(_) if len > ALWAYS_ALLOWED && len as u64 > self.max_payload => {
+                Err(Error::too_large("output", len, self.max_payload))
+            }
             // SAFETY: `locate` vouches for `len` bytes.
             Ok(start) => unsafe { Payload::copy_from(start, len) }
                 .map(|it| it.encoded_if(flags & ENCODED != 0)),
@@ -278,5 +296,36 @@ impl Perch {
             futex::wait(wakes, before, deadline.min(Time::now() + Self::LONGEST), futex::SHARED);
         }
         is_perched.store(false, SeqCst);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::Status;
+    use crate::request::Serial;
+
+    /// What comes of a reply that claims `len` bytes, after `max_payload` has had these values.
+    fn collected(len: usize, limits: [usize; 2]) -> Result<usize, Status> {
+        let [first, second] =
+            limits.map(|limit| Settings::rigged(Default::default(), limit as u64, false));
+        let mut end = HostEnd::new(IdKey([0; 2]), &first).unwrap();
+        let part = Part { serial: Serial(0), input: Payload::default(), ticket: None };
+        end.offer(&part, false).unwrap();
+        end.set_limits(&second);
+        end.bulk.file.grow(BULK_AT + Bulk::room_for(len)).unwrap();
+        end.control.slot(0).len.store(len as u64, Relaxed);
+        assert!(end.change(0, State::Offered, State::Answered));
+        let Ok(reply) = end.collect() else { panic!("the reply is in the file") };
+        reply.outcome.map(|output| output.size()).map_err(|error| error.status())
+    }
+
+    #[test]
+    fn a_reply_longer_than_max_payload_has_ever_been_is_not_copied() {
+        let len = ALWAYS_ALLOWED + 1;
+        assert_eq!(collected(len, [len - 1, 0]), Err(Status::TooLarge));
+        assert_eq!(collected(len, [len, 0]), Ok(len));
+        assert_eq!(collected(len, [0, len]), Ok(len));
+        assert_eq!(collected(SPILL + 1, [0, 0]), Ok(SPILL + 1));
     }
 }

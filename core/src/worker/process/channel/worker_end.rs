@@ -1,5 +1,8 @@
 //! The worker's side of a channel.
 
+#[cfg(any(test, fuzzing))]
+mod madness;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::time::Duration;
