@@ -137,3 +137,20 @@ CASE(a_handler_that_reloads_is_told_of_the_deadlock) {
     CHECK_OK(tymeac_start(scheduler));
     CHECK_OK(call_script(front, reload_from_handler));
 }
+
+static void operate_in_copy(void) {
+    CHECK_STATUS(tymeac_reload(scheduler, "work", NULL), TYMEAC_FORKED);
+    CHECK_STATUS(tymeac_pause(scheduler, "work"), TYMEAC_FORKED);
+    CHECK_STATUS(tymeac_kill(scheduler, "work", 1), TYMEAC_FORKED);
+    CHECK_OK(tymeac_start(scheduler));
+    CHECK_OK(tymeac_reload(scheduler, "work", NULL));
+    CHECK_REPLY(work, "", "2");
+    CHECK_OK(tymeac_shutdown(scheduler, -1));
+}
+
+CASE(a_forked_copy_reloads_only_a_scheduler_that_it_has_started) {
+    start_version_1("");
+    build_plugin("versioned.c -DVERSION=2");
+    CHECK_EQUAL(await_end(fork_copy(operate_in_copy)), 0);
+    CHECK_REPLY(work, "", "1");
+}

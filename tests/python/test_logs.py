@@ -1,11 +1,13 @@
 """The log records of worker processes, on their way to the host's handlers."""
 
+import gc
 import logging
+import signal
 import sys
 import threading
 
 import pytest
-from kit import apply, crash, until
+from kit import PATIENCE, apply, crash, until
 
 logger = logging.getLogger("application")
 
@@ -62,6 +64,31 @@ def test_what_close_logs_has_been_handled_when_the_shutdown_returns(
     assert caplog.messages == [str(n) for n in range(300)]
 
 
+def test_a_record_may_be_made_in_a_finalizer_or_a_signal_handler(scheduler, process_queue, caplog):
+    class Cycle:
+        def __init__(self):
+            self.itself = self
+
+        def __del__(self):
+            logger.error("finalized")
+
+    def be_interrupted():
+        gc.set_threshold(1)
+        signal.signal(signal.SIGALRM, lambda *_: logger.error("signalled"))
+        signal.setitimer(signal.ITIMER_REAL, 0.001, 0.005)
+        for _ in range(200):
+            Cycle()
+            logger.error("count %d", scheduler.storage.add("count", 1))
+        signal.pause()
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+    process_queue(be_interrupted).submit().result(PATIENCE)
+    scheduler.shutdown()
+    counts = [it for it in caplog.messages if it.startswith("count")]
+    assert counts == [f"count {n}" for n in range(1, 201)]
+    assert {"finalized", "signalled"} < set(caplog.messages)
+
+
 def test_a_log_handler_of_the_hosts_may_raise_or_call_the_worker(scheduler, process_queue):
     work, results = process_queue(apply), []
 
@@ -110,3 +137,19 @@ def test_a_record_is_printed_once_wherever_logging_was_configured(host, where):
             work()
         """
     assert host(source, "process").finish() == (0, "", printed)
+
+
+def test_a_log_file_that_a_module_opens_on_import_gets_each_record_once(host, tmp_path):
+    source = """
+        import logging
+        logging.basicConfig(filename="log", format="%(message)s")
+        def speak(n):
+            logging.warning(n)
+        work = queue(speak, recycle_after=1)
+        if __name__ == "__main__":
+            logging.warning("host")
+            work(1), work(2)
+        """
+    status, _, errors = host(source, "process").finish()
+    assert (status, errors) == (0, "")
+    assert sorted((tmp_path / "log").read_text().split()) == ["1", "2", "host"]

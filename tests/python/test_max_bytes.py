@@ -10,6 +10,7 @@ from kit import (
     queue_stats,
     until,
 )
+from plugin_kit import build
 
 import tymeac
 
@@ -115,3 +116,20 @@ def test_the_parts_of_a_request_count_its_input_once(scheduler, process_queue, g
 def test_objects_for_threads_are_not_counted(scheduler, thread_queue):
     scheduler.set(max_bytes=1000)
     assert thread_queue(len)([bytes(MIB)]) == 1
+
+
+def test_a_plugins_input_counts_under_either_isolation(scheduler, isolation, tmp_path):
+    scheduler.set(max_bytes="1.5MiB")
+    library = build(tmp_path / "libwork.so", "basics.c")
+    work = scheduler.add_plugin_queue("work", library, "echo", isolation=isolation)
+    scheduler.pause("work")
+    work.post(bytes(MIB))
+    assert attempt(work.post, bytes(MIB)) is tymeac.OverloadedError
+
+
+def test_another_queues_posts_make_room_though_nobody_waits_for_them(scheduler, process_queue):
+    scheduler.set(max_bytes=3000)
+    other, work = (process_queue(len, name, when_full="wait") for name in ("other", "work"))
+    for _ in range(200):
+        other.post(bytes(2000))
+        assert work.options(timeout=PATIENCE)(bytes(2000)) == 2000

@@ -1,5 +1,6 @@
 """`memory_limit`: how much a worker process may grow."""
 
+import asyncio
 import mmap
 import time
 
@@ -55,11 +56,35 @@ def test_memory_that_is_untouched_of_a_file_or_there_from_the_start_does_not_cou
     assert process_queue(be_frugal, memory_limit="16MiB")() == len(inherited)
 
 
+def test_what_a_module_takes_on_import_does_not_count_though_it_starts_a_thread(host):
+    source = """
+        model = b"x" * (64 << 20)
+        threading.Thread(target=time.sleep, args=[1000], daemon=True).start()
+        def predict():
+            time.sleep(0.05)
+            return len(model) >> 20
+        work = queue(predict, memory_limit="32MiB")
+        if __name__ == "__main__":
+            print(work())
+        """
+    assert host(source, "process").finish() == (0, "64\n", "")
+
+
 def test_memory_limit_can_be_set_in_the_middle_of_a_job(scheduler, process_queue, gate):
     request = process_queue(lambda: (b"x" * (16 * MIB), gate.hold())).submit()
     gate.await_notes()
     scheduler.set("work", memory_limit="8MiB")
     assert outcome(request) is tymeac.MemoryLimitError
+
+
+def test_an_idle_worker_that_is_too_heavy_closes_in_peace(scheduler, process_queue, gate):
+    work = process_queue(
+        lambda size: tymeac.job().state.append(b"x" * size), open=list, close=lambda _: gate.note(0)
+    )
+    work(16 * MIB)
+    scheduler.set("work", memory_limit="8MiB")
+    until(lambda: not queue_stats(scheduler)["workers"])
+    assert (gate.notes(), work(1)) == (["0"], None)
 
 
 def test_a_slow_close_of_a_heavy_worker_is_not_cut_short(scheduler, process_queue, gate):
@@ -77,8 +102,6 @@ def test_a_slow_close_of_a_heavy_worker_is_not_cut_short(scheduler, process_queu
 
 def test_a_worker_is_weighed_while_it_has_open_jobs(process_queue):
     async def grow_later():
-        import asyncio
-
         await asyncio.sleep(MOMENT * 2)
         grow_without_end()
 

@@ -181,6 +181,18 @@ def test_a_kill_revives_a_queue_whose_threads_are_all_stuck(scheduler, thread_qu
     assert work(echo, "revived") == "revived"
 
 
+def test_a_kill_ends_the_wait_of_a_shutdown(scheduler, queue, gate):
+    work = queue(apply)
+    gate.occupy(work)
+    waiting = work.submit(echo, "next")
+    with ThreadPoolExecutor(1) as pool:
+        shutdown = pool.submit(scheduler.shutdown, PATIENCE)
+        until(lambda: attempt(work.post, int) is tymeac.ShutdownError)
+        scheduler.kill("work", 1)
+        shutdown.result()
+    assert waiting.result(0) == "next"
+
+
 def test_a_kill_ends_each_open_job(scheduler, queue, gate):
     work = queue(apply_async)
     requests = [gate.occupy_async(work) for _ in range(3)]

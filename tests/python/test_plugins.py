@@ -74,8 +74,9 @@ def test_a_python_handler_calls_a_plugin_in_the_same_way(scheduler, plugin, pyth
 
 
 def test_a_failure_is_a_handler_error(plugin):
-    with pytest.raises(tymeac.HandlerError, match=r'queue "work".*not today'):
+    with pytest.raises(tymeac.HandlerError, match=r'queue "work".*not today') as caught:
         plugin("refuse")(b"")
+    assert caught.value.code == 42
 
 
 def test_a_failed_post_stalls_and_can_be_retried(scheduler, plugin):
@@ -124,6 +125,12 @@ def test_a_plugin_calls_a_python_handler(plugin, python_queue, symbol):
         work(b"zz")
 
 
+def test_a_python_result_that_is_not_bytes_does_not_reach_a_plugin(plugin, python_queue):
+    python_queue("inner", len)
+    with pytest.raises(tymeac.HandlerError, match="bytes"):
+        plugin("call_inner", "table.c")(b"abc")
+
+
 def test_a_plugin_that_calls_its_own_only_worker_is_told_of_the_deadlock(plugin):
     with pytest.raises(tymeac.HandlerError, match="max_workers"):
         plugin("call_inner", "table.c", name="inner")(b"")
@@ -148,6 +155,9 @@ def test_a_plugin_shares_notifications_as_long_as_the_values_are_bytes(scheduler
     assert scheduler.wait_for("question").result(PATIENCE) == b"\x80who?"
     scheduler.notify("answer", b"me")
     assert request.result(PATIENCE) == b"me"
+    scheduler.notify("answer", ["an object"])
+    with pytest.raises(tymeac.HandlerError, match="bytes"):
+        work(b"")
 
 
 def test_a_plugin_is_the_agent_of_python_parts(scheduler, plugin, python_queue):

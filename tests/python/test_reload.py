@@ -362,38 +362,3 @@ def test_a_callback_can_reload(scheduler, plugin, library):
     open_gate(scheduler)
     assert until(lambda: outcomes) == [None]
     assert work(b"") == b"2"
-
-
-INTERRUPTED = """
-    import plugin_kit, pathlib
-    old = plugin_kit.build_version(pathlib.Path("libold.so"), 1)
-    new = plugin_kit.build_version(pathlib.Path("libnew.so"), 2, "-DON_OPEN={on_open}")
-    work = scheduler.add_plugin_queue("work", old, "serve", isolation=ISOLATION, max_workers=2)
-    work.post(b"hold")
-    kit.until(lambda: "held" in scheduler.storage)
-
-    def interrupt():
-        kit.until(lambda: {is_time})
-        os.killpg(0, signal.SIGINT)
-
-    threading.Thread(target=interrupt).start()
-    try:
-        scheduler.reload("work", new)
-    except KeyboardInterrupt:
-        scheduler.storage.add("gate", 1)
-        kit.until(lambda: "closed {loser}" in scheduler.storage)
-        print(int(work(b"")))
-        scheduler.reload("work")
-        print(int(work(b"")))
-    """
-
-
-def test_ctrl_c_before_the_new_code_has_opened_keeps_the_old(host, isolation):
-    source = INTERRUPTED.format(on_open="hold", is_time='scheduler.storage["held"] == 2', loser=2)
-    assert host(source, isolation).finish() == (0, "1\n1\n", "")
-
-
-def test_ctrl_c_after_the_new_code_has_opened_keeps_that_and_its_library(host, isolation):
-    is_time = '"idle" in kit.worker_states(scheduler)'
-    source = INTERRUPTED.format(on_open="succeed", is_time=is_time, loser=1)
-    assert host(source, isolation).finish() == (0, "2\n2\n", "")

@@ -1,5 +1,6 @@
 """Running a job again after its worker has crashed."""
 
+import asyncio
 import os
 import signal
 
@@ -190,6 +191,19 @@ def test_a_forced_cancel_ends_a_job_at_any_moment_of_its_retries(scheduler, proc
         assert request.cancel(force=True)
     scheduler.shutdown()
     assert counts(scheduler)[:3] == [40, 0, 40]
+
+
+def test_a_timeout_ends_open_jobs_at_any_moment_of_their_retries(scheduler, process_queue):
+    async def fall():
+        await asyncio.sleep(0.002)
+        crash("_exit(3)")
+
+    work = process_queue(fall, retries=1_000_000, max_workers=2)
+    while queue_stats(scheduler)["retried"] < 50:
+        requests = [work.options(timeout=0.02 * n).submit() for n in (1, 2, 3)]
+        assert {outcome(it) for it in requests} == {tymeac.RequestTimeoutError}
+    scheduler.shutdown()
+    assert scheduler.stats()["in_flight"] == 0
 
 
 def test_a_job_runs_again_after_its_template_was_killed(scheduler, process_queue, gate):
