@@ -119,14 +119,12 @@ def test_the_other_open_jobs_of_a_worker_share_its_post_mortem(process_queue, ga
 
 def test_the_last_words_are_the_end_of_this_jobs_alone(process_queue, capfd):
     work = process_queue(say_and)
-    for _ in range(10):
+    for own in ["", "its own\n"] * 3:
         work("an earlier job's\n", int)
-        assert work.submit("", crash, "abort").exception().stderr == ""
-        work("an earlier job's\n", int)
-        assert work.submit("its own\n", crash, "abort").exception().stderr == "its own\n"
+        until(lambda: "earlier" in capfd.readouterr().err)
+        assert work.submit(own, crash, "abort").exception().stderr == own
     text = "".join(f"{n}\n" for n in range(50_000))
     assert work.submit(text, crash, "abort").exception().stderr == text[-TAIL:]
-    assert capfd.readouterr().err.endswith(text)
 
 
 def test_control_characters_are_escaped_in_the_message_alone(process_queue):

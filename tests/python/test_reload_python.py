@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import random
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -118,7 +119,10 @@ def test_calls_and_nested_calls_go_on_through_reloads(scheduler, process_queue):
 
 
 def test_a_reload_returns_though_some_worker_is_always_opening(scheduler, process_queue):
-    work = process_queue(int, open=lambda: time.sleep(0.03), max_workers=4, recycle_after=1)
+    def open():
+        time.sleep(random.uniform(0.05, 0.15))  # Unevenly, so that the workers fall out of step.
+
+    work = process_queue(int, open=open, max_workers=4, recycle_after=1)
     backlog = [work.submit() for _ in range(5000)]
     backlog[0].result(PATIENCE)
     scheduler.reload("work")
