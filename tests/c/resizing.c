@@ -99,3 +99,15 @@ CASE(a_flood_loses_nothing_while_the_lists_keep_changing) {
     for (int id = 0; id < POSTS; id++)
         CHECK_EQUAL(seen->runs[id], 1);
 }
+
+THREAD_CASE(a_lowered_idle_timeout_reaches_every_sleeping_thread) {
+    start("max_workers=4");
+    for (int round = 0; round < 10; round++) {
+        set_options("work", "idle_timeout=60s min_workers=4");
+        AWAIT(count_in_stats("\"idle\"") == 4);
+        set_options("work", "min_workers=0");
+        AWAIT(other_threads_are_asleep());
+        set_options("work", "idle_timeout=50ms");
+        AWAIT(count_workers() == 0);
+    }
+}

@@ -1,6 +1,7 @@
 """The log records of worker processes, on their way to the host's handlers."""
 
 import gc
+import io
 import logging
 import signal
 import sys
@@ -153,3 +154,16 @@ def test_a_log_file_that_a_module_opens_on_import_gets_each_record_once(host, tm
     status, _, errors = host(source, "process").finish()
     assert (status, errors) == (0, "")
     assert sorted((tmp_path / "log").read_text().split()) == ["1", "2", "host"]
+
+
+def test_a_job_that_captures_its_own_records_does_not_keep_them_from_the_host(
+    scheduler, process_queue, caplog
+):
+    def capture():
+        logger.addHandler(logging.StreamHandler(captured := io.StringIO()))
+        logger.error("said")
+        return captured.getvalue()
+
+    assert process_queue(capture)() == "said\n"
+    scheduler.shutdown()
+    assert caplog.messages == ["said"]

@@ -1,5 +1,6 @@
 """`max_bytes`: how much of its callers' payloads a scheduler holds."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
@@ -133,3 +134,15 @@ def test_another_queues_posts_make_room_though_nobody_waits_for_them(scheduler, 
     for _ in range(200):
         other.post(bytes(2000))
         assert work.options(timeout=PATIENCE)(bytes(2000)) == 2000
+
+
+def test_small_inputs_do_not_starve_a_large_one_that_waits(scheduler, process_queue):
+    scheduler.set(max_bytes=10_000)
+    work = process_queue(lambda data: time.sleep(0.001) or len(data), when_full="wait")
+    with ThreadPoolExecutor(1) as pool:
+        while scheduler.stats()["held_bytes"] < 9000:
+            work.post(bytes(500))
+        large = pool.submit(work.options(timeout=PATIENCE), bytes(9000))
+        while not large.done():
+            work.post(bytes(500))
+    assert large.result() == 9000

@@ -16,6 +16,7 @@ from kit import (
     hang,
     job_attribute,
     queue_stats,
+    recovered,
     retire,
     throw,
     until,
@@ -53,10 +54,6 @@ def hooks(gate):
 
 def life(*workers):
     return [note for it in workers for note in (f"open {it}", f"close {it} on {it}")]
-
-
-def recovered(scheduler):
-    return until(lambda: queue_stats(scheduler)["state"] == "normal")
 
 
 def test_open_every_job_and_close_run_on_one_thread(scheduler, queue, gate, hooks):

@@ -79,33 +79,39 @@ impl Route {
     }
 
     fn charge(&self, mut input: Payload, terms: Terms, patience: &dyn Patience) -> Result<Payload> {
-        let (first, size) = (&self.steps[0], input.size());
-        input = match first.settings.max_bytes.charge(input) {
-            Ok(charged) => return Ok(charged),
-            Err(input) => input,
-        };
-        // Parts that process workers have finished may still have their inputs.
-        self.steps.iter().for_each(|step| step.queue.catch_up());
-        loop {
-            let allowance = &first.queue.settings().max_bytes;
-            input = match allowance.charge(input) {
+        let (Step { queue, settings, .. }, size) = (&self.steps[0], input.size());
+        let budget = &settings.max_bytes.budget;
+        let may_wait = self.options.when_full == WhenFull::Wait
+            && !queue.services().must_not_block_this_thread();
+        if !(may_wait && budget.has_line()) {
+            input = match settings.max_bytes.charge(input) {
                 Ok(charged) => return Ok(charged),
                 Err(input) => input,
             };
-            first.queue.check_open()?;
-            let may_wait = self.options.when_full == WhenFull::Wait
-                && !first.queue.services().must_not_block_this_thread()
-                && allowance.may_get_room(size);
-            if !may_wait {
+        }
+        // Parts that process workers have finished may still have their inputs.
+        self.steps.iter().for_each(|step| step.queue.catch_up());
+        let turn = may_wait.then(|| budget.line_up());
+        let is_first = || turn.as_ref().is_none_or(|turn| turn.has_come());
+        loop {
+            let allowance = &queue.settings().max_bytes;
+            if is_first() {
+                input = match allowance.charge(input) {
+                    Ok(charged) => return Ok(charged),
+                    Err(input) => input,
+                };
+            }
+            queue.check_open()?;
+            if !may_wait || !allowance.may_get_room(size) {
                 return Err(allowance.refusal(size));
             }
             let has_changed = || {
-                let allowance = &first.queue.settings().max_bytes;
-                allowance.has_room(size)
+                let allowance = &queue.settings().max_bytes;
+                (is_first() && allowance.has_room(size))
                     || !allowance.may_get_room(size)
-                    || first.queue.check_open().is_err()
+                    || queue.check_open().is_err()
             };
-            let nap = &mut |until| allowance.budget.changed.wait_until(until, has_changed);
+            let nap = &mut |until| budget.changed.wait_until(until, has_changed);
             terms.wait(patience, nap, "max_bytes had no room", "that")?;
         }
     }

@@ -1,15 +1,16 @@
 //! `max_bytes`: how much of a scheduler's inputs it holds at once.
 
+use std::collections::BTreeSet;
 use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use bytesize::ByteSize;
 
 use super::{Foreign, Payload};
 use crate::error::{Error, Result, Status};
-use crate::sync::Event;
+use crate::sync::{Event, Mutex};
 
 /// A payload smaller than one part in this of the limit is not counted. Counting would be a good
 /// deal of its cost, and a full wait list of them is a small part of the limit.
@@ -22,7 +23,15 @@ pub struct Budget {
     /// The part of that which the stalled list has, and which no worker will free.
     pub stalled: AtomicU64,
     pub changed: Event,
+    /// The callers that wait for room, by when they came. Only the first may take any, or a large
+    /// input would never get its turn.
+    line: Mutex<BTreeSet<u64>>,
+    in_line: AtomicUsize,
+    arrivals: AtomicU64,
 }
+
+/// A caller's place in that line.
+pub struct Turn<'a>(&'a Budget, u64);
 
 /// A budget with the limit in force.
 #[derive(Clone)]
@@ -79,6 +88,31 @@ impl Allowance {
 impl Budget {
     pub fn held(&self) -> u64 {
         self.held.load(SeqCst)
+    }
+
+    pub fn has_line(&self) -> bool {
+        self.in_line.load(SeqCst) > 0
+    }
+
+    pub fn line_up(&self) -> Turn<'_> {
+        let number = self.arrivals.fetch_add(1, SeqCst);
+        self.line.lock().insert(number);
+        self.in_line.fetch_add(1, SeqCst);
+        Turn(self, number)
+    }
+}
+
+impl Turn<'_> {
+    pub fn has_come(&self) -> bool {
+        self.0.line.lock().first() == Some(&self.1)
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.0.line.lock().remove(&self.1);
+        self.0.in_line.fetch_sub(1, SeqCst);
+        self.0.changed.notify();
     }
 }
 

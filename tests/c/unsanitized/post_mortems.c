@@ -155,6 +155,21 @@ static void abort_after_the_word(tymeac_job *job) {
         abort();
 }
 
+PROCESS_CASE(the_last_words_are_not_those_of_quick_jobs_before) {
+    start_mishap(abort_after_the_word, "");
+    CHECK_OK(tymeac_start(scheduler));
+    for (int round = 0; round < 20; round++) {
+        for (int n = 0; n < 50; n++)
+            CHECK_OK(tymeac_post(work, "secret", 6, NULL));
+        tymeac_request *request;
+        CHECK_STATUS(tymeac_call(work, "!", 1, NULL, &request), TYMEAC_WORKER_CRASH);
+        if (strcmp(tymeac_error_stderr(request), "!") != 0)
+            fail(HERE, "the last words are '%s'", tymeac_error_stderr(request));
+        tymeac_request_free(request);
+    }
+    end_capture();
+}
+
 PROCESS_CASE(the_last_words_are_cut_to_their_end) {
     static char words[MIB];
     memset(words, '!', sizeof words);

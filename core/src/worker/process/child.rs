@@ -20,6 +20,9 @@ use crate::worker::{Handler, Job};
 const TINY_JOB: Duration = Duration::from_micros(2);
 const TINY_JOBS_PER_SAMPLE: u32 = 16;
 
+/// Looking for output is a system call. After a tiny job it is made only if the worker has just
+/// started or woken, or has had output within this many jobs.
+const JOBS_CHECKED_AFTER_OUTPUT: u32 = 64;
 /// A template that has a processor passes standard error on within this.
 const PROMPT_RELAY: Duration = Duration::from_micros(200);
 
@@ -35,8 +38,8 @@ pub struct ChildFeed {
     pacer: Pacer,
     jobs_until_sample: u32,
     is_output_slow: bool,
-    /// Its last job printed or logged, so the next may too, however tiny.
-    has_had_output: bool,
+    /// How many more jobs are checked for output, however tiny.
+    jobs_to_check: u32,
     /// How loading went, if the template had left that to it.
     loading: Result<()>,
     epoch: u32,
@@ -58,7 +61,7 @@ impl ChildFeed {
             channel,
             uplink,
             loading,
-            has_had_output: false,
+            jobs_to_check: 2,
             recorder,
             deferrals,
             spinner: Spinner::new(),
@@ -73,8 +76,8 @@ impl ChildFeed {
     /// that has not kept up is not waited for again until it has.
     fn await_output(&mut self) {
         let is_pending = || !self.uplink.is_log_handled() || self.recorder.has_unrelayed();
-        self.has_had_output = is_pending();
-        if !self.has_had_output {
+        self.jobs_to_check = self.jobs_to_check.saturating_sub(1);
+        if !is_pending() {
             self.is_output_slow = false;
         } else if !self.is_output_slow {
             let (began, patience) = (Time::now(), self.channel.courtesy());
@@ -86,6 +89,7 @@ impl ChildFeed {
                 }
             }
             self.is_output_slow = is_pending();
+            self.jobs_to_check = JOBS_CHECKED_AFTER_OUTPUT;
         }
     }
 
@@ -169,8 +173,10 @@ impl Feed for ChildFeed {
         };
         verdict.took = took.unwrap_or_default();
         os::process::exit_if_forked_since(self.epoch);
-        // A tiny job has had no time to write anything.
-        if verdict.took >= TINY_JOB || self.has_had_output || self.uplink.has_logged() {
+        if self.recorder.has_written() {
+            self.jobs_to_check = JOBS_CHECKED_AFTER_OUTPUT;
+        }
+        if verdict.took >= TINY_JOB || self.jobs_to_check > 0 || self.uplink.has_logged() {
             self.await_output();
         }
         self.answer(&outcome, verdict);
@@ -188,7 +194,7 @@ impl Feed for ChildFeed {
         let has_news = || channel.borrow().has_news() || is_roused();
         match self.spinner.wait(has_news, || channel.borrow_mut().sleep(is_roused)) {
             Some(Err(fault)) => give_up(fault),
-            Some(Ok(())) => self.jobs_until_sample = 0,
+            Some(Ok(())) => self.jobs_to_check = self.jobs_to_check.max(1),
             None => {}
         }
     }

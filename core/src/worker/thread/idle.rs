@@ -59,11 +59,14 @@ impl Idle {
         true
     }
 
+    /// All at once, since one that went straight back to sleep would be the next to be woken.
     pub fn wake_all(&self) {
-        let sleepers = self.beds.lock().len();
-        for _ in 0..sleepers {
-            self.wake_one();
-        }
+        let mut beds = self.beds.lock();
+        let woken = std::mem::take(&mut *beds);
+        self.counts.fetch_sub((SLEEPER - SEARCHER) * woken.len() as u64, SeqCst);
+        woken.iter().for_each(|bed| bed.0.store(1, Release));
+        drop(beds);
+        woken.iter().for_each(|bed| bed.0.wake_all());
     }
 
     #[inline]

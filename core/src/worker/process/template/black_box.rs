@@ -34,6 +34,8 @@ pub struct Header {
     pub job: AtomicU64,
     /// Not 0 while the template has read some of standard error and not passed it on.
     pub is_relaying: AtomicU32,
+    /// The template sets it when it has read some, and the worker clears it.
+    pub has_relayed: AtomicU32,
     progress: AtomicU32,
 }
 
@@ -152,6 +154,13 @@ impl Recorder {
     pub fn begin_job(&self) {
         let job = &self.black_box.header().job;
         job.store(job.load(Relaxed).wrapping_add(1), Relaxed);
+    }
+
+    /// Whether the template has read some of standard error since this was last asked.
+    #[inline]
+    pub fn has_written(&self) -> bool {
+        let has_relayed = &self.black_box.header().has_relayed;
+        has_relayed.load(Relaxed) != 0 && has_relayed.swap(0, Relaxed) != 0
     }
 
     /// Whether something has been written to standard error and has not reached the host's.

@@ -45,6 +45,7 @@ impl Ward {
             None => self.stderr = None,
             Some(bytes) if bytes.is_empty() => {}
             Some(bytes) => {
+                header.has_relayed.store(1, SeqCst);
                 let (tail, job) = &mut self.tail;
                 if std::mem::replace(job, header.job.load(SeqCst)) != *job {
                     tail.clear();
