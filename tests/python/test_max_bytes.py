@@ -146,3 +146,37 @@ def test_small_inputs_do_not_starve_a_large_one_that_waits(scheduler, process_qu
         while not large.done():
             work.post(bytes(500))
     assert large.result() == 9000
+
+
+def test_a_caller_that_gives_up_lets_those_behind_it_through(scheduler, full):
+    work, _ = full
+    scheduler.set("work", when_full="wait")
+    with ThreadPoolExecutor(1) as pool:
+        large = pool.submit(attempt, work.options(timeout=0.1), bytes(MIB))
+        wait([large], MOMENT)
+        work.options(timeout=PATIENCE).post(bytes(1000))
+    assert large.result() is tymeac.RequestTimeoutError
+    assert queue_stats(scheduler)["accepted"] == 4
+
+
+def test_a_forked_copy_inherits_neither_the_bytes_nor_the_callers_that_wait(host):
+    source = """
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)  # about forking with threads
+        scheduler.set(max_bytes=1500)
+        work = queue(len, when_full="wait")
+        scheduler.pause("work")
+        work.post(bytes(1000))
+        waiter = threading.Thread(target=work.post, args=[bytes(1000)])
+        waiter.start()
+        waiter.join(kit.MOMENT)
+        if os.fork() == 0:
+            scheduler.start()
+            scheduler.resume("work")
+            print(kit.attempt(work.options(timeout=10), bytes(1000)), flush=True)
+            scheduler.shutdown()
+            os._exit(0)
+        os.wait()
+        scheduler.resume("work")
+        """
+    assert host(source, "process").finish() == (0, "1000\n", "")
