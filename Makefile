@@ -14,7 +14,7 @@ C_SOURCES = $(shell find benches demo examples tests -name '*.[ch]' -o -name '*.
 PEER_PACKAGES := g++ libtbb-dev libboost-dev libglib2.0-dev
 RUST_PEERS := --manifest-path benches/native_pools/rust/Cargo.toml
 
-.PHONY: library install stage demo bench test lint abi test-rust test-installed fuzz generate format clean
+.PHONY: library install stage demo bench soak test lint abi test-rust test-installed fuzz generate format clean
 .NOTPARALLEL:
 
 library:
@@ -56,6 +56,10 @@ demo: stage
 bench: stage
 	scripts/need-packages $(PEER_PACKAGES)
 	$(VENV)/bin/python benches/run.py --prefix $(STAGE) $(ARGS)
+
+# make soak ARGS="--seed 7 --requests 100000" picks the load and its size.
+soak: stage
+	$(VENV)/bin/python tests/soak/soak.py $(ARGS)
 
 test: lint abi test-rust test-installed
 
