@@ -1,8 +1,36 @@
 //! The library's own threads.
 
+use std::os::unix::thread::JoinHandleExt;
 use std::{io, mem, ptr, thread};
 
-pub type Thread = thread::JoinHandle<()>;
+/// Dropping it detaches it, which in the GNU C library can fault if the thread is ending just then.
+/// So one that may be is joined.
+pub struct Thread(Option<libc::pthread_t>);
+
+impl Thread {
+    pub fn join(mut self) {
+        // SAFETY: it has been neither joined nor detached, here and below.
+        self.0.take().map(|thread| unsafe { libc::pthread_join(thread, ptr::null_mut()) });
+    }
+
+    /// Joins it if that takes no waiting.
+    pub fn has_ended(&mut self) -> bool {
+        // SAFETY: as above.
+        self.0.take_if(|thread| unsafe { libc::pthread_tryjoin_np(*thread, ptr::null_mut()) } == 0);
+        self.0.is_none()
+    }
+
+    pub fn is_this_one(&self) -> bool {
+        self.0 == Some(this_thread())
+    }
+}
+
+impl Drop for Thread {
+    fn drop(&mut self) {
+        // SAFETY: as above.
+        self.0.take().map(|thread| unsafe { libc::pthread_detach(thread) });
+    }
+}
 
 /// Starts a thread that takes none of the host's signals.
 pub fn spawn_thread(
@@ -25,7 +53,7 @@ pub fn spawn_thread(
         libc::pthread_sigmask(libc::SIG_SETMASK, &blocked, &mut before);
         let thread = builder.spawn(body);
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut());
-        thread
+        thread.map(|thread| Thread(Some(thread.into_pthread_t())))
     }
 }
 

@@ -104,16 +104,13 @@ impl Callbacks {
         }
         let threads = std::mem::take(&mut pool.threads);
         drop(pool);
-        let this_thread = std::thread::current().id();
-        for thread in threads.into_iter().filter(|thread| thread.thread().id() != this_thread) {
-            let _ = thread.join();
-        }
+        threads.into_iter().filter(|thread| !thread.is_this_one()).for_each(Thread::join);
         true
     }
 
     /// If the system has no thread to give, the watch tries again.
     fn add_thread(self: &Arc<Self>, pool: &mut Pool) {
-        pool.threads.retain(|thread| !thread.is_finished());
+        pool.threads.retain_mut(|thread| !thread.has_ended());
         let callbacks = self.clone();
         let life = move || callbacks.binding.enter(&mut || callbacks.serve());
         if let Ok(thread) = os::spawn_thread("tymeac-callback", STACK, life) {

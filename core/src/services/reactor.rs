@@ -64,7 +64,7 @@ impl Reactor {
         let running = self.0.lock().take();
         if let Some((shared, thread)) = running {
             shared.stop.ring();
-            let _ = thread.join();
+            thread.join();
         }
     }
 

@@ -71,7 +71,7 @@ impl Timers {
         let (thread, entries) = (agenda.thread.take(), mem::take(&mut agenda.entries));
         drop((agenda, entries));
         self.changed.notify();
-        thread.map(Thread::join);
+        thread.into_iter().for_each(Thread::join);
     }
 
     fn serve(&self) {

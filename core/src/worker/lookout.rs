@@ -98,6 +98,6 @@ impl Shared {
 impl Drop for Lookout {
     fn drop(&mut self) {
         self.waits = None;
-        self.thread.take().map(Thread::join);
+        self.thread.take().into_iter().for_each(Thread::join);
     }
 }

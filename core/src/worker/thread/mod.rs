@@ -58,7 +58,7 @@ impl Threads {
         let stack_size = self.source.settings().options.stack_size as usize;
         // Held across the spawn, so that `disband` finds the thread however soon it leaves.
         let mut threads = self.threads.lock();
-        threads.retain(|(thread, _)| !thread.is_finished());
+        threads.retain_mut(|(thread, _)| !thread.has_ended());
         let thread = os::spawn_thread("tymeac-worker", stack_size, move || {
             desk.thread.store(os::this_thread(), Relaxed);
             let mut feed = ThreadFeed::new(&crew, desk);
@@ -146,8 +146,6 @@ impl Crew for Threads {
         self.desks().iter().for_each(|desk| desk.mark_if_outlasting());
         let has_left = |(_, desk): &mut (Thread, Weak<Desk>)| desk.strong_count() == 0;
         let left: Vec<_> = self.threads.lock().extract_if(.., has_left).collect();
-        for (thread, _) in left {
-            let _ = thread.join();
-        }
+        left.into_iter().for_each(|(thread, _)| thread.join());
     }
 }
