@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use crate::os::Stream;
 
 const PREFIX: usize = size_of::<u64>();
+const MAX_LEN: u64 = 1 << 40;
 /// How much to read at a time. A buffer keeps no more than this once it is empty.
 const CHUNK: usize = 64 << 10;
 
@@ -47,6 +48,10 @@ impl Inbox {
             let message = postcard::from_bytes(message);
             deliver(message.map_err(|why| io::Error::new(io::ErrorKind::InvalidData, why))?);
             rest = after;
+        }
+        // Whatever a job writes to the wrong descriptor reads as a length, and then as its body.
+        if rest.first_chunk().is_some_and(|prefix| u64::from_le_bytes(*prefix) > MAX_LEN) {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, "no message is that long"));
         }
         let used = self.0.len() - rest.len();
         if used > 0 {

@@ -46,17 +46,18 @@ pub struct ChildFeed {
 }
 
 impl ChildFeed {
+    /// `load` sees to it that the code is loaded, and gives the private memory then.
     pub fn new(
         channel: WorkerEnd,
         uplink: Stream,
         recorder: &'static Recorder,
         handler: &dyn Handler,
+        load: impl FnOnce() -> Result<u64>,
     ) -> Self {
         let deferrals = Deferrals::new(channel.rouser());
         let listener = deferrals.clone();
         let uplink = Uplink::install(uplink, handler.binding(), move |news| listener.hear(news));
-        let loading = handler.preload();
-        channel.set_first_memory(os::private_memory("self").unwrap_or(0));
+        let loading = load().map(|memory| channel.set_first_memory(memory));
         Self {
             channel,
             uplink,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use super::channel::HostEnd;
 use super::pump::Pump;
 use super::seat::Stage;
 use super::template::{Account, Order};
@@ -186,11 +187,12 @@ impl Pump {
     }
 
     /// Frees the place of a worker that is gone. `error` is for the jobs that have not ended yet.
-    pub fn bury(&mut self, place: usize, error: &Error) {
+    pub fn bury(&mut self, place: usize, error: &Error) -> HostEnd {
         self.blame(place, error);
         self.write_off(place, None);
         let seat = self.seats.remove(place);
         self.source.left(&seat.worker, seat.failure);
+        seat.channel
     }
 
     /// Unless it has been killed already, `error` will end the jobs that it has not answered.

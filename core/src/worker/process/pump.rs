@@ -36,6 +36,8 @@ pub struct Pump {
     pub doorbell_watched: Option<Watched>,
     /// Places for which the reactor's thread is yet to order a fork.
     pub recruits: Vec<Arc<Worker>>,
+    /// A successor's, made while its predecessor was dying.
+    pub next_channel: Option<HostEnd>,
 
     // For `clocks`.
     pub alarm: Alarm,
@@ -63,6 +65,7 @@ impl Pump {
             templates: vec![Template::new(0, launcher, link)],
             doorbell_watched: None,
             recruits: Vec::new(),
+            next_channel: None,
             patrol_at: Time::NEVER,
             watches_run_time: false,
             weighing_at: Time::NEVER,

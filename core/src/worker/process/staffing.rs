@@ -72,7 +72,11 @@ impl Pump {
         let ((ours, theirs), served) = (Stream::pair()?, member.clone());
         let line = Line::new(ours, services, move |line| served.serve(line))?;
         let options = &self.settings.options;
-        let mut channel = HostEnd::new(self.source.id_key(), &self.settings)?;
+        let mut channel = self
+            .next_channel
+            .take()
+            .map_or_else(|| HostEnd::new(self.source.id_key(), &self.settings), Ok)?;
+        channel.set_limits(&self.settings);
         let config = Payload::from(options.config.clone().into_bytes());
         channel.offer(&Part { serial: Serial::NONE, input: config, ticket: None }, false)?;
         let order = Order::Start { worker: worker.id, stack_size: options.stack_size };
@@ -130,6 +134,7 @@ impl Pump {
 
     /// Gives up all workers, and returns the templates for the caller to close.
     pub fn disband(&mut self) -> Vec<Link> {
+        self.next_channel = None;
         let links = self.templates.iter_mut().filter_map(|template| template.link.take()).collect();
         while let Some(last) = self.seats.len().checked_sub(1) {
             self.bury(last, &Error::new(Status::Shutdown, "the scheduler shut down"));

@@ -6,6 +6,7 @@ use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Processes;
+use super::channel::HostEnd;
 use super::link::{Launcher, Link};
 use super::pump::Pump;
 use super::seat::Stage;
@@ -92,13 +93,16 @@ impl Pump {
     }
 
     fn attend_to_templates(&mut self) {
-        (0..self.templates.len()).for_each(|place| self.read_reports(place));
+        // Unmapping their channels can wait until their successors are on the way.
+        let mut departed = Vec::new();
+        (0..self.templates.len()).for_each(|place| self.read_reports(place, &mut departed));
         self.dismiss_unused_templates();
         self.recruit();
         self.start_recruits();
+        self.next_channel.take_if(|_| !departed.is_empty());
     }
 
-    fn read_reports(&mut self, which: usize) {
+    fn read_reports(&mut self, which: usize, departed: &mut Vec<HostEnd>) {
         while let Template { link: Some(link), launcher, .. } = &mut self.templates[which] {
             match link.socket.receive() {
                 Received::Nothing => return,
@@ -117,16 +121,20 @@ impl Pump {
                 }
                 Received::Message(Report::CannotFork { worker, cause }, _) => {
                     self.place_of(worker)
-                        .inspect(|place| self.bury(*place, &Error::exhausted("a process", &cause)));
+                        .map(|place| self.bury(place, &Error::exhausted("a process", &cause)));
                 }
                 Received::Message(Report::Dying { worker, account }, _) => {
                     if let Some(place) = self.place_of(worker) {
                         self.mourn(place, account);
+                        self.next_channel = self
+                            .next_channel
+                            .take()
+                            .or_else(|| HostEnd::new(self.source.id_key(), &self.settings).ok());
                     }
                 }
                 Received::Message(Report::Gone { worker }, _) => {
                     let gone = Error::new(Status::WorkerCrash, "the worker is gone");
-                    self.place_of(worker).inspect(|place| self.bury(*place, &gone));
+                    departed.extend(self.place_of(worker).map(|place| self.bury(place, &gone)));
                 }
             }
         }

@@ -89,7 +89,7 @@ impl Rig {
 
     pub fn bury(&mut self, which: usize) {
         let gone = Error::new(Status::WorkerCrash, "the worker is gone");
-        self.with_seat(which, |pump, place| pump.bury(place, &gone));
+        self.with_seat(which, |pump, place| drop(pump.bury(place, &gone)));
         self.puppets.remove(which);
     }
 

@@ -145,6 +145,11 @@ impl Recorder {
         let inode = black_box.file.metadata()?.ino();
         let recorder =
             Box::leak(Box::new(Self { black_box, stderr, inode, stack_base, write_appendix }));
+        // A rehearsal takes the page faults now, while nobody is waiting.
+        last_gasp::walk_stack(false, &mut |instruction, _| {
+            !last_gasp::place_of(instruction).file.is_empty()
+        });
+        recorder.begin_job();
         RECORDER.store(recorder, SeqCst);
         Ok(recorder)
     }

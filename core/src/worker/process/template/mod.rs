@@ -64,7 +64,7 @@ pub fn run_in_copy_of_host(
     process::start_session();
     os::reset_signals();
     let own = [socket.as_fd().as_raw_fd(), doorbell.as_fd().as_raw_fd()];
-    run(socket, doorbell, || os::keep_only(&[&own, keep_fds].concat()).map(|()| handler))
+    run(socket, doorbell, || os::keep_only(&[&own, keep_fds].concat()).map(|()| (handler, true)))
 }
 
 /// The main function of a [`Launcher::Command`](super::Launcher). `arguments` are those that were
@@ -88,7 +88,8 @@ pub unsafe fn run_template<H: Handler + 'static>(
             os::keep_only(&inherited)?;
             let handler =
                 prepare(std::mem::take(&mut briefing.recipe)).map_err(io::Error::other)?;
-            if arguments.get(1).is_none_or(|argument| argument != LOAD_LATE) {
+            let loads_now = arguments.get(1).is_none_or(|argument| argument != LOAD_LATE);
+            if loads_now {
                 // Loading may hang. The parent is the reactor's thread, which outlives its use.
                 process::die_with_parent();
                 handler.preload().map_err(io::Error::other)?;
@@ -98,7 +99,7 @@ pub unsafe fn run_template<H: Handler + 'static>(
                 }
             }
             drop(file);
-            Ok(Box::leak(Box::new(handler)))
+            Ok((Box::leak(Box::new(handler)), loads_now))
         })
     };
     let cause = start().expect_err("a template never returns");
@@ -116,22 +117,25 @@ fn read_briefing(file: &File) -> Result<Briefing, Box<dyn std::error::Error>> {
     }
 }
 
-/// Never returns or unwinds, since below it on the stack may be a copy of the host.
+/// `prepare` gives the handler, and whether it is loaded. This never returns or unwinds, since below
+/// it on the stack may be a copy of the host.
 fn run<'a>(
     socket: Socket,
     doorbell: Doorbell,
-    prepare: impl FnOnce() -> io::Result<&'a dyn Handler>,
+    prepare: impl FnOnce() -> io::Result<(&'a dyn Handler, bool)>,
 ) -> ! {
     let _ = catch_unwind(AssertUnwindSafe(|| {
         let host = process::parent();
         process::count_forks();
         os::reserve_standard_streams();
         os::last_gasp::prepare_for_sudden_death(Recorder::witness);
-        let serve = |handler| Ok((Nursery::watch(host, &socket, handler)?.serve(), handler));
+        let serve = |(handler, is_loaded)| {
+            Ok((Nursery::watch(host, &socket, handler)?.serve(), handler, is_loaded))
+        };
         match prepare().and_then(serve) {
-            Ok((newborn, handler)) => {
+            Ok((newborn, handler, is_loaded)) => {
                 drop(socket);
-                newborn.live(doorbell, handler)
+                newborn.live(doorbell, handler, is_loaded)
             }
             Err(cause) => _ = socket.send(&Report::broken(&cause)),
         }

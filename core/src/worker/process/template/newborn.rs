@@ -22,9 +22,9 @@ pub struct Newborn {
 
 impl Newborn {
     #[inline(never)]
-    pub fn live(self, doorbell: Doorbell, handler: &dyn Handler) -> ! {
+    pub fn live(self, doorbell: Doorbell, handler: &dyn Handler, is_loaded: bool) -> ! {
         let stack_base = 0u8;
-        match self.prepare(doorbell, handler, &raw const stack_base as usize) {
+        match self.prepare(doorbell, handler, is_loaded, &raw const stack_base as usize) {
             Ok(mut feed) => {
                 serve(handler, &mut feed);
                 process::close_streams();
@@ -41,6 +41,7 @@ impl Newborn {
         self,
         doorbell: Doorbell,
         handler: &dyn Handler,
+        is_loaded: bool,
         stack_base: usize,
     ) -> io::Result<ChildFeed> {
         let Self { template, socket, black_box, stderr } = self;
@@ -52,6 +53,9 @@ impl Newborn {
         }
         let recorder =
             Recorder::install(black_box.inherit()?, stderr, handler.interpreter(), stack_base)?;
+        let load = || handler.preload().map(|()| os::private_memory("self").unwrap_or(0));
+        // What would only be a second copy of the code is left until the worker is needed.
+        let loading = is_loaded.then(load);
         let (stack_size, fds) = loop {
             match socket.receive() {
                 Received::Message(Order::Start { stack_size, .. }, fds) => break (stack_size, fds),
@@ -63,7 +67,9 @@ impl Newborn {
             .map_err(|_| io::Error::other("no descriptor is left for its channel"))?;
         process::set_stack_size(stack_size);
         let channel = WorkerEnd::new(channel.into(), doorbell)?;
-        Ok(ChildFeed::new(channel, uplink.into(), recorder, handler))
+        Ok(ChildFeed::new(channel, uplink.into(), recorder, handler, || {
+            loading.unwrap_or_else(load)
+        }))
     }
 }
 
