@@ -46,22 +46,19 @@ pub struct ChildFeed {
 }
 
 impl ChildFeed {
-    /// `load` sees to it that the code is loaded, and gives the private memory then.
     pub fn new(
         channel: WorkerEnd,
         uplink: Stream,
         recorder: &'static Recorder,
         handler: &dyn Handler,
-        load: impl FnOnce() -> Result<u64>,
     ) -> Self {
         let deferrals = Deferrals::new(channel.rouser());
         let listener = deferrals.clone();
         let uplink = Uplink::install(uplink, handler.binding(), move |news| listener.hear(news));
-        let loading = load().map(|memory| channel.set_first_memory(memory));
         Self {
             channel,
             uplink,
-            loading,
+            loading: Ok(()),
             jobs_to_check: 2,
             recorder,
             deferrals,
@@ -70,6 +67,18 @@ impl ChildFeed {
             jobs_until_sample: 0,
             is_output_slow: false,
             epoch: os::fork_epoch(),
+        }
+    }
+
+    pub fn load(&mut self, handler: &dyn Handler) {
+        self.loading = handler.preload();
+        self.channel.set_first_memory(os::private_memory("self").unwrap_or(0));
+    }
+
+    /// A spare sleeps here until it is asked to open.
+    pub fn await_need(&mut self) {
+        while !self.channel.has_news() {
+            self.channel.sleep(|| false).unwrap_or_else(|fault| give_up(fault));
         }
     }
 

@@ -62,7 +62,7 @@ impl Pump {
             self.weigh_soon();
         }
         self.watches_run_time = false;
-        let mut due = self.patrol_at.min(self.weighing_at);
+        let mut due = self.patrol_at.min(self.weighing_at).min(self.provide_spare(now));
         for place in (0..self.seats.len()).rev() {
             if self.settings.is_paused {
                 self.seats[place].recall(&*self.source, 0);
@@ -87,7 +87,7 @@ impl Pump {
         let seat = &mut self.seats[place];
         seat.first_memory = seat.first_memory.or(seat.channel.first_memory());
         let (Some(pid), Some(at_first), Some(limit)) =
-            (seat.pid, seat.first_memory, self.settings.options.memory_limit)
+            (seat.child.pid, seat.first_memory, self.settings.options.memory_limit)
         else {
             return;
         };

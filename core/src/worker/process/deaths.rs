@@ -134,7 +134,7 @@ impl Pump {
     }
 
     fn order_kill(&mut self, place: usize, wants_stack: bool) {
-        let order = Order::Kill { worker: self.seats[place].worker.id, wants_stack };
+        let order = Order::Kill { child: self.seats[place].child.number, wants_stack };
         // It fails if the template is behind with its orders.
         let is_sent =
             self.link_of(place).is_none_or(|link| link.socket.try_send(&order, &[]).is_ok());

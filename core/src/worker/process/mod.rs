@@ -10,6 +10,7 @@ pub mod fuzzing;
 mod link;
 mod pump;
 mod seat;
+mod spare;
 mod staffing;
 mod template;
 mod templates;

@@ -36,8 +36,10 @@ pub struct Pump {
     pub doorbell_watched: Option<Watched>,
     /// Places for which the reactor's thread is yet to order a fork.
     pub recruits: Vec<Arc<Worker>>,
-    /// A successor's, made while its predecessor was dying.
-    pub next_channel: Option<HostEnd>,
+    /// How many forks have been ordered.
+    pub children: u64,
+    /// When to fork a spare, and of which generation.
+    pub spare_due: (Time, u64),
 
     // For `clocks`.
     pub alarm: Alarm,
@@ -65,7 +67,8 @@ impl Pump {
             templates: vec![Template::new(0, launcher, link)],
             doorbell_watched: None,
             recruits: Vec::new(),
-            next_channel: None,
+            children: 0,
+            spare_due: (Time::NEVER, 0),
             patrol_at: Time::NEVER,
             watches_run_time: false,
             weighing_at: Time::NEVER,

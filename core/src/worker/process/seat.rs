@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::channel::{HostEnd, SLOTS};
 use super::deaths::Sentence;
+use super::spare::Child;
 use crate::error::Error;
 use crate::os::Time;
 use crate::port::{Line, ToWorker};
@@ -31,6 +32,7 @@ pub enum Stage {
 
 pub struct Seat {
     pub worker: Arc<Worker>,
+    pub child: Child,
     pub channel: HostEnd,
     pub line: Arc<Line>,
     pub docket: Arc<Docket>,
@@ -63,8 +65,6 @@ pub struct Seat {
     pub failure: Option<Error>,
     /// From its killing until its jobs have ended.
     pub sentence: Option<Sentence>,
-    /// By its template's word.
-    pub pid: Option<u32>,
     /// Its private memory once it had loaded its code. Its word is taken once.
     pub first_memory: Option<u64>,
 }
@@ -72,6 +72,7 @@ pub struct Seat {
 impl Seat {
     pub fn new(
         worker: Arc<Worker>,
+        child: Child,
         channel: HostEnd,
         line: Arc<Line>,
         docket: Arc<Docket>,
@@ -79,6 +80,7 @@ impl Seat {
     ) -> Self {
         Self {
             worker,
+            child,
             channel,
             line,
             docket,
@@ -98,7 +100,6 @@ impl Seat {
             deadline,
             failure: None,
             sentence: None,
-            pid: None,
             first_memory: None,
         }
     }

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::Processes;
-use super::channel::HostEnd;
 use super::link::Link;
 use super::pump::Pump;
 use super::seat::{Seat, Stage};
-use super::template::Order;
+use super::spare::Spare;
+use super::templates::Template;
 use super::uplinks::Member;
 use crate::error::{Error, Status};
-use crate::os::{Stream, Time};
+use crate::os::Time;
 use crate::port::Line;
 use crate::request::{Outcome, Payload, Serial};
 use crate::services::weakly;
@@ -67,32 +67,28 @@ impl Pump {
 
     fn start(&mut self, worker: Arc<Worker>) -> io::Result<()> {
         self.launch(worker.generation)?;
-        let services = self.source.services();
+        let Spare { child, mut channel, uplink, .. } = self.take_spare(worker.generation)?;
         let member = Member { crew: self.crew.clone(), worker: worker.clone() };
-        let ((ours, theirs), served) = (Stream::pair()?, member.clone());
-        let line = Line::new(ours, services, move |line| served.serve(line))?;
-        let options = &self.settings.options;
-        let mut channel = self
-            .next_channel
-            .take()
-            .map_or_else(|| HostEnd::new(self.source.id_key(), &self.settings), Ok)?;
-        channel.set_limits(&self.settings);
+        let (served, options) = (member.clone(), &self.settings.options);
         let config = Payload::from(options.config.clone().into_bytes());
-        channel.offer(&Part { serial: Serial::NONE, input: config, ticket: None }, false)?;
-        let order = Order::Start { worker: worker.id, stack_size: options.stack_size };
-        let template = self.templates.iter().find(|it| it.generation == worker.generation);
-        let link = template.and_then(|it| it.link.as_ref()).expect("it has just been launched");
-        match link.socket.try_send(&order, &[channel.file(), theirs.as_fd()]) {
-            // A template that has ended is about to be heard of, with the reason.
-            Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => return Err(cause),
-            _ => {}
-        }
+        channel.set_limits(&self.settings);
+        let line = Line::new(uplink, self.source.services(), move |line| served.serve(line))
+            .and_then(|line| {
+                channel
+                    .offer(&Part { serial: Serial::NONE, input: config, ticket: None }, false)
+                    .map(|()| line)
+            });
+        // With no seat, nothing else would end the child.
+        let line = line.inspect_err(|_| channel.dismiss());
+        channel.wake();
+        let line = line?;
+        worker.pid.store(child.pid.unwrap_or(0), Relaxed);
         let deadline = Time::after(options.open_timeout);
         self.alarm.ring_by(deadline);
         self.weigh_soon();
         let docket =
             Docket::new(self.source.clone(), worker.clone(), (member, Arc::downgrade(&line)));
-        self.seats.push(Seat::new(worker, channel, line, docket, deadline));
+        self.seats.push(Seat::new(worker, child, channel, line, docket, deadline));
         Ok(())
     }
 
@@ -114,6 +110,7 @@ impl Pump {
         if self.source.must_retire(&seat.worker, false) {
             self.dismiss(place);
         }
+        self.want_spare(self.seats[place].worker.generation);
         self.recruit();
     }
 
@@ -134,8 +131,7 @@ impl Pump {
 
     /// Gives up all workers, and returns the templates for the caller to close.
     pub fn disband(&mut self) -> Vec<Link> {
-        self.next_channel = None;
-        let links = self.templates.iter_mut().filter_map(|template| template.link.take()).collect();
+        let links = self.templates.iter_mut().filter_map(Template::take_link).collect();
         while let Some(last) = self.seats.len().checked_sub(1) {
             self.bury(last, &Error::new(Status::Shutdown, "the scheduler shut down"));
         }

@@ -10,6 +10,7 @@ use super::channel::HostEnd;
 use super::link::{Launcher, Link};
 use super::pump::Pump;
 use super::seat::Stage;
+use super::spare::Spare;
 use super::template::Report;
 use crate::error::{Error, Result, Status};
 use crate::os::{Received, process};
@@ -20,6 +21,7 @@ pub struct Template {
     pub generation: u64,
     launcher: Launcher,
     pub link: Option<Link>,
+    pub spare: Option<Spare>,
     /// A reload waits for it to load, and it has not been launched.
     is_candidate: bool,
     /// Why the last one ended, or could not be launched.
@@ -28,7 +30,13 @@ pub struct Template {
 
 impl Template {
     pub fn new(generation: u64, launcher: Launcher, link: Option<Link>) -> Self {
-        Self { generation, launcher, link, is_candidate: false, failure: None }
+        Self { generation, launcher, link, spare: None, is_candidate: false, failure: None }
+    }
+
+    /// Its spare ends with it.
+    pub fn take_link(&mut self) -> Option<Link> {
+        self.spare = None;
+        self.link.take()
     }
 }
 
@@ -51,7 +59,7 @@ impl Pump {
         self.template(self.seats[place].worker.generation)?.link.as_mut()
     }
 
-    fn template(&mut self, generation: u64) -> Option<&mut Template> {
+    pub fn template(&mut self, generation: u64) -> Option<&mut Template> {
         self.templates.iter_mut().find(|template| template.generation == generation)
     }
 
@@ -99,7 +107,6 @@ impl Pump {
         self.dismiss_unused_templates();
         self.recruit();
         self.start_recruits();
-        self.next_channel.take_if(|_| !departed.is_empty());
     }
 
     fn read_reports(&mut self, which: usize, departed: &mut Vec<HostEnd>) {
@@ -112,38 +119,49 @@ impl Pump {
                     link.is_serving = true;
                     launcher.note_loading(true);
                 }
-                Received::Message(Report::Started { worker, pid }, _) => {
-                    if let Some(seat) = self.seats.iter_mut().find(|seat| seat.worker.id == worker)
-                    {
-                        seat.worker.pid.store(pid, Relaxed);
-                        seat.pid = Some(pid);
-                    }
+                Received::Message(Report::Forked { child, pid }, _) => {
+                    self.note_pid(which, child, pid)
                 }
-                Received::Message(Report::CannotFork { worker, cause }, _) => {
-                    self.place_of(worker)
-                        .map(|place| self.bury(place, &Error::exhausted("a process", &cause)));
-                }
-                Received::Message(Report::Dying { worker, account }, _) => {
-                    if let Some(place) = self.place_of(worker) {
+                Received::Message(Report::Dying { child, account }, _) => {
+                    if let Some(place) = self.hear_of_end(which, child) {
                         self.mourn(place, account);
-                        self.next_channel = self
-                            .next_channel
-                            .take()
-                            .or_else(|| HostEnd::new(self.source.id_key(), &self.settings).ok());
                     }
                 }
-                Received::Message(Report::Gone { worker }, _) => {
-                    let gone = Error::new(Status::WorkerCrash, "the worker is gone");
-                    departed.extend(self.place_of(worker).map(|place| self.bury(place, &gone)));
+                Received::Message(Report::CannotFork { child, cause }, _) => {
+                    let error = Error::exhausted("a process", &cause);
+                    self.hear_of_end(which, child).map(|place| self.bury(place, &error));
+                }
+                Received::Message(Report::Gone { child }, _) => {
+                    let error = Error::new(Status::WorkerCrash, "the worker is gone");
+                    departed.extend(
+                        self.hear_of_end(which, child).map(|place| self.bury(place, &error)),
+                    );
                 }
             }
         }
     }
 
+    fn note_pid(&mut self, which: usize, number: u64, pid: u32) {
+        if let Some(seat) = self.seats.iter_mut().find(|seat| seat.child.number == number) {
+            seat.worker.pid.store(pid, Relaxed);
+            seat.child.pid = Some(pid);
+        } else if let Some(spare) =
+            self.templates[which].spare.as_mut().filter(|it| it.child.number == number)
+        {
+            spare.child.pid = Some(pid);
+        }
+    }
+
+    /// The child's seat, if it has one. A spare is just forgotten.
+    fn hear_of_end(&mut self, which: usize, number: u64) -> Option<usize> {
+        self.templates[which].spare.take_if(|spare| spare.child.number == number);
+        self.seats.iter().position(|seat| seat.child.number == number)
+    }
+
     /// Its workers have died with it, and have left their descendants to nobody.
     fn template_ended(&mut self, which: usize) {
-        let Template { generation, launcher, link, failure, .. } = &mut self.templates[which];
-        let Some(mut link) = link.take() else { return };
+        let Some(mut link) = self.templates[which].take_link() else { return };
+        let Template { generation, launcher, failure, .. } = &mut self.templates[which];
         launcher.note_loading(link.is_serving);
         let (what, death) = match (link.cause_of_end.take(), link.reap()) {
             (Some(cause), _) => (cause, None),
@@ -158,7 +176,7 @@ impl Pump {
         opening.skip(1).for_each(|seat| seat.worker.is_excused.store(true, Relaxed));
         while let Some(place) = self.seats.iter().rposition(|it| it.worker.generation == generation)
         {
-            self.seats[place].pid.inspect(|pid| process::kill_group(*pid));
+            self.seats[place].child.pid.inspect(|pid| process::kill_group(*pid));
             self.bury(place, &error);
         }
     }

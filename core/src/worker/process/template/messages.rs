@@ -1,5 +1,5 @@
-//! What a host and a template say to each other. A worker goes by its id: only its parent knows
-//! that a pid is still its own.
+//! What a host and a template say to each other. A child goes by a number that the host gives it:
+//! only its parent knows that a pid is still its own.
 
 use std::io;
 
@@ -12,12 +12,12 @@ use crate::os::Socket;
 #[derive(Serialize, Deserialize)]
 pub enum Order {
     /// Comes with the worker's channel and its uplink.
-    Start {
-        worker: u64,
+    Fork {
+        child: u64,
         stack_size: u64,
     },
     Kill {
-        worker: u64,
+        child: u64,
         wants_stack: bool,
     },
 }
@@ -27,21 +27,21 @@ pub enum Order {
 pub enum Report {
     /// The template follows orders from now on.
     Loaded,
-    Started {
-        worker: u64,
+    Forked {
+        child: u64,
         pid: u32,
     },
     CannotFork {
-        worker: u64,
+        child: u64,
         cause: String,
     },
     /// It is past saving. A large process may take tens of milliseconds more to be `Gone`.
     Dying {
-        worker: u64,
+        child: u64,
         account: Account,
     },
     Gone {
-        worker: u64,
+        child: u64,
     },
     /// The template's last words.
     Broken {

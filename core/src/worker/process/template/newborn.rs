@@ -1,12 +1,11 @@
-//! A child of a template, from its fork to its end. It waits as the *spare* until a worker is needed.
+//! A child of a template, from its fork to its end.
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
 use super::black_box::{BlackBox, Recorder};
-use super::messages::Order;
 use crate::os::process::{self, Pid};
-use crate::os::{self, Doorbell, PipeWriter, Received, Socket, Time};
+use crate::os::{self, Doorbell, PipeWriter};
 use crate::worker::Handler;
 use crate::worker::process::channel::WorkerEnd;
 use crate::worker::process::child::{BROKEN, ChildFeed};
@@ -14,8 +13,9 @@ use crate::worker::work::work;
 
 pub struct Newborn {
     pub template: Option<Pid>,
-    /// Brings its [`Order::Start`].
-    pub socket: Socket,
+    pub channel: OwnedFd,
+    pub uplink: OwnedFd,
+    pub stack_size: u64,
     pub black_box: BlackBox,
     pub stderr: PipeWriter,
 }
@@ -44,7 +44,7 @@ impl Newborn {
         is_loaded: bool,
         stack_base: usize,
     ) -> io::Result<ChildFeed> {
-        let Self { template, socket, black_box, stderr } = self;
+        let Self { template, channel, uplink, stack_size, black_box, stderr } = self;
         process::start_session();
         process::mark_family();
         process::die_with_parent();
@@ -53,23 +53,16 @@ impl Newborn {
         }
         let recorder =
             Recorder::install(black_box.inherit()?, stderr, handler.interpreter(), stack_base)?;
-        let load = || handler.preload().map(|()| os::private_memory("self").unwrap_or(0));
-        // What would only be a second copy of the code is left until the worker is needed.
-        let loading = is_loaded.then(load);
-        let (stack_size, fds) = loop {
-            match socket.receive() {
-                Received::Message(Order::Start { stack_size, .. }, fds) => break (stack_size, fds),
-                Received::Nothing => os::wait_readable([socket.as_fd()], Time::NEVER),
-                _ => process::exit_now(0),
-            }
-        };
-        let [channel, uplink] = <[OwnedFd; 2]>::try_from(fds)
-            .map_err(|_| io::Error::other("no descriptor is left for its channel"))?;
         process::set_stack_size(stack_size);
         let channel = WorkerEnd::new(channel.into(), doorbell)?;
-        Ok(ChildFeed::new(channel, uplink.into(), recorder, handler, || {
-            loading.unwrap_or_else(load)
-        }))
+        let mut feed = ChildFeed::new(channel, uplink.into(), recorder, handler);
+        // In a spare, what would be one more copy of the code is left until it is needed.
+        if !is_loaded {
+            feed.await_need();
+        }
+        feed.load(handler);
+        feed.await_need();
+        Ok(feed)
     }
 }
 

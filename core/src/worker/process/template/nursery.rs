@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, OwnedFd};
-use std::time::Duration;
 
 use super::black_box::BlackBox;
 use super::messages::{Order, Report};
@@ -18,25 +17,14 @@ use crate::os::process::{self, Pid};
 use crate::os::{self, Received, Socket, TemplateSignals, Time};
 use crate::worker::Handler;
 
-/// The next spare is forked this long after a worker has started, so as not to slow that one.
-const SPARE_DELAY: Duration = Duration::from_millis(3);
-
 pub struct Nursery<'a> {
     host: Option<Pid>,
     socket: &'a Socket,
     signals: TemplateSignals,
     wards: Vec<Ward>,
-    spare: Option<Spare>,
-    spare_due: Time,
     relay: Relay,
     /// Never freed, since in a child that would only copy its pages.
     coroner: ManuallyDrop<Coroner<'a>>,
-}
-
-/// A ward that has been forked ahead of need, and has not opened.
-struct Spare {
-    pid: Pid,
-    socket: Socket,
 }
 
 /// Why this process leaves the loop.
@@ -55,9 +43,9 @@ impl<'a> Nursery<'a> {
         // The socket's end would not show the host's death if a forked copy of it lived on.
         process::hear_of_parents_end();
         process::adopt_orphans()?;
-        let (wards, spare, relay, symbols) = Default::default();
+        let (wards, relay, symbols) = Default::default();
         let coroner = ManuallyDrop::new(Coroner { interpreter: handler.interpreter(), symbols });
-        Ok(Self { host, socket, signals, wards, spare, spare_due: Time::NEVER, relay, coroner })
+        Ok(Self { host, socket, signals, wards, relay, coroner })
     }
 
     /// Returns only in a new child.
@@ -83,7 +71,7 @@ impl<'a> Nursery<'a> {
             heard.filter_map(|(place, ward)| Some((place, ward.stderr.as_ref()?.as_fd()))).unzip();
         fds.extend([self.socket.as_fd(), self.signals.as_fd()]);
         let outlet = (!self.relay.is_empty()).then(os::standard_error);
-        let deadline = self.wards.iter().map(Ward::next_look).fold(self.spare_due, Time::min);
+        let deadline = self.wards.iter().map(Ward::next_look).fold(Time::NEVER, Time::min);
         let ready = os::wait_for_any(&fds, outlet, deadline);
         self.signals.clear();
 
@@ -98,10 +86,6 @@ impl<'a> Nursery<'a> {
             }
         }
         self.bury_the_dead()?;
-        if self.spare_due.has_passed() {
-            // If it cannot be had, that comes up again when a worker is needed.
-            (self.spare, self.spare_due) = (self.fork()?.ok(), Time::NEVER);
-        }
         Ok(())
     }
 
@@ -112,17 +96,16 @@ impl<'a> Nursery<'a> {
     fn take_orders(&mut self) -> Result<(), Exit> {
         loop {
             match self.socket.receive() {
-                Received::Message(Order::Start { worker, stack_size }, fds) => {
-                    let report = match self.start(worker, stack_size, &fds)? {
-                        Ok(Spare { pid, .. }) => {
-                            Report::Started { worker, pid: pid.as_raw_pid() as u32 }
-                        }
-                        Err(cause) => Report::CannotFork { worker, cause: cause.to_string() },
+                Received::Message(Order::Fork { child, stack_size }, fds) => {
+                    let report = match self.fork(child, stack_size, fds) {
+                        Ok(Ok(pid)) => Report::Forked { child, pid: pid.as_raw_pid() as u32 },
+                        Ok(Err(newborn)) => return Err(Exit::Born(newborn)),
+                        Err(cause) => Report::CannotFork { child, cause: cause.to_string() },
                     };
                     self.report(&report)?;
                 }
-                Received::Message(Order::Kill { worker, wants_stack }, _) => {
-                    match self.wards.iter_mut().find(|ward| ward.worker == Some(worker)) {
+                Received::Message(Order::Kill { child, wants_stack }, _) => {
+                    match self.wards.iter_mut().find(|ward| ward.number == child) {
                         Some(ward) if wants_stack => ward.ask(),
                         Some(ward) => process::kill(ward.pid),
                         None => {}
@@ -134,37 +117,16 @@ impl<'a> Nursery<'a> {
         }
     }
 
-    /// Makes a worker of the spare, or of a new child if there is none or it has died.
-    fn start(
+    /// The child's pid in the template, and what it goes on with in the child.
+    fn fork(
         &mut self,
-        worker: u64,
+        number: u64,
         stack_size: u64,
-        fds: &[OwnedFd],
-    ) -> Result<io::Result<Spare>, Exit> {
-        let fds: Vec<_> = fds.iter().map(AsFd::as_fd).collect();
-        let appoint = |spare: Spare| {
-            spare.socket.try_send(&Order::Start { worker, stack_size }, &fds).map(|()| spare)
-        };
-        let appointed = match self.spare.take().map(appoint) {
-            Some(Ok(spare)) => Ok(spare),
-            _ => self.fork()?.and_then(appoint),
-        };
-        if let Ok(Spare { pid, .. }) = &appointed {
-            self.wards
-                .iter_mut()
-                .filter(|ward| ward.pid == *pid)
-                .for_each(|ward| ward.worker = Some(worker));
-            self.spare_due = Time::now() + SPARE_DELAY;
-        }
-        Ok(appointed)
-    }
-
-    fn fork(&mut self) -> Result<io::Result<Spare>, Exit> {
-        let equip = || Ok((Socket::pair()?, os::pipe()?, BlackBox::new()?));
-        let ((ours, socket), (reader, stderr), black_box) = match equip() {
-            Ok(equipment) => equipment,
-            Err(cause) => return Ok(Err(cause)),
-        };
+        fds: Vec<OwnedFd>,
+    ) -> io::Result<Result<Pid, Newborn>> {
+        let [channel, uplink] = <[OwnedFd; 2]>::try_from(fds)
+            .map_err(|_| io::Error::other("no descriptor is left for its channel"))?;
+        let ((reader, stderr), black_box) = (os::pipe()?, BlackBox::new()?);
         let (template, mut forked) = (Pid::from_raw(std::process::id() as i32), Ok(None));
         let mut fork = || {
             // SAFETY: a template has one thread.
@@ -176,24 +138,22 @@ impl<'a> Nursery<'a> {
             Some(interpreter) => interpreter.around_fork(&mut fork),
             None => _ = fork(),
         }
-        match forked {
-            Ok(None) => Err(Exit::Born(Newborn { template, socket, black_box, stderr })),
-            Ok(Some(pid)) => {
-                self.wards.push(Ward::new(pid, black_box, reader));
-                Ok(Ok(Spare { pid, socket: ours }))
-            }
-            Err(cause) => Ok(Err(cause)),
-        }
+        let Some(pid) = forked? else {
+            return Ok(Err(Newborn { template, channel, uplink, stack_size, black_box, stderr }));
+        };
+        self.wards.push(Ward::new(number, pid, black_box, reader));
+        Ok(Ok(pid))
     }
 
     /// Tells the host of a ward's death, unless that has been done.
     fn account_for(&mut self, place: usize, reaped: Option<Death>) -> Result<(), Exit> {
         let ward = &mut self.wards[place];
         ward.relay(&mut self.relay, &self.signals);
-        let Some(worker) = ward.worker.filter(|_| !ward.is_accounted_for) else { return Ok(()) };
-        ward.is_accounted_for = true;
-        let account = ward.account(&mut self.coroner, reaped);
-        self.report(&Report::Dying { worker, account })
+        if std::mem::replace(&mut ward.is_accounted_for, true) {
+            return Ok(());
+        }
+        let (child, account) = (ward.number, ward.account(&mut self.coroner, reaped));
+        self.report(&Report::Dying { child, account })
     }
 
     fn bury_the_dead(&mut self) -> Result<(), Exit> {
@@ -205,9 +165,8 @@ impl<'a> Nursery<'a> {
                 process::kill_group(pid.as_raw_pid() as u32);
                 let accounted = self.account_for(place, Some(death));
                 let ward = self.wards.swap_remove(place);
-                self.spare.take_if(|spare| spare.pid == pid);
                 accounted?;
-                ward.worker.map(|worker| self.report(&Report::Gone { worker })).transpose()?;
+                self.report(&Report::Gone { child: ward.number })?;
             }
         }
         if any_died {

@@ -20,8 +20,7 @@ const LONGEST_ANSWER: Duration = Duration::from_millis(150);
 
 pub struct Ward {
     pub pid: Pid,
-    /// `None` for the spare.
-    pub worker: Option<u64>,
+    pub number: u64,
     pub is_accounted_for: bool,
     pub black_box: BlackBox,
     /// `None` once it has ended.
@@ -33,9 +32,9 @@ pub struct Ward {
 }
 
 impl Ward {
-    pub fn new(pid: Pid, black_box: BlackBox, stderr: PipeReader) -> Self {
-        let (worker, is_accounted_for, tail, asking) = Default::default();
-        Self { pid, worker, is_accounted_for, black_box, stderr: Some(stderr), tail, asking }
+    pub fn new(number: u64, pid: Pid, black_box: BlackBox, stderr: PipeReader) -> Self {
+        let (is_accounted_for, tail, asking) = Default::default();
+        Self { pid, number, is_accounted_for, black_box, stderr: Some(stderr), tail, asking }
     }
 
     pub fn relay(&mut self, relay: &mut Relay, signals: &TemplateSignals) {
