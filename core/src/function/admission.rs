@@ -1,5 +1,6 @@
 //! Finding room for a request: in every one of its queues, or in none.
 
+use std::mem;
 use std::time::Duration;
 
 use super::route::{Route, Step};
@@ -48,7 +49,6 @@ impl Route {
         }
     }
 
-    #[inline(always)]
     pub fn check_size(&self, size: usize) -> Result<()> {
         let first = &self.steps[0];
         if size as u64 <= first.settings.max_payload {
@@ -57,25 +57,31 @@ impl Route {
         Err(self.refusal(first, &Error::too_large("input", size, first.settings.max_payload)))
     }
 
-    /// Checks a new request's input, and counts it against `max_bytes`.
+    /// Reserves room for an ordinary request of one part, if there is nothing in its way.
     #[inline(always)]
-    pub fn accept(&self, input: Payload, terms: Terms, patience: &dyn Patience) -> Result<Payload> {
+    pub fn admit_at_once(&self, input: &Payload, terms: Terms) -> Option<Serial> {
+        let Step { queue, settings, .. } = &self.steps[0];
+        let is_ordinary = input.size() as u64 <= self.uncounted_size
+            && !self.readers.several
+            && !(self.readers.only_bytes && input.is_encoded())
+            && os::has_memory_in_reserve();
+        if is_ordinary { queue.reserve(terms.priority, settings).ok()? } else { None }
+    }
+
+    /// Checks a new request's input, and counts it against `max_bytes`.
+    pub fn accept(&self, input: &mut Payload, terms: Terms, patience: &dyn Patience) -> Result<()> {
         let (first, size) = (&self.steps[0], input.size());
         self.check_size(size)?;
-        if self.readers.only_bytes && input.is_encoded() {
-            return Err(
-                self.refusal(first, &Error::invalid("a plugin takes one argument, of bytes"))
-            );
-        }
-        if !os::has_memory_in_reserve() {
-            return Err(
-                self.refusal(first, &Error::exhausted("memory", "the process has none left"))
-            );
-        }
-        match first.settings.max_bytes.counts(size) {
-            true => self.charge(input, terms, patience).map_err(|why| self.refusal(first, &why)),
-            false => Ok(input),
-        }
+        let charged = if self.readers.only_bytes && input.is_encoded() {
+            Err(Error::invalid("a plugin takes one argument, of bytes"))
+        } else if !os::has_memory_in_reserve() {
+            Err(Error::exhausted("memory", "the process has none left"))
+        } else if size as u64 > first.settings.max_bytes.uncounted_size() {
+            self.charge(mem::take(input), terms, patience).map(|charged| *input = charged)
+        } else {
+            Ok(())
+        };
+        charged.map_err(|cause| self.refusal(first, &cause))
     }
 
     fn charge(&self, mut input: Payload, terms: Terms, patience: &dyn Patience) -> Result<Payload> {
@@ -117,7 +123,6 @@ impl Route {
     }
 
     /// Reserves room for a part in the first queue alone.
-    #[inline(always)]
     pub fn admit_one(
         &self,
         input: &mut Payload,
@@ -158,7 +163,7 @@ impl Route {
                 .and_then(|_| self.when_full(step, terms, patience))
                 .map_err(|cause| self.refusal(step, &cause))?;
             if was_charged {
-                *input = self.accept(std::mem::take(input), terms, patience)?;
+                self.accept(input, terms, patience)?;
             }
             has_waited = true;
         }

@@ -17,7 +17,7 @@ use crate::error::{Error, Result, Status};
 use crate::options::CallOptions;
 use crate::port::{Answer, Command, Errand, Identity, StalledRequest, Uplink};
 use crate::queue::Stall;
-use crate::request::{Home, Payload, Request, Role, Share};
+use crate::request::{Home, Payload, Request, Role, Serial, Share};
 use crate::sync::Patience;
 use admission::Terms;
 use join::Join;
@@ -61,10 +61,10 @@ impl Function {
         self.with_route(|route| match route {
             Ok(route) => {
                 let (input, terms) = (input(route.readers)?, route.terms(options));
-                let input = route.accept(input, terms, patience)?;
-                match route.readers.several {
-                    true => Join::begin(route, input, (Role::Ordinary, terms), None, patience),
-                    false => begin_alone(route, input, (Role::Ordinary, terms), patience),
+                match route.admit_at_once(&input, terms) {
+                    Some(serial) => Ok(enter_alone(route, serial, input, (Role::Ordinary, terms))),
+                    None => Ok(begin(route, input, (Role::Ordinary, terms), patience)?
+                        .expect("it is no post")),
                 }
             }
             Err(uplink) => {
@@ -82,19 +82,16 @@ impl Function {
         patience: &dyn Patience,
     ) -> Result<()> {
         self.with_route(|route| {
-            let input = input(
-                route.map_or_else(|it| self.readers_in_host(it), |route| Ok(route.readers))?,
-            )?;
             let route = match route {
                 Ok(route) => route,
                 Err(uplink) => return self.post_to_host(uplink, input, options),
             };
-            let terms = route.terms(options);
-            let input = route.accept(input, terms, patience)?;
-            match route.readers.several {
-                true => Join::begin(route, input, (Role::Post, terms), None, patience).map(drop),
-                false => post_alone(route, input, terms, patience),
+            let (input, terms) = (input(route.readers)?, route.terms(options));
+            match route.admit_at_once(&input, terms) {
+                Some(serial) => post_alone(route, serial, input, terms),
+                None => begin(route, input, (Role::Post, terms), patience).map(drop)?,
             }
+            Ok(())
         })
     }
 
@@ -112,9 +109,10 @@ impl Function {
     fn post_to_host(
         &self,
         uplink: &'static Uplink,
-        input: Payload,
+        input: impl FnOnce(Readers) -> Result<Payload>,
         options: CallOptions,
     ) -> Result<()> {
+        let input = input(self.readers_in_host(uplink)?)?;
         let post = Command::Post { function: self.name.clone(), input, options };
         uplink.ask(&self.scheduler.address, post).map(drop)
     }
@@ -128,8 +126,10 @@ impl Function {
         let route = route.as_ref().as_ref().map_err(Error::clone)?;
         match parts.last().map(|(_, last)| last.role()) {
             None => {
-                let share = Share::new(id, attempt, input, Vec::new());
-                return post_alone(route, Payload::foreign(share), terms, patience);
+                let mut share = Payload::foreign(Share::new(id, attempt, input, Vec::new()));
+                let serials = route.admit(&[&route.steps[0]], &mut share, terms, patience)?;
+                post_alone(route, serials[0], share, terms);
+                return Ok(());
             }
             // It has seen the failures of the others, so it alone runs again.
             Some(Role::Agent) => drop(parts.pop()),
@@ -160,33 +160,47 @@ impl Function {
     }
 }
 
-/// A request to the route's first queue alone, here and below.
-#[inline]
-fn begin_alone(
-    route: &Route,
+/// Any new request. It is kept apart so that the input of an ordinary one can stay in registers.
+/// A post may have no record.
+#[inline(never)]
+fn begin(
+    route: &Arc<Route>,
     mut input: Payload,
     (role, terms): (Role, Terms),
     patience: &dyn Patience,
-) -> Result<Request> {
-    let (step, serial) = (&route.steps[0], route.admit_one(&mut input, terms, patience)?);
+) -> Result<Option<Request>> {
+    route.accept(&mut input, terms, patience)?;
+    if route.readers.several {
+        return Join::begin(route, input, (role, terms), None, patience).map(Some);
+    }
+    let serial = route.admit_one(&mut input, terms, patience)?;
+    if role == Role::Post {
+        post_alone(route, serial, input, terms);
+        return Ok(None);
+    }
+    Ok(Some(enter_alone(route, serial, input, (role, terms))))
+}
+
+/// For a request that has been admitted to the route's first queue alone, here and below.
+#[inline]
+fn enter_alone(
+    route: &Route,
+    serial: Serial,
+    input: Payload,
+    (role, terms): (Role, Terms),
+) -> Request {
+    let step = &route.steps[0];
     let request = step.queue.enter(serial, input, role, terms.priority, &step.settings);
     clocks::start_timeout(&request, terms);
     clocks::start_wait_timeout(&request, &step.settings);
-    Ok(request)
+    request
 }
 
 #[inline(always)]
-fn post_alone(
-    route: &Route,
-    mut input: Payload,
-    terms: Terms,
-    patience: &dyn Patience,
-) -> Result<()> {
+fn post_alone(route: &Route, serial: Serial, input: Payload, terms: Terms) {
     let step = &route.steps[0];
-    if terms.expiry.is_some() || step.settings.options.wait_timeout.is_some() {
-        return begin_alone(route, input, (Role::Post, terms), patience).map(drop);
+    match terms.expiry.is_some() || step.settings.options.wait_timeout.is_some() {
+        true => drop(enter_alone(route, serial, input, (Role::Post, terms))),
+        false => step.queue.enter_by_value(serial, input, terms.priority, &step.settings),
     }
-    let serial = route.admit_one(&mut input, terms, patience)?;
-    step.queue.enter_by_value(serial, input, terms.priority, &step.settings);
-    Ok(())
 }

@@ -15,6 +15,8 @@ pub struct Route {
     pub steps: Vec<Step>,
     pub options: FunctionOptions,
     pub readers: Readers,
+    /// An input up to this size is neither too large nor counted against `max_bytes`.
+    pub uncounted_size: u64,
 }
 
 /// The place of one part in a function.
@@ -80,6 +82,8 @@ impl Route {
             only_bytes: steps.iter().any(|step| step.queue.takes_only_bytes),
             several: steps.len() > 1,
         };
-        Ok(Self { name: name.to_owned(), steps, options: options.clone(), readers })
+        let Settings { max_payload, max_bytes, .. } = &*steps[0].settings;
+        let uncounted_size = max_bytes.uncounted_size().min(*max_payload);
+        Ok(Self { name: name.to_owned(), steps, options: options.clone(), readers, uncounted_size })
     }
 }

@@ -48,9 +48,9 @@ pub(super) struct Charged {
 }
 
 impl Allowance {
-    #[inline(always)]
-    pub fn counts(&self, size: usize) -> bool {
-        size as u64 > self.limit / NEGLIGIBLE && self.limit != u64::MAX
+    /// The largest payload that is not counted.
+    pub fn uncounted_size(&self) -> u64 {
+        if self.limit == u64::MAX { u64::MAX } else { self.limit / NEGLIGIBLE }
     }
 
     /// Hands the payload back if there is no room for it.

@@ -69,8 +69,9 @@ enum Contents {
         len: u32,
         bytes: Words,
     },
+    /// Of `marks`, only `ENCODED` is used.
     Heap {
-        is_encoded: bool,
+        marks: u32,
         bytes: Vec<u8>,
     },
     Foreign(Box<dyn Foreign>),
@@ -150,8 +151,9 @@ impl Payload {
     #[inline]
     pub fn is_encoded(&self) -> bool {
         match &self.0 {
-            Contents::Inline { len, .. } => len & ENCODED != 0,
-            Contents::Heap { is_encoded, .. } => *is_encoded,
+            Contents::Inline { len: marks, .. } | Contents::Heap { marks, .. } => {
+                marks & ENCODED != 0
+            }
             Contents::Foreign(value) => value.is_encoded(),
             Contents::Shared(value) => value.is_encoded(),
         }
@@ -161,8 +163,9 @@ impl Payload {
     #[inline(always)]
     pub fn encoded_if(mut self, is_so: bool) -> Self {
         match &mut self.0 {
-            Contents::Inline { len, .. } => *len |= u32::from(is_so) * ENCODED,
-            Contents::Heap { is_encoded, .. } => *is_encoded = is_so,
+            Contents::Inline { len: marks, .. } | Contents::Heap { marks, .. } => {
+                *marks |= u32::from(is_so) * ENCODED
+            }
             Contents::Foreign(_) | Contents::Shared(_) => {}
         }
         self
@@ -171,7 +174,7 @@ impl Payload {
     /// The same payload, in a form whose clones copy no more than a few words.
     pub(crate) fn into_shared(self) -> Self {
         match self.0 {
-            Contents::Heap { is_encoded, bytes } => Self::shared((bytes, is_encoded)),
+            Contents::Heap { marks, bytes } => Self::shared((bytes, marks != 0)),
             _ => self.with_objects_shared(),
         }
     }
@@ -273,7 +276,7 @@ impl Default for Payload {
 
 impl From<Vec<u8>> for Payload {
     fn from(bytes: Vec<u8>) -> Self {
-        Self(Contents::Heap { is_encoded: false, bytes })
+        Self(Contents::Heap { marks: 0, bytes })
     }
 }
 

@@ -78,7 +78,7 @@ impl Notifications {
             );
             return Err(Error::new(Status::Overloaded, message));
         }
-        let value = match allowance.counts(value.size()) && !is_returned {
+        let value = match value.size() as u64 > allowance.uncounted_size() && !is_returned {
             true => allowance.charge(value).map_err(|value| allowance.refusal(value.size()))?,
             false => value,
         };

@@ -67,6 +67,9 @@ pub trait Source: Send + Sync {
     /// Changes with the settings, and when workers are to leave.
     fn revision(&self) -> u64;
 
+    /// Then no part counts as waiting, and one that is taken must be given back.
+    fn is_paused(&self) -> bool;
+
     /// The first wait list that has an entry.
     fn first_waiting(&self) -> Option<usize>;
 

@@ -94,11 +94,6 @@ impl Workload {
         self.gate.refusal(&self.commons.services).map_or(Ok(()), Err)
     }
 
-    #[inline]
-    fn is_paused(&self) -> bool {
-        self.is_paused.load(SeqCst)
-    }
-
     #[inline(always)]
     pub fn reserve(&self, priority: usize, options: &QueueOptions) -> Result<Option<Serial>> {
         // Asked first too, so that refused callers do not keep a shutdown from seeing its end.
@@ -127,19 +122,11 @@ impl Workload {
         self.turn_out_the_hopeless();
     }
 
-    #[cold]
-    fn untake(&self, part: Part) -> Option<Part> {
-        self.give_back(part, true);
-        // A resume may have come and gone while the part was out of sight.
-        self.alarm.ring_by(Time::PAST);
-        None
-    }
-
     /// Ends the waiting parts if they can no longer run.
     #[inline]
     pub fn turn_out_the_hopeless(&self) {
         while let Some(verdict) = self.gate.verdict() {
-            let Some(mut part) = self.lists.take() else { return };
+            let Some(mut part) = self.take() else { return };
             self.release_room(part.serial);
             self.finish(None, &mut part, &mut Err(verdict));
         }
@@ -172,6 +159,11 @@ impl Source for Workload {
         self.revision.load(SeqCst)
     }
 
+    #[inline]
+    fn is_paused(&self) -> bool {
+        self.is_paused.load(SeqCst)
+    }
+
     fn first_waiting(&self) -> Option<usize> {
         self.lists.iter().position(WaitList::has_entry).filter(|_| !self.is_paused())
     }
@@ -181,15 +173,7 @@ impl Source for Workload {
     }
 
     fn take(&self) -> Option<Part> {
-        if self.is_paused() {
-            return None;
-        }
-        let part = self.lists.take();
-        // It may have been submitted after a pause that came just now.
-        if self.is_paused() {
-            return self.untake(part?);
-        }
-        part
+        self.lists.take()
     }
 
     #[inline]

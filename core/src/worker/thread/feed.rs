@@ -86,6 +86,12 @@ impl<'a> ThreadFeed<'a> {
     }
 
     #[cold]
+    fn untake(&self, taken: &mut Option<Part>) -> Step {
+        taken.take().into_iter().for_each(|part| self.crew.source.give_back(part, true));
+        Step::Empty
+    }
+
+    #[cold]
     fn hand_over(&self, serial: Serial, part: Option<Part>, deadline: Time) {
         self.desk.docket.admit(serial, part, deadline);
         self.desk.worker.set_job(None);
@@ -139,7 +145,14 @@ impl Feed for ThreadFeed<'_> {
         if self.retires {
             return Step::Retire;
         }
+        if self.settings.is_paused {
+            return Step::Empty;
+        }
         let mut taken = source.take();
+        // The part may have been submitted after a pause that came just now.
+        if source.is_paused() {
+            return self.untake(&mut taken);
+        }
         let Some(part) = &mut taken else { return Step::Empty };
         self.desk.worker.set_job(Some(part.serial));
         source.release_room(part.serial);

@@ -124,8 +124,9 @@ impl<'a> Nursery<'a> {
         stack_size: u64,
         fds: Vec<OwnedFd>,
     ) -> io::Result<Result<Pid, Newborn>> {
+        // The kernel drops those that there is no room for.
         let [channel, uplink] = <[OwnedFd; 2]>::try_from(fds)
-            .map_err(|_| io::Error::other("no descriptor is left for its channel"))?;
+            .map_err(|_| io::Error::from_raw_os_error(libc::EMFILE))?;
         let ((reader, stderr), black_box) = (os::pipe()?, BlackBox::new()?);
         let (template, mut forked) = (Pid::from_raw(std::process::id() as i32), Ok(None));
         let mut fork = || {
