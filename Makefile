@@ -91,8 +91,8 @@ test-rust:
 test-installed: stage
 	scripts/need-packages abigail-tools cmake libjpeg-dev liblapack-dev tzdata $(PEER_PACKAGES)
 	$(VENV)/bin/python benches/run.py --prefix $(STAGE) --quick > /dev/null
-	$(VENV)/bin/pytest -n 2 --dist loadfile -k "not 3_gib"
-	$(VENV)/bin/pytest -k 3_gib # alone, for the memory that they take
+	$(VENV)/bin/pytest -n 2 --dist loadfile -k "not _gib_"
+	$(VENV)/bin/pytest -k _gib_ # alone, for the memory that they take
 
 # make fuzz ARGS=-max_total_time=3600 passes options to libFuzzer, and ARGS=FILE replays a finding.
 # The sanitizer is an unstable feature, which RUSTC_BOOTSTRAP lets a stable compiler use.
