@@ -32,7 +32,7 @@
  * it is started again there.
  *
  * Worker processes. Each has the program's memory, environment and working directory as they were in
- * tymeac_start, and no descriptor above 2 but those in keep_fds. One that calls exit() has crashed,
+ * tymeac_start, and no descriptor but 1, 2 and those in keep_fds. One that calls exit() has crashed,
  * and does not run the program's atexit handlers. Its copies of the program's schedulers and functions
  * stand for the originals: it can do with them all that a caller can, but not declare or shut down.
  *
@@ -79,7 +79,7 @@
  *   config (empty)
  *       Text that a C `open` hook gets as its input.
  *   keep_fds (none)
- *       Descriptors above 2 that process workers inherit. Set it before the queue starts.
+ *       Descriptors that process workers inherit beside 1 and 2. Set it before the queue starts.
  *
  * Of a function:
  *   priority (2)

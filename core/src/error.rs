@@ -136,6 +136,8 @@ struct Contents {
     encoded_detail: Vec<u8>,
 }
 
+struct ByOperator;
+
 impl Error {
     #[cold]
     pub fn new(status: Status, message: impl fmt::Display) -> Self {
@@ -181,6 +183,15 @@ impl Error {
 
     pub(crate) fn abandoned() -> Self {
         Self::new(Status::Shutdown, "the shutdown's grace period ended before the request did")
+    }
+
+    /// A crash in name, but a job that it ends is not tried again.
+    pub(crate) fn by_operator(message: impl fmt::Display) -> Self {
+        Self::new(Status::WorkerCrash, message).with_detail(ByOperator)
+    }
+
+    pub(crate) fn is_accident(&self) -> bool {
+        self.status() == Status::WorkerCrash && self.detail::<ByOperator>().is_none()
     }
 
     pub(crate) fn too_large(what: &str, len: usize, limit: u64) -> Self {

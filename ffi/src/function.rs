@@ -8,10 +8,10 @@ use tymeac_core::{
     CallOptions, Error, Function, Payload, Request, Result, Status, Time, Uninterrupted,
 };
 
-use crate::arguments::{self, limit, reference};
+use crate::arguments::{self, limit, null};
 use crate::event_loop::Inbox;
 use crate::request::{tymeac_request, wait};
-use crate::status::{status_of, tymeac_status};
+use crate::status::{last_error, status_of, tymeac_status};
 
 /// What callers name: a queue, or a function of one or more.
 pub struct tymeac_function {
@@ -57,7 +57,7 @@ impl Call<'_> {
         // SAFETY: the caller's promise.
         let (function, input, (options, tag)) = unsafe {
             let input = arguments::slice(input.cast::<u8>(), len, "input")?;
-            (reference(function, "function")?, input, read_options(options)?)
+            (function.as_ref().ok_or_else(no_function)?, input, read_options(options)?)
         };
         if len > Self::SMALL {
             function.core.check_size(len)?;
@@ -68,6 +68,15 @@ impl Call<'_> {
     #[inline(always)]
     fn submit(self) -> Result<Request> {
         self.function.core.submit(|_| Payload::copy_of(self.input), self.options, &Uninterrupted)
+    }
+}
+
+/// The usual cause is a `tymeac_lookup` in the same expression, whose words should not be lost.
+#[cold]
+fn no_function() -> Error {
+    match last_error().filter(|last| last.status() == Status::NotFound) {
+        Some(last) => Error::invalid(format_args!("{}; before that: {last}", null("function"))),
+        None => null("function"),
     }
 }
 

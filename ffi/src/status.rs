@@ -20,6 +20,10 @@ pub(crate) fn remember(error: Error) -> tymeac_status {
     status
 }
 
+pub(crate) fn last_error() -> Option<Error> {
+    LAST_ERROR.try_with(|last| last.borrow().clone()).ok()?
+}
+
 #[inline]
 fn guard<T>(body: impl FnOnce() -> Result<T>) -> Result<T, tymeac_status> {
     let panicked = |_| Err(Error::invalid("Tymeac has a bug, described on standard error"));
@@ -53,8 +57,7 @@ pub extern "C" fn tymeac_last_error() -> *const c_char {
 /// Threads: each has its own.
 #[unsafe(no_mangle)]
 pub extern "C" fn tymeac_last_status() -> tymeac_status {
-    let status = LAST_ERROR.try_with(|last| last.borrow().as_ref().map(Error::status));
-    status.ok().flatten().unwrap_or(Status::Ok) as tymeac_status
+    last_error().map_or(Status::Ok, |error| error.status()) as tymeac_status
 }
 
 /// The name of a status without its prefix, such as "RUN_TIMEOUT", or "UNKNOWN".

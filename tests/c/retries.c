@@ -85,7 +85,7 @@ PROCESS_CASE(a_part_is_tried_again_before_those_after_it_hear_of_it) {
     CHECK_OK(tymeac_start(scheduler));
     tymeac_request *request = submit_order(FORM(0, [STOCK] = HOLD));
     AWAIT(seen->runs[TASK(0, STOCK)]);
-    CHECK_OK(tymeac_kill(scheduler, "stock", 1));
+    CHECK(kill(seen->pid[TASK(0, STOCK)], SIGKILL) == 0);
     AWAIT(seen->runs[TASK(0, STOCK)] == 2);
     release(TASK(0, STOCK));
     FINISH(request, TYMEAC_OK);

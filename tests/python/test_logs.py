@@ -167,3 +167,13 @@ def test_a_job_that_captures_its_own_records_does_not_keep_them_from_the_host(
     assert process_queue(capture)() == "said\n"
     scheduler.shutdown()
     assert caplog.messages == ["said"]
+
+
+def test_records_arrive_though_the_host_has_closed_its_standard_output(host):
+    source = """
+        import logging
+        logging.basicConfig(format="host: %(message)s")
+        os.close(1)
+        queue(logging.error)("said")
+        """
+    assert host(source, "process").finish() == (0, "", "host: said\n")

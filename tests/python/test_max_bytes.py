@@ -180,3 +180,17 @@ def test_a_forked_copy_inherits_neither_the_bytes_nor_the_callers_that_wait(host
         scheduler.resume("work")
         """
     assert host(source, "process").finish() == (0, "1000\n", "")
+
+
+def test_a_caller_that_fits_passes_one_for_which_no_room_is_coming(scheduler, process_queue):
+    scheduler.set(max_bytes=4 * MIB)
+    work = process_queue(len, when_full="wait")
+    scheduler.notify("kept", bytes(3 * MIB))
+    with ThreadPoolExecutor(1) as pool:
+        large = pool.submit(work, bytes(2 * MIB))
+        assert not wait([large], MOMENT).done
+        try:
+            assert work.options(timeout=PATIENCE)(bytes(100)) == 100
+        finally:
+            scheduler.wait_for("kept").result()
+    assert large.result() == 2 * MIB

@@ -115,3 +115,13 @@ def test_a_standard_error_that_takes_nothing_costs_no_job_and_no_last_words(host
         print(work.submit(lambda: os.write(2, b"last") and kit.crash("abort")).exception().stderr)
         """
     assert host(source, "process").finish() == (0, "1000000\nlast\n", "")
+
+
+def test_a_job_cannot_use_up_the_hosts_standard_input(host):
+    source = """
+        reader, writer = os.pipe()
+        os.write(writer, b"the host's")
+        os.dup2(reader, 0)
+        print(queue(os.read)(0, 4), os.read(0, 100))
+        """
+    assert host(source, "process").finish() == (0, """b'' b"the host's"\n""", "")

@@ -206,3 +206,21 @@ def test_a_thread_that_has_moved_on_does_not_show_its_next_job(
     second_gate.occupy(work)
     assert attempt(late.result, PATIENCE) is tymeac.RunTimeoutError
     assert late.exception().stack == ""
+
+
+def test_an_uncaught_cpp_exception_has_its_type_its_words_and_its_place(scheduler, tmp_path):
+    library = build(tmp_path / "rate.so", "throwing.cpp", "-g")
+    rate = scheduler.add_plugin_queue("rate", library, "rate", isolation="process")
+    error = rate.submit(b"").exception()
+    assert "std::out_of_range" in error.stderr and "no such tariff" in error.stderr
+    assert re.search(r"vendor_lookup.* at .*throwing.cpp:7", error.stack)
+
+
+def test_a_crash_in_close_is_logged_with_its_stack(scheduler, process_queue, caplog):
+    def release(_):
+        crash("abort")
+
+    process_queue(int, close=release)()
+    scheduler.shutdown()
+    (message,) = caplog.messages
+    assert "outside any job" in message and "SIGABRT" in message and " in release" in message

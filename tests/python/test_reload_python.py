@@ -155,3 +155,19 @@ def test_only_a_process_queue_has_code_to_reload(scheduler, thread_queue, proces
     with pytest.raises(tymeac.NotFoundError, match='"work"'):
         scheduler.reload("wrok")
     assert work() == pid
+
+
+def test_a_module_that_is_missing_for_a_while_fails_only_that_reload(
+    scheduler, process_queue, write
+):
+    write("def version(): return 1")
+    work = process_queue(application().version)
+    write("def version(): return 2")
+    scheduler.reload("work")
+    os.remove(application().__file__)
+    with pytest.raises(tymeac.StartupError, match="No module named"):
+        scheduler.reload("work")
+    assert work() == 2
+    write("def version(): return 3")
+    scheduler.reload("work")
+    assert work() == 3

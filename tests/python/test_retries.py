@@ -116,8 +116,8 @@ def test_no_other_failure_is_tried_again(scheduler, process_queue):
     assert counts(scheduler) == [3, 0, 3, 0]
 
 
-def test_a_thread_that_was_given_up_on_is_not_run_twice(scheduler, thread_queue, gate):
-    request = gate.occupy(thread_queue(apply, retries=3))
+def test_a_job_that_an_operator_has_ended_is_not_run_again(scheduler, queue, gate):
+    request = gate.occupy(queue(apply, retries=3))
     scheduler.kill("work", 1)
     assert outcome(request) is tymeac.WorkerCrashError
     assert counts(scheduler) == [1, 0, 1, 0]
@@ -133,7 +133,7 @@ def set_back(scheduler, process_queue, gate):
         scheduler.set("work", **options)
         request = gate.occupy(work)
         scheduler.pause("work")
-        scheduler.kill("work", 1)
+        os.kill(queue_stats(scheduler)["workers"][0]["pid"], signal.SIGKILL)
         until(lambda: queue_stats(scheduler)["waiting"] == [0, 1] or request.done())
         return request
 

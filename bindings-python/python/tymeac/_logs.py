@@ -76,7 +76,7 @@ def _is_printed_here(record: logging.LogRecord) -> bool:
     logger: logging.Logger | None = logging.getLogger(record.name)
     while logger is not None:
         if any(
-            getattr(it, "stream", None) in (sys.stderr, sys.stdout) and record.levelno >= it.level
+            getattr(it, "stream", it) in (sys.stderr, sys.stdout) and record.levelno >= it.level
             for it in logger.handlers
         ):
             return True

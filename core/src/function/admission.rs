@@ -97,27 +97,26 @@ impl Route {
         }
         // Parts that process workers have finished may still have their inputs.
         self.steps.iter().for_each(|step| step.queue.catch_up());
-        let turn = may_wait.then(|| budget.line_up());
-        let is_first = || turn.as_ref().is_none_or(|turn| turn.has_come());
+        let mut turn = may_wait.then(|| budget.line_up());
         loop {
             let allowance = &queue.settings().max_bytes;
-            if is_first() {
+            if turn.as_ref().is_none_or(|turn| turn.has_come()) {
                 input = match allowance.charge(input) {
                     Ok(charged) => return Ok(charged),
                     Err(input) => input,
                 };
             }
             queue.check_open()?;
-            if !may_wait || !allowance.may_get_room(size) {
+            let Some(turn) = turn.as_mut().filter(|_| allowance.may_get_room(size)) else {
                 return Err(allowance.refusal(size));
-            }
-            let has_changed = || {
+            };
+            let is_worth_trying = |has_come| {
                 let allowance = &queue.settings().max_bytes;
-                (is_first() && allowance.has_room(size))
+                (has_come && allowance.has_room(size))
                     || !allowance.may_get_room(size)
                     || queue.check_open().is_err()
             };
-            let nap = &mut |until| budget.changed.wait_until(until, has_changed);
+            let nap = &mut |until| turn.wait(until, is_worth_trying);
             terms.wait(patience, nap, "max_bytes had no room", "that")?;
         }
     }

@@ -102,7 +102,7 @@ options! {
         config: String = "", text,
             "Text that a C `open` hook gets as its input.";
         keep_fds: Vec<RawFd> = "none", descriptors,
-            "Descriptors above 2 that process workers inherit. Set it before the queue starts.";
+            "Descriptors that process workers inherit beside 1 and 2. Set it before the queue starts.";
     }
 }
 

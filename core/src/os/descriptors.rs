@@ -32,7 +32,11 @@ pub unsafe fn adopt(fd: RawFd) -> io::Result<OwnedFd> {
 
 /// Replaces every descriptor above 2, but for `kept`, with one that can be neither read nor
 /// written. Were they closed, a `FILE *` of the host's would write to whatever reused the number.
+/// Standard input is replaced too, or a job could use up the host's or move its position.
 pub fn keep_only(kept: &[RawFd]) -> io::Result<()> {
+    if !kept.contains(&0) {
+        rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    }
     let open: Vec<RawFd> = fs::read_dir("/proc/self/fd")?
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
         .collect();

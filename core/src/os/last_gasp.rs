@@ -112,7 +112,7 @@ fn catch_exit() {
 }
 
 /// Runs a worker's life. If `pthread_exit` ends that, it ends the process.
-pub fn outliving_no_thread(life: impl FnOnce()) {
+pub fn outliving_no_thread(mut life: impl FnMut()) {
     unsafe extern "C" {
         fn _pthread_cleanup_push(
             buffer: *mut [usize; 4],
@@ -127,9 +127,38 @@ pub fn outliving_no_thread(life: impl FnOnce()) {
     let mut buffer = [0; 4];
     // SAFETY: the buffer has the size of a `_pthread_cleanup_buffer`, and stays until it is popped.
     unsafe { _pthread_cleanup_push(&mut buffer, on_thread_exit, 0) };
-    life();
+    as_outermost_frame(&mut life);
     // SAFETY: as above.
     unsafe { _pthread_cleanup_pop(&mut buffer, 0) };
+}
+
+/// Hides the frames above, some of which catch. A C++ exception that leaves a handler is then found
+/// to be uncaught where it is thrown, so the post-mortem has that place, its type and its words.
+fn as_outermost_frame(mut action: &mut dyn FnMut()) {
+    type Enter = extern "C-unwind" fn(&mut &mut dyn FnMut());
+
+    extern "C-unwind" fn enter(action: &mut &mut dyn FnMut()) {
+        action();
+    }
+
+    /// Calls `enter(action)` from a frame with no unwinding table, where an unwinder stops.
+    // SAFETY: each body keeps the stack aligned, and restores it and its return address.
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    #[unsafe(naked)]
+    extern "C" fn call(action: &mut &mut dyn FnMut(), enter: Enter) {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::naked_asm!("push rax", "call rsi", "pop rax", "ret");
+        #[cfg(target_arch = "aarch64")]
+        std::arch::naked_asm!(
+            "stp x29, x30, [sp, #-16]!",
+            "blr x1",
+            "ldp x29, x30, [sp], #16",
+            "ret"
+        );
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    let call = |action, enter: Enter| enter(action);
+    call(&mut action, enter);
 }
 
 /// For a main thread that is being unwound. In a worker it does not return.

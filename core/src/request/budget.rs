@@ -5,16 +5,23 @@ use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::time::Duration;
 
 use bytesize::ByteSize;
 
 use super::{Foreign, Payload};
 use crate::error::{Error, Result, Status};
+use crate::os::Time;
 use crate::sync::{Event, Mutex};
 
 /// A payload smaller than one part in this of the limit is not counted. Counting would be a good
 /// deal of its cost, and a full wait list of them is a small part of the limit.
 const NEGLIGIBLE: u64 = 1 << 24;
+
+/// When nothing has been released for this long, the first in line may be waiting for what only a
+/// later caller can free. Those that fit then pass it, for `PASSING`.
+const STANDSTILL: Duration = Duration::from_millis(100);
+const PASSING: Duration = Duration::from_secs(1);
 
 /// It outlasts each run of its scheduler, as the stalled list does.
 #[derive(Default)]
@@ -28,10 +35,17 @@ pub struct Budget {
     line: Mutex<BTreeSet<u64>>,
     in_line: AtomicUsize,
     arrivals: AtomicU64,
+    /// Until then the line does not hold.
+    open_until: AtomicU64,
 }
 
 /// A caller's place in that line.
-pub struct Turn<'a>(&'a Budget, u64);
+pub struct Turn<'a> {
+    budget: &'a Budget,
+    number: u64,
+    /// What was held at its last look, and since when that has been so.
+    seen: (u64, Time),
+}
 
 /// A budget with the limit in force.
 #[derive(Clone)]
@@ -91,28 +105,49 @@ impl Budget {
     }
 
     pub fn has_line(&self) -> bool {
-        self.in_line.load(SeqCst) > 0
+        self.in_line.load(SeqCst) > 0 && Time(self.open_until.load(SeqCst)).has_passed()
     }
 
     pub fn line_up(&self) -> Turn<'_> {
         let number = self.arrivals.fetch_add(1, SeqCst);
         self.line.lock().insert(number);
         self.in_line.fetch_add(1, SeqCst);
-        Turn(self, number)
+        Turn { budget: self, number, seen: (self.held(), Time::now()) }
     }
 }
 
 impl Turn<'_> {
     pub fn has_come(&self) -> bool {
-        self.0.line.lock().first() == Some(&self.1)
+        !self.budget.has_line() || self.budget.line.lock().first() == Some(&self.number)
+    }
+
+    /// Returns whether `is_worth_trying` came true before the deadline. That is told if it has come.
+    pub fn wait(&mut self, deadline: Time, is_worth_trying: impl Fn(bool) -> bool) -> bool {
+        let budget = self.budget;
+        loop {
+            if self.seen.0 != budget.held() {
+                self.seen = (budget.held(), Time::now());
+            } else if !self.has_come() && (self.seen.1 + STANDSTILL).has_passed() {
+                budget.open_until.store((Time::now() + PASSING).0, SeqCst);
+            }
+            let is_first = budget.line.lock().first() == Some(&self.number);
+            let next_look =
+                if is_first { deadline } else { deadline.min(Time::now() + STANDSTILL) };
+            if budget.changed.wait_until(next_look, || is_worth_trying(self.has_come())) {
+                return true;
+            }
+            if deadline.has_passed() {
+                return false;
+            }
+        }
     }
 }
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        self.0.line.lock().remove(&self.1);
-        self.0.in_line.fetch_sub(1, SeqCst);
-        self.0.changed.notify();
+        self.budget.line.lock().remove(&self.number);
+        self.budget.in_line.fetch_sub(1, SeqCst);
+        self.budget.changed.notify();
     }
 }
 

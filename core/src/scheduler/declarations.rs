@@ -117,11 +117,7 @@ impl Declarations {
     }
 
     pub fn settings(&self, queue: &DeclaredQueue) -> Arc<Settings> {
-        let mut options = queue.options.clone();
-        if let Isolation::Thread(_) = queue.isolation {
-            // A thread that has been given up on may still be running the job.
-            options.retries = 0;
-        }
+        let options = queue.options.clone();
         let (max_payload, max_bytes) =
             (self.options.max_payload.unwrap_or(u64::MAX), self.allowance());
         Arc::new(Settings { options, max_payload, max_bytes, is_paused: queue.is_paused })

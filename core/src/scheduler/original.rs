@@ -137,22 +137,26 @@ impl Original {
         patience: &dyn Patience,
         adopted: impl FnOnce(),
     ) -> Result<()> {
-        let mut declarations = self.declarations()?;
-        let running = match declarations.phase {
-            Phase::Running(_) => declarations.queue(name)?.started.clone(),
-            Phase::Stopping(_) => return Err(under_way()),
-            Phase::Forked => return Err(Error::forked()),
-            _ => None,
+        let running = |declarations: &mut Declarations| match declarations.phase {
+            Phase::Running(_) => Ok(declarations.queue(name)?.started.clone()),
+            Phase::Stopping(_) => Err(under_way()),
+            Phase::Forked => Err(Error::forked()),
+            _ => Ok(None),
         };
-        drop(declarations);
-        let adopt = |code| {
-            let _ =
-                self.declarations().and_then(|mut it| it.queue(name).map(|it| it.isolation = code));
+        let adopt = |declarations: &mut Declarations, code| {
+            let _ = declarations.queue(name).map(|queue| queue.isolation = code);
             adopted();
         };
-        let outcome = match running {
-            Some(queue) => queue.reload(code, patience, adopt),
-            None => code().map(adopt),
+        let mut declarations = self.declarations()?;
+        let outcome = match running(&mut declarations)? {
+            Some(queue) => {
+                drop(declarations);
+                queue.reload(code, patience, |code| {
+                    _ = self.declarations().map(|mut it| adopt(&mut it, code))
+                })
+            }
+            // Under the lock, so that a start has either the old code and a rollout, or the new.
+            None => code().map(|code| adopt(&mut declarations, code)),
         };
         // The binding's own failure is an interruption.
         outcome.map_err(

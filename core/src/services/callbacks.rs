@@ -20,7 +20,7 @@ pub type Callback = Box<dyn FnOnce() + Send>;
 
 /// What a binding does on the threads that run its code.
 pub trait Binding: Send + Sync {
-    /// Logs `what` happened to a request that has no caller, and the `error` that it ended with.
+    /// Logs `what` happened that no caller will hear of, and its `error`.
     fn report(&self, what: &str, error: &Error);
 
     /// Handles what a worker process gave to [`log_to_host`](crate::log_to_host).

@@ -98,6 +98,9 @@ pub trait Source: Send + Sync {
     /// Ends a request that has been taken, ahead of its job, unless it has ended already.
     fn interrupt(&self, request: &Request, reason: &Error);
 
+    /// Logs a failure that belongs to no request.
+    fn report(&self, what: &str, error: &Error);
+
     /// Notes that a worker waits for a request.
     fn watch(&self, worker: &Arc<Worker>, request: &Request, hold: Hold) -> Option<Watch>;
 

@@ -120,7 +120,11 @@ impl Build {
             Some(loaded) => loaded,
             None => Image::new(path, &self.bytes_of_library()?).and_then(|image| image.load()),
         };
-        let library = library.map_err(|cause| self.plugin.cannot_load(cause))?;
+        let library = library.map_err(|cause| {
+            let has_wrong_header = cause.to_string().contains("undefined symbol: tymeac_");
+            let hint = if has_wrong_header { "; a plugin includes <tymeac_plugin.h>" } else { "" };
+            self.plugin.cannot_load(format_args!("{cause}{hint}"))
+        })?;
         // SAFETY: the header says what types a plugin's symbols have, and the library stays loaded.
         let (run, open, close) = unsafe {
             (
@@ -129,7 +133,7 @@ impl Build {
                 find(library, symbol, "_close"),
             )
         };
-        let hint = "it must not be static, and in C++ it must be extern \"C\"";
+        let hint = "it must be neither static nor hidden, and in C++ it must be extern \"C\"";
         let missing = || self.plugin.cannot_load(format_args!("it exports no {symbol:?}; {hint}"));
         let handler = CHandler::new(
             self.scheduler,

@@ -66,9 +66,11 @@ PROCESS_CASE(a_queue_recovers_from_the_hosts_lack_of_descriptors) {
     start("");
     CHECK_OK(call(0, RETIRE));
     AWAIT(count_workers() == 0);
-    leave_descriptors(0);
-    CHECK_SHORTAGE(call_patiently(1, RETURN), "Too many open files");
-    return_descriptors();
+    rlim_t before = set_limit(0, RLIMIT_NOFILE, 3);
+    // There may be a spare, which has its descriptors already.
+    tymeac_status status = call_patiently(0, RETIRE);
+    CHECK_SHORTAGE(status == TYMEAC_OK ? call_patiently(0, RETIRE) : status, "Too many open files");
+    set_limit(0, RLIMIT_NOFILE, before);
     await_recovery();
 }
 

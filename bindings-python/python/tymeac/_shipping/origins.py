@@ -14,6 +14,7 @@ from . import seeds
 
 MAIN_NAMES = ("__main__", "__mp_main__")
 _MAX_WRAPPERS = 32  # `__wrapped__` may loop, or be made up by a `__getattr__`
+_found: set[tuple[str, str]] = set()
 
 
 def is_standard(name: str) -> bool:
@@ -48,12 +49,18 @@ def _is_found(name: str, file: str | None) -> bool:
     if parent and not is_importable(parent):
         return False
     spec = _search(name)
+    if spec is None and (name, file) in _found and not os.path.exists(file or ""):
+        # A deployment has taken it away. Its old code must not travel by value instead.
+        return True
     if spec is None:
         # Extension modules and lazy packages make submodules that have no source of their own.
         return bool(parent) and not (file or "").endswith(".py")
     if file is None:
         return not spec.has_location or bool(getattr(sys.modules[name], "__spec__", None))
-    return os.path.realpath(spec.origin or "") == os.path.realpath(file)
+    if os.path.realpath(spec.origin or "") != os.path.realpath(file):
+        return False
+    _found.add((name, file))
+    return True
 
 
 def _search(name: str) -> ModuleSpec | None:

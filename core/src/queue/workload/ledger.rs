@@ -70,7 +70,7 @@ impl Workload {
     #[cold]
     pub(super) fn try_again(&self, part: &mut Part, error: &Error) -> bool {
         let crashes = part.input.downcast::<Share>().map_or(0, |share| share.crashes);
-        let is_due = error.status() == Status::WorkerCrash
+        let is_due = error.is_accident()
             && (crashes as usize) < self.settings().options.retries
             && part.request().is_none_or(Request::is_taken);
         if is_due {

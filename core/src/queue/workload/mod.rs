@@ -198,7 +198,10 @@ impl Source for Workload {
             let Some(ending) = request.withdraw(&mut input) else { return false };
             self.lists.of(request.serial()).note_withdrawal();
             self.room.notify();
-            let advice = "it was still waiting, so raise that, its priority or max_workers";
+            let advice = match self.is_paused() {
+                true => "the queue is paused",
+                false => "it was still waiting, so raise that, its priority or max_workers",
+            };
             let is_late = reason.status() == Status::RequestTimeout;
             self.conclude(
                 None,
@@ -232,6 +235,10 @@ impl Source for Workload {
         if let Some(ending) = request.interrupt() {
             self.conclude(None, ending, &mut Err(reason.clone()));
         }
+    }
+
+    fn report(&self, what: &str, error: &Error) {
+        self.services().callbacks.report(what.to_owned(), error.in_queue(&self.name));
     }
 
     fn watch(&self, worker: &Arc<Worker>, request: &Request, hold: Hold) -> Option<Watch> {

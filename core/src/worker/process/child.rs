@@ -75,10 +75,13 @@ impl ChildFeed {
         self.channel.set_first_memory(os::private_memory("self").unwrap_or(0));
     }
 
-    /// A spare sleeps here until it is asked to open.
+    /// A spare sleeps here until it is asked to open, and ends here if it is not to be.
     pub fn await_need(&mut self) {
         while !self.channel.has_news() {
             self.channel.sleep(|| false).unwrap_or_else(|fault| give_up(fault));
+        }
+        if self.channel.is_dismissed() {
+            os::process::exit_now(0);
         }
     }
 

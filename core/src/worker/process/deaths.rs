@@ -85,7 +85,7 @@ impl Pump {
         }
         let what = format_args!("{} was killed by an operator", describe(worker));
         let death = Some(Death::Signal(libc::SIGKILL));
-        self.kill_at_work(place, &Error::new(Status::WorkerCrash, what).with_death(death));
+        self.kill_at_work(place, &Error::by_operator(what).with_death(death));
     }
 
     pub fn abandon(&mut self, reason: &Error) {
@@ -179,7 +179,16 @@ impl Pump {
     /// Hears a template's account of a worker.
     pub fn mourn(&mut self, place: usize, Account { death, circumstance, post_mortem }: Account) {
         let what = format_args!("{} {death}{circumstance}", describe(&self.seats[place].worker));
-        self.blame(place, &Error::new(Status::WorkerCrash, what).with_death(Some(death)));
+        let error = Error::new(Status::WorkerCrash, what).with_death(Some(death));
+        let is_news = self.blame(place, &error)
+            && !matches!(death, Death::Exit(0) | Death::Signal(libc::SIGKILL));
+        let seat = &self.seats[place];
+        if is_news && seat.flights.is_empty() && seat.deferred == 0 && seat.failure.is_none() {
+            self.source.report(
+                "a worker died outside any job",
+                &error.with_post_mortem(Some(post_mortem.clone().into())),
+            );
+        }
         self.write_off(place, Some(post_mortem));
         let deadline = &mut self.seats[place].deadline;
         *deadline = (*deadline).min(Time::now() + TIME_TO_DIE);
@@ -195,14 +204,14 @@ impl Pump {
         seat.channel
     }
 
-    /// Unless it has been killed already, `error` will end the jobs that it has not answered.
-    fn blame(&mut self, place: usize, error: &Error) {
+    /// `error` will end the jobs that it has not answered. False if it has been killed already.
+    fn blame(&mut self, place: usize, error: &Error) -> bool {
         // Recalled first, so that a worker that is only dying claims nothing more.
         self.seats[place].recall(&*self.source, 0);
         self.collect_from(place);
         let news = self.seats[place].line.last_words();
         self.hear(place, news);
-        self.condemn(place, Sentence::of_all(error));
+        self.condemn(place, Sentence::of_all(error))
     }
 }
 

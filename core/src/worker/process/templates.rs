@@ -163,9 +163,10 @@ impl Pump {
         let Some(mut link) = self.templates[which].take_link() else { return };
         let Template { generation, launcher, failure, .. } = &mut self.templates[which];
         launcher.note_loading(link.is_serving);
+        let when = if link.is_serving { "" } else { " as it loaded the handler" };
         let (what, death) = match (link.cause_of_end.take(), link.reap()) {
             (Some(cause), _) => (cause, None),
-            (None, Some(death)) => (format!("the workers' template {death}"), Some(death)),
+            (None, Some(death)) => (format!("the workers' template {death}{when}"), Some(death)),
             (None, None) => ("the workers' template died".to_owned(), None),
         };
         let error = failure.insert(Error::new(Status::WorkerCrash, what).with_death(death)).clone();

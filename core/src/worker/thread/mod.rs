@@ -12,7 +12,7 @@ use crossbeam_utils::CachePadded;
 
 use super::work::work;
 use super::{Crew, Handler, Isolation, Source, Worker};
-use crate::error::{Error, Status};
+use crate::error::Error;
 use crate::os::{self, Thread};
 use crate::port::ToWorker;
 use crate::request::{Force, Request};
@@ -129,7 +129,7 @@ impl Crew for Threads {
     fn kill(&self, worker: &Worker) {
         let desk = self.desks().into_iter().find(|desk| desk.worker.id == worker.id);
         let message = format_args!("an operator gave up on the thread of worker {}", worker.id);
-        let reason = Error::new(Status::WorkerCrash, message);
+        let reason = Error::by_operator(message);
         self.source.retire(worker);
         without_finalizers(|| desk.inspect(|desk| desk.evict(&reason)));
     }
