@@ -221,7 +221,7 @@ pub fn pack<'py>(py: Python<'py>, payload: &Payload) -> Packed<'py> {
 }
 
 pub fn unpack((bytes, is_encoded): Packed<'_>) -> PyResult<Payload> {
-    Ok(Payload::copy_of(bytes.as_bytes()).or_raise(bytes.py())?.encoded_if(is_encoded))
+    Payload::copy_as(bytes.as_bytes(), is_encoded).or_raise(bytes.py())
 }
 
 #[pyfunction]

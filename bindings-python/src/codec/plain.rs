@@ -94,7 +94,7 @@ impl Writer {
     #[inline]
     pub fn finish(self) -> tymeac_core::Result<Payload> {
         match (self.large.is_empty(), self.small.len() <= LARGE) {
-            (true, true) => Ok(Payload::copy_of(&self.small)?.encoded_if(true)),
+            (true, true) => Payload::copy_as(&self.small, true),
             _ => Ok(Payload::foreign(self)),
         }
     }

@@ -82,16 +82,26 @@ enum Contents {
 impl Payload {
     #[inline(always)]
     pub fn copy_of(bytes: &[u8]) -> Result<Self> {
-        // SAFETY: a slice is valid for reads of its length.
-        unsafe { Self::copy_from(bytes.as_ptr(), bytes.len()) }
+        Self::copy_as(bytes, false)
     }
 
-    /// Like [`Self::copy_of`], for memory that another process may be writing to.
+    #[inline(always)]
+    pub fn copy_as(bytes: &[u8], is_encoded: bool) -> Result<Self> {
+        // SAFETY: a slice is valid for reads of its length.
+        unsafe { Self::copy_from(bytes.as_ptr(), bytes.len(), is_encoded) }
+    }
+
+    /// Like [`Self::copy_as`], for memory that another process may be writing to.
     ///
     /// # Safety
     /// `source` must be valid for reads of `len` bytes.
     #[inline(always)]
-    pub(crate) unsafe fn copy_from(source: *const u8, len: usize) -> Result<Self> {
+    pub(crate) unsafe fn copy_from(
+        source: *const u8,
+        len: usize,
+        is_encoded: bool,
+    ) -> Result<Self> {
+        let marks = u32::from(is_encoded) * ENCODED;
         if len <= INLINE {
             // Word by word, which lets the payload stay in registers on its way.
             let bytes = std::array::from_fn(|word| {
@@ -106,10 +116,10 @@ impl Payload {
                     }
                 }
             });
-            return Ok(Self(Contents::Inline { len: len as u32, bytes: Words(bytes) }));
+            return Ok(Self(Contents::Inline { len: len as u32 | marks, bytes: Words(bytes) }));
         }
         // SAFETY: the caller's promise.
-        Ok(unsafe { Self::copy_to_heap(source, len) }?.into())
+        Ok(Self(Contents::Heap { marks, bytes: unsafe { Self::copy_to_heap(source, len) }? }))
     }
 
     /// # Safety
@@ -157,18 +167,6 @@ impl Payload {
             Contents::Foreign(value) => value.is_encoded(),
             Contents::Shared(value) => value.is_encoded(),
         }
-    }
-
-    /// For bytes that have just been copied. A foreign value speaks for itself.
-    #[inline(always)]
-    pub fn encoded_if(mut self, is_so: bool) -> Self {
-        match &mut self.0 {
-            Contents::Inline { len: marks, .. } | Contents::Heap { marks, .. } => {
-                *marks |= u32::from(is_so) * ENCODED
-            }
-            Contents::Foreign(_) | Contents::Shared(_) => {}
-        }
-        self
     }
 
     /// The same payload, in a form whose clones copy no more than a few words.
@@ -261,7 +259,8 @@ impl Clone for Payload {
             }
             Contents::Shared(value) => Self(Contents::Shared(value.clone())),
             Contents::Heap { .. } | Contents::Foreign(_) => {
-                Self::from(self.gather().into_owned()).encoded_if(self.is_encoded())
+                let marks = u32::from(self.is_encoded()) * ENCODED;
+                Self(Contents::Heap { marks, bytes: self.gather().into_owned() })
             }
         }
     }
@@ -289,7 +288,7 @@ impl Serialize for Payload {
 impl<'de> Deserialize<'de> for Payload {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (is_encoded, bytes) = Deserialize::deserialize(deserializer)?;
-        Ok(Self::copy_of(bytes).map_err(de::Error::custom)?.encoded_if(is_encoded))
+        Self::copy_as(bytes, is_encoded).map_err(de::Error::custom)
     }
 }
 

@@ -192,8 +192,7 @@ impl HostEnd {
                 Err(Error::too_large("output", len, self.max_payload))
             }
             // SAFETY: `locate` vouches for `len` bytes.
-            Ok(start) => unsafe { Payload::copy_from(start, len) }
-                .map(|it| it.encoded_if(flags & ENCODED != 0)),
+            Ok(start) => unsafe { Payload::copy_from(start, len, flags & ENCODED != 0) },
             Err(cause) if cause.kind() == io::ErrorKind::Other => return Err(Garbled),
             Err(cause) => Err(Error::exhausted("memory for the output", cause)),
         };
