@@ -209,7 +209,7 @@ static void write_to_the_uplink(tymeac_job *job) {
     for_each_descriptor("socket:", write_noise);
 }
 
-PROCESS_CASE(noise_on_a_workers_socket_hangs_nothing) { survive(write_to_the_uplink, 10); }
+PROCESS_CASE(noise_on_a_workers_socket_hangs_nothing) { survive(write_to_the_uplink, 100); }
 
 static void close_everything(tymeac_job *job) {
     (void)job;

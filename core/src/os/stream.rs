@@ -16,6 +16,11 @@ impl Stream {
         Ok((Self(a.into()), Self(b.into())))
     }
 
+    /// Neither end can send any more, and both are told.
+    pub fn cut(&self) {
+        let _ = net::shutdown(self, net::Shutdown::Both);
+    }
+
     /// Waits for room if need be.
     pub fn send_all(&self, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {

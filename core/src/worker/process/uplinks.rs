@@ -29,7 +29,14 @@ impl Member {
             Ok(news) => self.with_seat(|pump, place| pump.hear(place, news)),
             Err(cause) => self.with_seat(|pump, place| {
                 let message = format_args!("the host cannot read what the worker sent: {cause}");
-                pump.kill(place, &Error::new(Status::WorkerCrash, message));
+                let (error, seat) = (Error::new(Status::WorkerCrash, message), &pump.seats[place]);
+                if seat.deferred > 0 || seat.stage == Stage::Opening {
+                    pump.kill(place, &error);
+                } else if seat.stage == Stage::Open {
+                    // The job that wrote it may be over, and the present one is not to blame.
+                    pump.source.report("a worker retires", &error);
+                    pump.dismiss(place);
+                }
             }),
         }
     }
