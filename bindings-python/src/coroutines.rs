@@ -48,7 +48,7 @@ impl<'py> Coroutines<'py> {
     pub fn start(&self, coroutine: Bound<'py, PyAny>, reply: Reply) -> PyResult<()> {
         let py = self.runner.py();
         let job: Py<Job> = job::job(py)?;
-        let serial = job.get().defer(reply).or_raise(py)?;
+        let serial = job.get().defer(Reply { is_prompt: false, ..reply }).or_raise(py)?;
         let started =
             call(&self.runner.getattr(intern!(py, "start"))?, (coroutine, &job, serial.0));
         started.map(drop).or_else(|raised| job.get().finish(py, Err(raised)))

@@ -56,10 +56,10 @@ fn in_processes(command: Vec<OsString>, recipe: &[u8]) -> PyResult<Isolation> {
     Ok(Isolation::Process(Launcher::Command { command, recipe }))
 }
 
-/// Raises if no table has the option.
+/// Says what an option belongs to, and raises if no table has it.
 #[pyfunction]
-pub fn check_option(py: Python<'_>, option: &str) -> PyResult<()> {
-    tymeac_core::options::owner(option).map(drop).or_raise(py)
+pub fn check_option(py: Python<'_>, option: &str) -> PyResult<&'static str> {
+    tymeac_core::options::owner(option).or_raise(py)
 }
 
 pub struct PyBinding;
@@ -178,6 +178,12 @@ impl Engine {
         recipe: &[u8],
     ) -> PyResult<()> {
         self.scheduler.set_isolation(queue, in_processes(command, recipe)?).or_raise(py)
+    }
+
+    /// Has the queue's template forked from the host when the scheduler starts.
+    fn set_forked_template(&self, py: Python<'_>, queue: &str, code: Py<PyAny>) -> PyResult<()> {
+        let launcher = Launcher::Fork(Arc::new(PyHandler::Inherited { code }));
+        self.scheduler.set_isolation(queue, Isolation::Process(launcher)).or_raise(py)
     }
 
     fn reload(
@@ -331,6 +337,14 @@ impl Engine {
 
     fn stats(&self, py: Python<'_>) -> PyResult<String> {
         Ok(self.scheduler.stats().or_raise(py)?.to_json())
+    }
+
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
+        self.scheduler.close().or_raise(py)
+    }
+
+    fn cancel_backlog(&self, py: Python<'_>) -> PyResult<()> {
+        self.scheduler.cancel_backlog().or_raise(py)
     }
 
     fn shutdown(&self, py: Python<'_>, grace: &str) -> PyResult<()> {

@@ -38,6 +38,14 @@ pub fn cannot(py: Python<'_>, what: &str, cause: PyErr) -> PyErr {
     error
 }
 
+/// What a standard executor raises in place of an error from [`cannot`].
+pub fn standard_cause(py: Python<'_>, raised: PyErr) -> PyErr {
+    let unwrap = imported!(py, "tymeac._errors", "standard_cause");
+    unwrap
+        .and_then(|unwrap| call(unwrap, (raised.into_value(py),)))
+        .map_or_else(|it| it, PyErr::from_value)
+}
+
 /// The exception for an error. A handler's own is moved out of it, so ask once.
 pub fn to_exception<'py>(py: Python<'py>, error: &Error) -> PyResult<Bound<'py, PyAny>> {
     let own = error.detail::<Parcel>().filter(|_| error.status() == Status::Failed);

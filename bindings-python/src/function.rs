@@ -15,8 +15,8 @@ use crate::request::{self, RequestBase};
 
 #[pyclass(frozen, subclass, generic, module = "tymeac._native")]
 pub struct FunctionBase {
-    core: Arc<Function>,
-    options: CallOptions,
+    pub core: Arc<Function>,
+    pub options: CallOptions,
 }
 
 impl FunctionBase {
@@ -79,7 +79,8 @@ impl FunctionBase {
         });
         let outcome = outcome.or_raise(py)?.expect("there was no deadline");
         match request.parts() {
-            [] => request::open(py, outcome),
+            // SAFETY: the request has not left this function, and has no parts.
+            [] => unsafe { request::take(py, outcome) },
             _ => family.unwrap_or_else(|| Family::new(py)).open(py, request.parts(), outcome),
         }
         .map_err(PyErr::from_value)
@@ -101,7 +102,7 @@ impl FunctionBase {
         args: &Bound<'py, PyTuple>,
         kwargs: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<Bound<'py, RequestBase>> {
-        RequestBase::wrap(slf.py(), || Self::request(slf, args, kwargs))
+        RequestBase::submitted(slf.py(), || Self::request(slf, args, kwargs))
     }
 
     /// Like `submit`, for work whose result nobody reads. A failure is logged to "tymeac", and kept

@@ -4,12 +4,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use std::{hint, mem, ptr, thread};
 
-use pyo3::ffi::{PyObject, PyObject_Call};
+use pyo3::ffi::{PyObject, PyObject_VectorcallDict};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use tymeac_core::{Patience, Result, Time};
 
-use crate::{errors, signals};
+use crate::{errors, imported, signals};
 
 /// How often the main thread looks for a Ctrl-C while it waits.
 const SIGNAL_CHECK: Duration = Duration::from_millis(50);
@@ -26,9 +26,12 @@ static HELD: Held = Held(AtomicBool::new(false));
 /// Runs the life of one of the core's threads. It attaches to the interpreter once, which is slow,
 /// and so keeps its thread-locals from one job or callback to the next.
 pub fn enter(life: &mut dyn FnMut()) {
-    Python::try_attach(|_| {
+    Python::try_attach(|py| {
         signals::adopt_mask();
+        let thread = imported!(py, "tymeac._threads", "adopt").and_then(|adopt| call(adopt, ()));
         life();
+        let ended = thread.and_then(|end| call(&end, ()));
+        ended.map_or_else(|raised| raised.write_unraisable(py, None), drop);
     });
 }
 
@@ -89,8 +92,12 @@ fn is_main_thread() -> bool {
     unsafe { libc::gettid() == libc::getpid() }
 }
 
-type MayUnwind =
-    unsafe extern "C-unwind" fn(*mut PyObject, *mut PyObject, *mut PyObject) -> *mut PyObject;
+type MayUnwind = unsafe extern "C-unwind" fn(
+    *mut PyObject,
+    *const *mut PyObject,
+    usize,
+    *mut PyObject,
+) -> *mut PyObject;
 
 /// [`call_with`] for a Rust tuple of arguments.
 #[inline]
@@ -101,15 +108,24 @@ pub fn call<'py>(
     call_with(callable, &args.into_pyobject(callable.py()).map_err(Into::into)?, None)
 }
 
+#[inline]
+pub fn call_with<'py>(
+    callable: &Bound<'py, PyAny>,
+    args: &Bound<'py, PyTuple>,
+    kwargs: Option<&Bound<'py, PyDict>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    call_slice(callable, args.as_slice(), kwargs)
+}
+
 /// The one way in which this module calls Python code.
 ///
 /// A thread that is still in there when the interpreter exits is ended by CPython with
 /// `pthread_exit`. Unwinding through Rust would abort the process, so the thread is parked instead.
 /// A worker process's own thread has no such excuse, and the worker has crashed.
 #[inline]
-pub fn call_with<'py>(
+pub fn call_slice<'py>(
     callable: &Bound<'py, PyAny>,
-    args: &Bound<'py, PyTuple>,
+    args: &[Bound<'py, PyAny>],
     kwargs: Option<&Bound<'py, PyDict>>,
 ) -> PyResult<Bound<'py, PyAny>> {
     struct ParkForEver;
@@ -126,12 +142,14 @@ pub fn call_with<'py>(
     let kwargs = kwargs.map_or(ptr::null_mut(), |kwargs| kwargs.as_ptr());
     let on_unwind = ParkForEver;
     // SAFETY: the thread is attached, the objects are alive and have the types that the call
-    // wants, and it returns a new reference or null. The two ABIs differ only in unwinding.
+    // wants, and it returns a new reference or null. A `Bound` is its pointer, and
+    // the two ABIs differ only in unwinding.
     unsafe {
         // Hidden from the optimiser, which has been told that the function never unwinds.
-        let call =
-            hint::black_box(mem::transmute::<*const (), MayUnwind>(PyObject_Call as *const ()));
-        let result = call(callable.as_ptr(), args.as_ptr(), kwargs);
+        let call = hint::black_box(mem::transmute::<*const (), MayUnwind>(
+            PyObject_VectorcallDict as *const (),
+        ));
+        let result = call(callable.as_ptr(), args.as_ptr().cast(), args.len(), kwargs);
         mem::forget(on_unwind);
         Bound::from_owned_ptr_or_err(callable.py(), result)
     }

@@ -6,7 +6,7 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
-use pyo3::{PyTraverseError, PyVisit, ffi};
+use pyo3::{PyTraverseError, PyVisit, ffi, intern};
 use tymeac_core::{
     Binding, Error, Handler, Interpreter, Job, Outcome, Payload, Result, Serial, Session, Status,
 };
@@ -14,7 +14,7 @@ use tymeac_core::{
 use crate::codec::{self, Call, Objects};
 use crate::coroutines::{Coroutines, is_coroutine};
 use crate::engine::PyBinding;
-use crate::gil::{self, call, call_with};
+use crate::gil::{self, call, call_slice, call_with};
 use crate::imported;
 use crate::interpreter::CPython;
 use crate::job::with_job;
@@ -32,25 +32,28 @@ struct Code<'py> {
     close: Option<Bound<'py, PyAny>>,
     find_scheduler: Bound<'py, PyAny>,
     is_async: bool,
+    /// Each job brings its function, as the first argument.
+    is_executors: bool,
 }
 
 pub enum PyHandler {
     InHost { code: Py<PyAny> },
-    InWorker { recipe: Vec<u8>, code: PyOnceLock<Py<PyAny>> },
+    Inherited { code: Py<PyAny> },
+    FromRecipe { recipe: Vec<u8>, code: PyOnceLock<Py<PyAny>> },
 }
 
 impl PyHandler {
     pub fn traverse(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         match self {
-            Self::InHost { code } => visit.call(code),
-            Self::InWorker { .. } => Ok(()),
+            Self::InHost { code } | Self::Inherited { code } => visit.call(code),
+            Self::FromRecipe { .. } => Ok(()),
         }
     }
 
     fn code<'py>(&self, py: Python<'py>) -> PyResult<Code<'py>> {
         let code = match self {
-            Self::InHost { code } => code,
-            Self::InWorker { recipe, code } => code.get_or_try_init(py, || {
+            Self::InHost { code } | Self::Inherited { code } => code,
+            Self::FromRecipe { recipe, code } => code.get_or_try_init(py, || {
                 let load = imported!(py, "tymeac._template", "load")?;
                 call(load, (PyBytes::new(py, recipe),)).map(Bound::unbind)
             })?,
@@ -66,12 +69,27 @@ impl PyHandler {
         let code = self.code(py)?;
         let coroutines = code.is_async.then(|| Coroutines::new(py)).transpose()?;
         let state = py.None().into_bound(py);
-        let mut session = PySession { handler: self, code, state, coroutines, jobs_this_turn: 0 };
+        let mut session = PySession {
+            handler: self,
+            code,
+            state,
+            coroutines,
+            variables: Vec::new(),
+            jobs_this_turn: 0,
+        };
         if let Some(open) = session.code.open.clone() {
             let PySession { code, state, coroutines, .. } = &mut session;
             *state = with_job(job, state, &code.find_scheduler, || {
                 complete(coroutines, call(&open, ())?)
             })?;
+            if self.is_in_host() {
+                let set_by_open = call(imported!(py, "contextvars", "copy_context")?, ())?;
+                session.variables = set_by_open
+                    .call_method0("items")?
+                    .try_iter()?
+                    .map(|it| it?.extract())
+                    .collect::<PyResult<_>>()?;
+            }
         }
         Ok(session)
     }
@@ -85,13 +103,25 @@ impl Handler for PyHandler {
     fn open(&self, job: &Job<'_>) -> Result<Box<dyn Session + '_>> {
         // SAFETY: a session lives inside `enter`, and is used only while the thread is attached.
         let py = unsafe { Python::assume_attached() };
-        let reply = Reply { as_object: self.is_in_host(), as_bytes: !self.is_in_host() };
+        let reply = Reply {
+            as_object: self.is_in_host(),
+            as_bytes: !self.is_in_host(),
+            is_prompt: false,
+            is_standard: false,
+        };
         Ok(Box::new(self.session(py, job).map_err(|raised| reply.error(py, raised))?))
     }
 
     fn preload(&self) -> Result<()> {
         Python::attach(|py| {
-            self.code(py).map(drop).map_err(|raised| {
+            let loaded = match self {
+                Self::Inherited { .. } => {
+                    CPython::count_workers_afresh();
+                    call_template(py, "adopt_copy_of_host").map(drop)
+                }
+                _ => self.code(py).map(drop),
+            };
+            loaded.map_err(|raised| {
                 let frames = raised.traceback(py).and_then(|frames| frames.format().ok());
                 let cause =
                     format!("cannot load the handler: {raised}\n{}", frames.unwrap_or_default());
@@ -100,16 +130,33 @@ impl Handler for PyHandler {
         })
     }
 
+    fn is_shareable(&self) -> bool {
+        Python::attach(|py| call_template(py, "is_shareable")?.is_truthy()).unwrap_or(false)
+    }
+
+    fn wants_plain_fork(&self) -> bool {
+        true
+    }
+
     fn interpreter(&self) -> Option<&dyn Interpreter> {
         Some(&CPython)
     }
 }
+
+fn call_template<'py>(py: Python<'py>, function: &str) -> PyResult<Bound<'py, PyAny>> {
+    call(&py.import("tymeac._template")?.getattr(function)?, ())
+}
+
+/// A context variable and its value.
+type Variable<'py> = (Bound<'py, PyAny>, Bound<'py, PyAny>);
 
 struct PySession<'py> {
     handler: &'py PyHandler,
     code: Code<'py>,
     state: Bound<'py, PyAny>,
     coroutines: Option<Coroutines<'py>>,
+    /// Those that `open` has set in a thread. They hold in its jobs, whatever a caller has.
+    variables: Vec<Variable<'py>>,
     jobs_this_turn: u32,
 }
 
@@ -186,7 +233,7 @@ fn mention_parts(py: Python<'_>, raised: PyErr) -> PyErr {
 
 impl<'py> Session for PySession<'py> {
     fn run(&mut self, job: &Job<'_>, outcome: &mut Outcome) {
-        let Self { code, state, coroutines, jobs_this_turn, .. } = self;
+        let Self { handler, code, state, coroutines, variables, jobs_this_turn } = self;
         let py = state.py();
         *jobs_this_turn += 1;
         if *jobs_this_turn > JOBS_PER_TURN {
@@ -197,9 +244,14 @@ impl<'py> Session for PySession<'py> {
         let reply = Reply {
             as_object: objects.is_some(),
             as_bytes: objects.is_none() || job.is_outcome_exported(),
+            is_prompt: !handler.is_in_host(),
+            is_standard: code.is_executors,
         };
         // `None` for a job that a coroutine will finish.
         let mut invoke = |args: &Bound<'py, PyTuple>, kwargs: Option<&Bound<'py, PyDict>>| {
+            if let (true, [function, args @ ..]) = (code.is_executors, args.as_slice()) {
+                return call_slice(function, args, kwargs).map(Some);
+            }
             let family = objects.and_then(|call| call.family.as_ref());
             let longer = (!job.earlier().is_empty())
                 .then(|| with_parts_first(job, family, args))
@@ -217,12 +269,19 @@ impl<'py> Session for PySession<'py> {
         };
         let run = || match objects {
             Some(call) => in_context(py, call, job.is_input_shared(), || {
+                for (variable, value) in variables.iter() {
+                    variable.call_method1(intern!(py, "set"), (value,))?;
+                }
                 invoke(call.args.bind(py), call.kwargs.as_ref().map(|kwargs| kwargs.bind(py)))
             }),
             None => {
                 let input = job.payload().map_or(job.input().into(), Payload::gather);
-                let (args, kwargs) = codec::decode_call(py, &input, job.is_input_encoded())?;
-                invoke(&args, kwargs.as_ref())
+                match codec::decode_call(py, &input, job.is_input_encoded())? {
+                    (Some(function), (args, kwargs)) => {
+                        call_with(&function, &args, kwargs.as_ref()).map(Some)
+                    }
+                    (None, (args, kwargs)) => invoke(&args, kwargs.as_ref()),
+                }
             }
         };
         if let Some(ran) = with_job(job, state, &code.find_scheduler, run).transpose() {
@@ -251,7 +310,7 @@ impl<'py> Session for PySession<'py> {
         }
         self.coroutines = None;
         if !self.handler.is_in_host() {
-            let _ = imported!(py, "tymeac._template", "flush").and_then(|flush| call(flush, ()));
+            let _ = call_template(py, "flush");
         }
     }
 }

@@ -4,11 +4,14 @@ mod codec;
 mod coroutines;
 mod engine;
 mod errors;
+mod executor;
+mod followers;
 mod function;
 mod gil;
 mod handler;
 mod interpreter;
 mod job;
+mod manifest;
 mod parts;
 mod reply;
 mod request;
@@ -22,9 +25,13 @@ mod _native {
     #[pymodule_export]
     use crate::engine::{Engine, check_option};
     #[pymodule_export]
+    use crate::executor::ExecutorBase;
+    #[pymodule_export]
     use crate::function::FunctionBase;
     #[pymodule_export]
     use crate::job::{Job, job};
+    #[pymodule_export]
+    use crate::manifest::{Annex, Manifest, Sightings};
     #[pymodule_export]
     use crate::request::{Mailbox, RequestBase, Watch};
     #[pymodule_export]

@@ -12,6 +12,10 @@ pub struct Reply {
     pub as_object: bool,
     /// Another process will read it.
     pub as_bytes: bool,
+    /// The outcome is written out before any more of the handler's code runs on this thread.
+    pub is_prompt: bool,
+    /// It is for a future of an executor.
+    pub is_standard: bool,
 }
 
 impl Reply {
@@ -22,11 +26,18 @@ impl Reply {
 
     #[inline]
     fn output(self, result: Bound<'_, PyAny>) -> PyResult<Payload> {
+        let encode = || {
+            codec::encode_result(&result, !self.is_prompt).map_err(|raised| {
+                match self.is_standard {
+                    true => errors::standard_cause(result.py(), raised),
+                    false => raised,
+                }
+            })
+        };
         if !self.as_object {
-            return codec::encode_result(&result);
+            return encode();
         }
-        let encoded =
-            self.as_bytes.then(|| codec::encode_result(&result).map(Box::new)).transpose()?;
+        let encoded = self.as_bytes.then(|| encode().map(Box::new)).transpose()?;
         Ok(Payload::foreign(Parcel::new(result.unbind(), encoded)))
     }
 

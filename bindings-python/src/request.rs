@@ -1,18 +1,21 @@
 //! The native half of `tymeac.Request`.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
-use pyo3::{PyTraverseError, PyVisit, intern};
-use tymeac_core::{Hold, Outcome, Request, Status, Time};
+use pyo3::sync::MutexExt;
+use pyo3::types::{PyDict, PyString};
+use pyo3::{PyTraverseError, PyVisit};
+use tymeac_core::{Hold, Outcome, Payload, Request, Status, Time};
 
 use crate::codec::{self, Packed, Parcel};
 use crate::coroutines;
 use crate::errors::{self, OrRaise};
+use crate::executor::Pool;
+use crate::followers::{self, Followers, Mirror};
 use crate::gil::{Interruptible, call};
 use crate::imported;
 use crate::parts::Family;
@@ -26,11 +29,26 @@ pub fn open<'py>(py: Python<'py>, outcome: &Outcome) -> Opened<Bound<'py, PyAny>
     let opened = match outcome {
         Ok(output) => match output.downcast::<Parcel>().and_then(Parcel::take) {
             Some(result) => Ok(Ok(result.into_bound(py))),
-            None => codec::decode_result(py, &output.gather(), output.is_encoded()).map(Ok),
+            None => codec::decode_result(py, output.gather(), output.is_encoded()).map(Ok),
         },
         Err(error) => errors::to_exception(py, error).map(Err),
     };
     or_failure(py, opened)
+}
+
+/// As [`open`], but bytes on the heap are moved out too. An array can then live in them, and no
+/// others are kept beside their value.
+///
+/// # Safety
+/// Nothing else may be reading the outcome.
+#[inline]
+pub unsafe fn take<'py>(py: Python<'py>, outcome: &Outcome) -> Opened<Bound<'py, PyAny>> {
+    let Some(output) = outcome.as_ref().ok().filter(|output| output.is_on_heap()) else {
+        return open(py, outcome);
+    };
+    // SAFETY: the caller's promise.
+    let bytes = unsafe { output.take_heap() };
+    or_failure(py, codec::decode_result(py, bytes.into(), output.is_encoded()).map(Ok))
 }
 
 /// A failure to open an outcome becomes the request's exception.
@@ -62,7 +80,14 @@ pub struct RequestBase {
     core: OnceLock<Request>,
     opened: OnceLock<Opened<Py<PyAny>>>,
     family: OnceLock<Family>,
+    followers: OnceLock<Arc<Followers>>,
     is_retracted: AtomicBool,
+    /// It came from `submit`, and has one part. So nothing else will read its output.
+    is_sole_reader: AtomicBool,
+    /// Held while such an output is taken and decoded.
+    taking: Mutex<()>,
+    /// The kind of executor that it came from, if it did.
+    pub pool: OnceLock<Pool>,
 }
 
 impl Drop for RequestBase {
@@ -87,8 +112,23 @@ impl RequestBase {
         Ok(wrapper)
     }
 
+    /// As [`Self::wrap`], for a request that is new.
     #[inline]
-    fn core(&self) -> PyResult<&Request> {
+    pub fn submitted<'py>(
+        py: Python<'py>,
+        submit: impl FnOnce() -> PyResult<(Request, Option<Family>)>,
+    ) -> PyResult<Bound<'py, Self>> {
+        let wrapper = Self::wrap(py, submit)?;
+        wrapper.get().is_sole_reader.store(wrapper.get().core()?.parts().is_empty(), Relaxed);
+        Ok(wrapper)
+    }
+
+    pub fn followers(&self) -> &Arc<Followers> {
+        self.followers.get_or_init(Arc::default)
+    }
+
+    #[inline]
+    pub fn core(&self) -> PyResult<&Request> {
         self.core.get().ok_or_else(|| PyTypeError::new_err("a Request comes from Function.submit"))
     }
 
@@ -104,11 +144,15 @@ impl RequestBase {
             let error = imported!(py, "concurrent.futures", "TimeoutError")?;
             return Err(PyErr::from_value(call(error, ("the request has not ended yet",))?));
         };
+        if outcome.as_ref().is_ok_and(Payload::is_on_heap) && self.is_sole_reader.load(Relaxed) {
+            return Ok(self.take_output(py, outcome));
+        }
         let parts = request.parts();
         let open = || {
-            let opened = match parts {
-                [] => open(py, outcome),
-                parts => self.family(py).open(py, parts, outcome),
+            let opened = match (parts, outcome, self.pool.get()) {
+                ([], Err(error), Some(pool)) => or_failure(py, pool.exception(py, error).map(Err)),
+                ([], ..) => open(py, outcome),
+                (parts, ..) => self.family(py).open(py, parts, outcome),
             };
             opened.map(Bound::unbind).map_err(Bound::unbind)
         };
@@ -116,6 +160,16 @@ impl RequestBase {
         // may, and can safely be done twice.
         let decoded = (parcel(outcome).is_none() || !parts.is_empty()).then(open);
         Ok(self.opened.get_or_init(|| decoded.unwrap_or_else(open)))
+    }
+
+    fn take_output(&self, py: Python<'_>, outcome: &Outcome) -> &Opened<Py<PyAny>> {
+        let _taking = self.taking.lock_py_attached(py);
+        if let Some(opened) = self.opened.get() {
+            return opened;
+        }
+        // SAFETY: this object is the only reader, and it reads under the lock.
+        let opened = unsafe { take(py, outcome) };
+        self.opened.get_or_init(|| opened.map(Bound::unbind).map_err(Bound::unbind))
     }
 
     /// For a request that has ended.
@@ -139,7 +193,11 @@ impl RequestBase {
             core: OnceLock::new(),
             opened: OnceLock::new(),
             family: OnceLock::new(),
+            followers: OnceLock::new(),
             is_retracted: false.into(),
+            is_sole_reader: false.into(),
+            taking: Mutex::new(()),
+            pool: OnceLock::new(),
         }
     }
 
@@ -181,7 +239,7 @@ impl RequestBase {
     }
 
     /// Whether the request has ended.
-    fn done(&self, py: Python<'_>) -> PyResult<bool> {
+    pub fn done(&self, py: Python<'_>) -> PyResult<bool> {
         Ok(self.core()?.poll().or_raise(py)?.is_some())
     }
 
@@ -191,7 +249,7 @@ impl RequestBase {
     }
 
     /// Whether it has ended by a cancel.
-    fn cancelled(&self) -> PyResult<bool> {
+    pub fn cancelled(&self) -> PyResult<bool> {
         Ok(self.core()?.is_cancelled() || self.is_retracted.load(Relaxed))
     }
 
@@ -199,27 +257,36 @@ impl RequestBase {
     /// worker process is killed, and a thread sees `job().cancelled`. One of several parts ends as
     /// soon as this has ended any of them. Returns `cancelled()`.
     #[pyo3(signature = (force = false))]
-    fn cancel(&self, py: Python<'_>, force: bool) -> PyResult<bool> {
-        self.core()?.cancel(force).or_raise(py)
+    fn cancel(slf: &Bound<'_, Self>, force: bool) -> PyResult<bool> {
+        let (py, this) = (slf.py(), slf.get());
+        let cancel = || this.core()?.cancel(force).or_raise(py);
+        match this.followers.get().filter(|_| this.pool.get().is_some()) {
+            Some(followers) => followers.calling_back_here(slf, cancel),
+            None => cancel(),
+        }
     }
 
     /// Has `fn(request)` called when the request ends: on the scheduler's callback pool, or at
     /// once if it has ended already.
     fn add_done_callback(slf: &Bound<'_, Self>, r#fn: Py<PyAny>) -> PyResult<()> {
-        let request = slf.clone().unbind();
-        let invoke = move |py: Python<'_>| {
-            let invoke = request.bind(py).getattr(intern!(py, "_invoke"))?;
-            call(&invoke, (r#fn,)).map(drop)
-        };
-        let added = slf.get().core()?.on_done(
-            coroutines::job_of_task(slf.py())?.map(|(job, _)| job),
-            move |_| {
-                Python::try_attach(|py| {
-                    invoke(py).unwrap_or_else(|raised| raised.write_unraisable(py, None))
-                });
-            },
-        );
-        added.or_raise(slf.py())
+        followers::add_callback(slf, r#fn)
+    }
+
+    // `concurrent.futures.wait` and `as_completed` follow a future by these three.
+
+    #[getter]
+    fn _condition(slf: Bound<'_, Self>) -> Mirror {
+        Mirror(slf.unbind())
+    }
+
+    #[getter]
+    fn _waiters(slf: Bound<'_, Self>) -> Mirror {
+        Mirror(slf.unbind())
+    }
+
+    #[getter]
+    fn _state<'py>(slf: &Bound<'py, Self>) -> PyResult<&'py Bound<'py, PyString>> {
+        followers::state(slf)
     }
 
     fn _deliver_to(&self, py: Python<'_>, mailbox: &Mailbox, token: u64) -> PyResult<()> {
@@ -231,7 +298,8 @@ impl RequestBase {
 
     /// Makes one that has succeeded, and has not been read, cancelled instead. Returns its output.
     fn _retract<'py>(&self, py: Python<'py>) -> PyResult<Option<Packed<'py>>> {
-        let Some(Ok(output)) = self.core()?.outcome() else { return Ok(None) };
+        let outcome = self.core()?.outcome().filter(|_| !self.is_sole_reader.load(Relaxed));
+        let Some(Ok(output)) = outcome else { return Ok(None) };
         let cancelled = call(imported!(py, "concurrent.futures", "CancelledError")?, ())?;
         let is_retracted = self.opened.set(Err(cancelled.unbind())).is_ok();
         self.is_retracted.fetch_or(is_retracted, Relaxed);

@@ -12,7 +12,7 @@ use crate::handler::PyHandler;
 /// Serves as a template until the host is done with it, then exits.
 #[pyfunction]
 pub fn run_template(py: Python<'_>, arguments: Vec<String>) -> PyResult<()> {
-    let prepare = |recipe| Ok(PyHandler::InWorker { recipe, code: PyOnceLock::new() });
+    let prepare = |recipe| Ok(PyHandler::FromRecipe { recipe, code: PyOnceLock::new() });
     // SAFETY: this is the first thing that the interpreter does, so it has opened nothing.
     Err(unsafe { tymeac_core::run_template(&arguments, prepare) }).or_raise(py)
 }

@@ -177,6 +177,10 @@ impl Error {
         )
     }
 
+    pub(crate) fn cancelled() -> Self {
+        Self::new(Status::Cancelled, "the request was cancelled")
+    }
+
     pub(crate) fn shut_down() -> Self {
         Self::new(Status::Shutdown, "the scheduler has been shut down")
     }

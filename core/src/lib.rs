@@ -31,8 +31,8 @@ pub use function::{Function, Readers};
 pub use options::CallOptions;
 pub use os::last_gasp::thread_has_exited;
 pub use os::process::exit_if_forked_since;
-pub use os::{Time, file_of, fork_epoch};
-pub use port::{StalledRequest, log_to_host};
+pub use os::{Time, file_of, fork_epoch, prefer_huge_pages};
+pub use port::{Annex, StalledRequest, log_to_host};
 pub use request::{
     Foreign, Hold, Id, Mailbox, NamedPart, Outcome, Payload, Request, Serial, Watch, has_event_loop,
 };

@@ -107,7 +107,7 @@ fn caller(which: usize, echo: Echo, scheduler: &Scheduler) -> Vec<Runs> {
     let first = which * EACH;
     for number in first..first + EACH {
         let priority = (random.u8(..20) == 0).then(|| random.usize(1..=3));
-        let mut call = CallOptions { priority, timeout: None };
+        let mut call = CallOptions { priority, ..CallOptions::default() };
         let payload = |_| Ok(Payload::from(input(number)));
         if random.bool() {
             function.post(payload, call, &Uninterrupted).unwrap();

@@ -102,7 +102,7 @@ pub(crate) unsafe fn read_options(
     let negative = |_| Error::invalid(format_args!("priority is {priority}; 1 is the highest"));
     let priority = Some(usize::try_from(priority).map_err(negative)?).filter(|it| *it > 0);
     let timeout = (timeout_ms != 0).then(|| limit(timeout_ms, "timeout_ms")).transpose()?;
-    Ok((CallOptions { priority, timeout }, tag))
+    Ok((CallOptions { priority, timeout, insists: false }, tag))
 }
 
 /// Makes a request and waits for it. Returns the outcome, or the reason why it was refused.

@@ -1,6 +1,7 @@
 """Hand work to code that may crash, hang or crawl, and stay up."""
 
 from concurrent.futures import CancelledError
+from typing import TYPE_CHECKING
 
 from ._errors import (
     ConnectionLostError,
@@ -31,6 +32,22 @@ from ._scheduler import Scheduler
 from ._stalled import StalledRequest
 from ._storage import Storage
 
+if TYPE_CHECKING:
+    from ._executors.faces import ProcessPoolExecutor, ThreadPoolExecutor
+else:
+
+    def __getattr__(name: str) -> object:
+        """The executors derive from the standard ones, which are slow to import."""
+        if name not in ("ProcessPoolExecutor", "ThreadPoolExecutor"):
+            raise AttributeError(f"module 'tymeac' has no attribute {name!r}")
+        from ._executors import faces
+
+        return globals().setdefault(name, getattr(faces, name))
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
+
 __all__ = [
     "CancelledError",
     "ConnectionLostError",
@@ -45,6 +62,7 @@ __all__ = [
     "NotFoundError",
     "OverloadedError",
     "PartsError",
+    "ProcessPoolExecutor",
     "Request",
     "RequestTimeoutError",
     "RunTimeoutError",
@@ -54,6 +72,7 @@ __all__ = [
     "StalledRequest",
     "StartupError",
     "Storage",
+    "ThreadPoolExecutor",
     "TooLargeError",
     "WaitListFullError",
     "WorkerCrashError",

@@ -4,12 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
     from ._native import Job
 
+T = TypeVar("T")
+
 _COROUTINE = 0x80  # `inspect.CO_COROUTINE`; that module is slow to import.
+
+
+def apply(function: Callable[..., T], /, *args: object, **kwargs: object) -> T:
+    """The handler of an executor. The native module knows it, and calls `function` itself."""
+    return function(*args, **kwargs)
 
 
 class Code(NamedTuple):
@@ -22,6 +29,10 @@ class Code(NamedTuple):
     def is_async(self) -> bool:
         """Whether a worker is sure to need an event loop. Others get one if it turns out so."""
         return bool(getattr(getattr(self.handler, "__code__", None), "co_flags", 0) & _COROUTINE)
+
+    @property
+    def is_executors(self) -> bool:
+        return self.handler is apply
 
     def check(self) -> None:
         for role in ("handler", "open", "close"):

@@ -148,6 +148,15 @@ def _stack_of(thread: int) -> str:
     )
 
 
+def standard_cause(error: BaseException) -> BaseException:
+    """For a value that cannot be pickled, a standard executor raises what pickle raised."""
+    cause = error.__cause__
+    if type(error) is not TypeError or cause is None or type(cause) is TypeError:
+        return error
+    vars(cause).setdefault("__notes__", []).append(str(error).partition(":")[0])
+    return cause
+
+
 def of_parts(message: str, parts: dict[str, Request[Any]]) -> PartsError:
     error = PartsError(message)
     error.parts = parts

@@ -5,8 +5,10 @@ from __future__ import annotations
 import functools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, ParamSpec, TypedDict, TypeVar
 
+from . import _mapping
 from ._native import FunctionBase
 from ._options import Duration, as_pairs
 
@@ -51,13 +53,13 @@ class Function(FunctionBase[P, R]):
         if not iterables:
             raise TypeError("map() needs at least one iterable")
         submit: Callable[..., Request[R]] = self.submit
-        requests: deque[Request[R]] = deque()
+        requests: deque[Future[R]] = deque()
         try:
             requests.extend(map(submit, *iterables))
         except BaseException:
-            _cancel(requests)
+            _mapping.cancel(requests)
             raise
-        return _results(requests)
+        return _mapping.results(requests)
 
     def __repr__(self) -> str:
         return f"<tymeac.Function {self.name!r}>"
@@ -76,18 +78,3 @@ class Function(FunctionBase[P, R]):
 
     def _start(self) -> None:
         self._scheduler._started()
-
-
-def _results(requests: deque[Request[R]]) -> Iterator[R]:
-    try:
-        while requests:
-            requests[0].wait()
-            yield requests.popleft().result()
-    finally:
-        _cancel(requests)
-
-
-def _cancel(requests: deque[Request[R]]) -> None:
-    # From the back, or the workers would take each next one as it reaches the front.
-    for request in reversed(requests):
-        request.cancel()

@@ -5,14 +5,14 @@ import os
 import sys
 
 from . import _native
-from ._shipping.origins import is_library
+from ._shipping.origins import is_library, search_path
 
 
 def python_template() -> list[str]:
     import subprocess
 
     flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
-    path = [entry for entry in sys.path if isinstance(entry, str)]
+    path = search_path()
     # It binds no name in `__main__`, which becomes the namespace of the host's script.
     program = (
         f"__import__('sys').path[:] = {path!a}; __import__('tymeac._template')._template.main()"

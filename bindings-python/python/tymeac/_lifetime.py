@@ -5,16 +5,25 @@ import contextlib
 import importlib
 import sys
 import threading
+from typing import NamedTuple
 
 from ._errors import ForkedError
 from ._native import Engine
 
-# An engine must not be dropped while it runs, even if its `Scheduler` is.
-_running: dict[int, Engine] = {}
+
+class _Running(NamedTuple):
+    # It must not be dropped while it runs, even if its `Scheduler` is.
+    engine: Engine
+    # What an executor's workers need, until its shutdown. `None` if it is no executor's.
+    provisions: contextlib.ExitStack | None
 
 
-def start(engine: Engine) -> None:
-    _running[id(engine)] = engine
+_running: dict[int, _Running] = {}
+_inherited: list[_Running] = []
+
+
+def start(engine: Engine, provisions: contextlib.ExitStack | None = None) -> None:
+    _running[id(engine)] = _Running(engine, provisions)
     _outlast_multiprocessing()
     # An async job needs it, and once Python is exiting it cannot be imported.
     with contextlib.suppress(RuntimeError):
@@ -39,35 +48,47 @@ def grace_after(error: BaseException | None) -> str:
     return "0" if isinstance(error, KeyboardInterrupt) else "none"
 
 
-def orphaned(engine_id: int) -> None:
-    """Finishes the work of a scheduler that was dropped, without holding up whoever dropped it."""
+def shut_down_aside(engine_id: int) -> None:
+    """Finishes a scheduler's work without holding up the caller, who may just have dropped it."""
     # It goes by id, since a reference would keep alive handlers that refer to the scheduler.
-    if (engine := _running.get(engine_id)) is not None:
+    if (running := _running.get(engine_id)) is not None:
         # With no thread to be had, it is left for the exit.
         with contextlib.suppress(RuntimeError):
-            threading.Thread(target=shut_down, args=(engine, "none"), daemon=True).start()
+            threading.Thread(target=shut_down, args=(running.engine, "none"), daemon=True).start()
 
 
 def _forget(engine: Engine) -> None:
     # Another thread may have started it afresh.
-    if not engine.is_running():
-        _running.pop(id(engine), None)
+    running = None if engine.is_running() else _running.pop(id(engine), None)
+    if running is not None and running.provisions is not None:
+        running.provisions.close()
+
+
+def disown_inherited() -> None:
+    """For a template that is a copy of its host."""
+    _inherited.extend(_running.values())
+    _running.clear()
 
 
 def _outlast_multiprocessing() -> None:
     """A child of `multiprocessing` leaves without running `atexit` hooks, but runs its own."""
     multiprocessing = sys.modules.get("multiprocessing")
     if multiprocessing is not None and multiprocessing.parent_process() is not None:
-        multiprocessing.util.Finalize(None, _shut_down_all, exitpriority=100)
+        multiprocessing.util.Finalize(None, shut_down_all, exitpriority=100)
 
 
 @atexit.register
-def _shut_down_all() -> None:
+def shut_down_all(only_executors: bool = False) -> None:
+    def engines() -> list[Engine]:
+        running = _running.copy().values()
+        return [it.engine for it in running if it.provisions is not None or not only_executors]
+
     # At a prompt, the last exception is just something that happened earlier.
     cause = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
     try:
-        while _running:
-            shut_down(_running.copy().popitem()[1], grace_after(cause))
+        while left := engines():
+            for engine in reversed(left):
+                shut_down(engine, grace_after(cause))
     except KeyboardInterrupt:
-        for engine in _running.copy().values():
+        for engine in engines():
             shut_down(engine, "0")

@@ -1,9 +1,9 @@
 """Carrying a worker process's log records to the host's handlers."""
 
 import contextlib
+import io
 import logging
 import pickle
-import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -58,10 +58,16 @@ def restore(setup: Setup) -> None:
     logging.basicConfig = configure_here
 
 
+def idle_descriptors() -> set[int]:
+    """Those of the log files that `restore` has left unused."""
+    files = (it.stream for it in _dropped if isinstance(it, logging.FileHandler))
+    return {file.fileno() for file in files if file is not None}
+
+
 class _ToHost(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         try:
-            if not _is_printed_here(record) and not log_to_host(_dump(record)):
+            if not _is_handled_here(record) and not log_to_host(_dump(record)):
                 # This is a forked copy of the worker.
                 _last_resort(record)
         except Exception:
@@ -71,17 +77,19 @@ class _ToHost(logging.Handler):
 _to_host = _ToHost()
 
 
-def _is_printed_here(record: logging.LogRecord) -> bool:
-    """Whether the worker has given itself a console handler, which the host's would repeat."""
+def _is_handled_here(record: logging.LogRecord) -> bool:
+    """Whether the worker has given itself a handler, which the host's may well repeat."""
     logger: logging.Logger | None = logging.getLogger(record.name)
     while logger is not None:
-        if any(
-            getattr(it, "stream", it) in (sys.stderr, sys.stdout) and record.levelno >= it.level
-            for it in logger.handlers
-        ):
+        if any(_writes(it) and record.levelno >= it.level for it in logger.handlers):
             return True
         logger = logger.parent if logger.propagate else None
     return False
+
+
+def _writes(handler: logging.Handler) -> bool:
+    is_in_memory = isinstance(getattr(handler, "stream", None), io.StringIO)
+    return not (is_in_memory or isinstance(handler, _ToHost | logging.NullHandler))
 
 
 def _last_resort(record: logging.LogRecord) -> None:

@@ -32,11 +32,17 @@ def is_importing() -> bool:
     return _is_loading or _module_being_run() is not None
 
 
+def statement_being_run() -> tuple[str, int] | None:
+    """The file and line of the innermost module that is being run."""
+    frame = _module_being_run()
+    return frame and (os.path.realpath(frame.f_code.co_filename), frame.f_lineno)
+
+
 def new_alias() -> str | None:
     """For a scheduler that is being made."""
-    module = _module_being_run()
-    if module is None:
+    if (frame := _module_being_run()) is None:
         return None
+    module = frame.f_code
     file = os.path.realpath(module.co_filename)
     last_run, count = _made.get(file, (None, 0))
     _made[file] = module, count + 1 if last_run is module else 1
@@ -55,11 +61,11 @@ def host_engine(alias: str | None) -> Engine | None:
     return None
 
 
-def _module_being_run() -> CodeType | None:
+def _module_being_run() -> FrameType | None:
     frame: FrameType | None = sys._getframe()
     while frame is not None:
         code = frame.f_code
         if code.co_name == "<module>" and not code.co_filename.startswith("<"):
-            return code
+            return frame
         frame = frame.f_back
     return None

@@ -3,27 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import threading
 from collections.abc import Callable, Generator
-from concurrent.futures import Future, InvalidStateError, _base
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from concurrent.futures import Future, InvalidStateError
+from typing import Any, NoReturn, TypeVar
 
 from ._errors import ShutdownError, logger
 from ._native import RequestBase
 
 T = TypeVar("T")
-
-
-class _Mirror:
-    """The fields by which `concurrent.futures.wait` and `as_completed` follow a future."""
-
-    __slots__ = ("condition", "state", "waiters")
-
-    def __init__(self) -> None:
-        # They only ever lock it, and a real condition is slow to make.
-        self.condition = threading.RLock()
-        self.state = _base.PENDING
-        self.waiters: list[_base._Waiter] = []
 
 
 class _Copy(Future[Any]):
@@ -53,7 +40,7 @@ class Request(RequestBase[T], Future[T]):
 
     _notify_again: Callable[[tuple[bytes, bool]], None] | None = None
 
-    # `Future.__init__` would cost more than the rest of a request. Its fields come when used.
+    # `Future.__init__` would cost more than the rest of a request.
     __init__ = object.__init__
 
     def __await__(self) -> Generator[Any, None, T]:
@@ -92,46 +79,3 @@ class Request(RequestBase[T], Future[T]):
             callback(self)
         except Exception:
             logger.exception("a done-callback of %r raised", self)
-
-    # To a type checker they are the plain attributes that `as_completed` asks for.
-    if not TYPE_CHECKING:
-
-        @property
-        def _condition(self) -> threading.RLock:
-            # Whoever reads the state takes this first, and must not find it behind `done()`.
-            self._update_mirror()
-            return self._mirror.condition
-
-        @property
-        def _state(self) -> str:
-            return self._mirror.state
-
-        @property
-        def _waiters(self) -> list[_base._Waiter]:
-            return self._mirror.waiters
-
-    @property
-    def _mirror(self) -> _Mirror:
-        mirror: _Mirror | None = self.__dict__.get("mirror")
-        if mirror is None:
-            new = _Mirror()
-            mirror = self.__dict__.setdefault("mirror", new)
-            if mirror is new:
-                self.add_done_callback(Request._update_mirror)
-        return mirror
-
-    def _update_mirror(self) -> None:
-        mirror = self._mirror
-        if mirror.state != _base.PENDING or not self.done():
-            return
-        with mirror.condition:
-            if mirror.state != _base.PENDING:
-                return
-            mirror.state = _base.CANCELLED_AND_NOTIFIED if self.cancelled() else _base.FINISHED
-            for waiter in mirror.waiters:
-                if self.cancelled():
-                    waiter.add_cancelled(self)
-                elif self.exception() is None:
-                    waiter.add_result(self)
-                else:
-                    waiter.add_exception(self)

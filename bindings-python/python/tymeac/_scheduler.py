@@ -54,6 +54,9 @@ class Scheduler:
 
     __module__ = "tymeac"
 
+    # What a template calls before it loads anything else.
+    _prelude: Callable[[], object] | None = None
+
     def __init__(self, name: str | None = None, **options: Value) -> None:
         alias = _origin.new_alias()
         self._set_up(name, alias, _origin.host_engine(alias))
@@ -67,7 +70,7 @@ class Scheduler:
         self._lock = threading.RLock()
         self._handlers: dict[str, Callable[..., Any]] = {}
         self._process_queues: dict[str, Code] = {}
-        weakref.finalize(self, _lifetime.orphaned, id(self._engine)).atexit = False
+        weakref.finalize(self, _lifetime.shut_down_aside, id(self._engine)).atexit = False
         _by_address.update((it, self) for it in ((host or self._engine).address, alias) if it)
 
     @property
@@ -282,11 +285,8 @@ class Scheduler:
     def start(self) -> None:
         """Starts the scheduler: for the first time, after a shutdown, or in a forked host."""
         with self._lock:
-            if self._host is not None or self._engine.is_running():
-                return
-            for name, code in self._process_queues.items():
-                self._engine.set_template(name, *self._template(code))
-            _lifetime.start(self._engine)
+            if self._host is None and not self._engine.is_running():
+                self._start()
 
     def shutdown(self, grace: Duration | None = None) -> None:
         """Refuses new requests, finishes the accepted ones, and ends the workers.
@@ -350,10 +350,16 @@ class Scheduler:
             self.start()
         return self._host or self._engine
 
+    def _start(self) -> None:
+        for name, code in self._process_queues.items():
+            self._engine.set_template(name, *self._template(code))
+        _lifetime.start(self._engine)
+
     def _template(self, code: Code) -> tuple[list[str], bytes]:
         """The command that starts a template, and the recipe for its handler."""
         callables = _shipping.capture(code.handler, code.open, code.close)
-        recipe = self.name, self._engine.address, self._alias, callables, _logs.capture()
+        identity = self.name, self._engine.address, self._alias
+        recipe = *identity, self._prelude, callables, _logs.capture()
         return _launching.python_template(), pickle.dumps(recipe)
 
 

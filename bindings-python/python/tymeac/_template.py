@@ -5,37 +5,73 @@ import faulthandler
 import gc
 import importlib
 import io
+import os
 import pickle
 import sys
 
-from . import _logs, _native, _origin, _scheduler, _shipping
+from . import _lifetime, _logs, _native, _origin, _scheduler, _shipping
 from ._code import Code
+
+worker_number = 0
+"""In a worker, which of its template's forks it is, from 1."""
+
+_is_shareable = True
 
 
 def main() -> None:
+    _become_template()
+    _native.run_template(sys.argv[1:])
+
+
+def adopt_copy_of_host() -> None:
+    _become_template()
+    _lifetime.disown_inherited()
+    _shipping.inherit()
+    gc.freeze()
+
+
+def _become_template() -> None:
     # So that a crash loses no finished line.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
     _origin.is_worker = True
-    _native.run_template(sys.argv[1:])
 
 
 def load(recipe: bytes) -> Code:
-    name, address, alias, callables, logs = pickle.loads(recipe)
+    global _is_shareable
+    name, address, alias, prelude, callables, logs = pickle.loads(recipe)
+    if prelude is not None:
+        prelude()
+    descriptors = _descriptors()
     with _origin.loading():
         code = Code(*_shipping.restore(callables), lambda: scheduler)
     _logs.restore(logs)
+    _is_shareable = _descriptors() <= descriptors | _logs.idle_descriptors()
+    _is_shareable &= not _shipping.has_generators()
     scheduler = _scheduler.find(name, address, alias)
     if code.is_async:
         importlib.import_module("tymeac._coroutines")  # once, rather than in each worker
     _shipping.reseed()  # for a worker that loads for itself
     flush()
-    # A collection in a worker would otherwise copy every page that it shares with the template.
-    gc.freeze()
+    if not worker_number:
+        # A collection in a worker would otherwise copy every page that it shares with the template.
+        gc.freeze()
     return code
 
 
-def prepare_worker(signal: int, fd: int) -> None:
+def is_shareable() -> bool:
+    """False if loading has opened a file or a connection, or made a random generator."""
+    return _is_shareable
+
+
+def _descriptors() -> set[int]:
+    listed = os.listdir("/proc/self/fd")  # with the listing's own, which is closed by now
+    return {int(name) for name in listed if os.path.lexists(f"/proc/self/fd/{name}")}
+
+
+def prepare_worker(signal: int, fd: int, number: int) -> None:
+    global worker_number
+    worker_number = number
     faulthandler.register(signal, fd)
     _shipping.reseed()
 

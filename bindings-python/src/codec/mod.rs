@@ -1,100 +1,40 @@
 //! Python values as payloads: the objects themselves for a thread, and encoded for a process. A
 //! lone `bytes` that a plugin may read goes as it is.
 
+mod memory;
+mod objects;
+mod pickled;
+mod pieces;
 mod plain;
 
+use std::borrow::Cow;
 use std::fmt::Display;
-use std::sync::Mutex;
 
+pub use objects::{Call, Objects, Parcel};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyMemoryView, PyTuple};
-use pyo3::{PyTraverseError, PyVisit, ffi};
-use tymeac_core::{Finalized, Foreign, Payload, Readers};
+use pyo3::types::{PyBytes, PyDict, PyMemoryView, PyTuple, PyWeakrefMethods, PyWeakrefReference};
+use pyo3::{ffi, intern};
+use tymeac_core::{Payload, Readers};
 
 use crate::errors::{self, OrRaise, cannot};
 use crate::gil::call;
 use crate::imported;
+use crate::manifest::{Carriage, Manifest};
 use crate::parts::Family;
-use plain::{Reader, Writer};
+use pieces::{Pieces, unencoded};
+use plain::{Cursor, Reader, Writer};
 
-/// The newest protocol under which a read-only array arrives writable.
-const PROTOCOL: u8 = 4;
-/// Every pickle starts with this byte, and nothing plain does.
-const PICKLE: u8 = 0x80;
+/// Begins an executor's call whose function goes by the number of its manifest.
+const LABELLED: u8 = 0x82;
 
 pub type Arguments<'py> = (Bound<'py, PyTuple>, Option<Bound<'py, PyDict>>);
 
-/// A call on its way to a thread.
-pub struct Call {
-    pub objects: Finalized<Objects>,
-    /// For the parts that run in processes.
-    encoded: Option<Box<Payload>>,
-}
-
-pub struct Objects {
-    pub args: Py<PyTuple>,
-    pub kwargs: Option<Py<PyDict>>,
-    pub context: Py<PyAny>,
-    pub family: Option<Family>,
-}
-
-/// An object that has its bytes with it if a process needs them.
-macro_rules! encoded_if_need_be {
-    ($object:ty) => {
-        impl Foreign for $object {
-            fn has_objects(&self) -> bool {
-                true
-            }
-
-            fn bytes(&self) -> &[u8] {
-                self.encoded.as_deref().map_or(&[], Payload::bytes)
-            }
-
-            fn is_encoded(&self) -> bool {
-                self.encoded.as_deref().is_none_or(Payload::is_encoded)
-            }
-
-            fn size(&self) -> usize {
-                self.encoded.as_deref().map_or(0, Payload::size)
-            }
-
-            fn write_to(&self, write: &mut dyn FnMut(&[u8])) {
-                self.encoded.as_ref().inspect(|encoded| encoded.write_to(write));
-            }
-        }
-    };
-}
-
-encoded_if_need_be!(Call);
-encoded_if_need_be!(Parcel);
-
-/// A result or an exception on its way from a thread. Its reader takes it out.
-pub struct Parcel {
-    value: Finalized<Mutex<Option<Py<PyAny>>>>,
-    encoded: Option<Box<Payload>>,
-    /// As large as a call, so that each thread's allocator reuses the one that it frees for the one
-    /// that it makes. That saves a sixth of a round trip.
-    _padding: [usize; 2],
-}
-
-const _: () = assert!(size_of::<Parcel>() == size_of::<Call>());
-
-impl Parcel {
-    pub fn new(value: Py<PyAny>, encoded: Option<Box<Payload>>) -> Self {
-        Self { value: Mutex::new(Some(value)).into(), encoded, _padding: [0; 2] }
-    }
-
-    pub fn take(&self) -> Option<Py<PyAny>> {
-        self.value.lock().ok()?.take()
-    }
-
-    pub fn traverse(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        self.value.try_lock().map_or(Ok(()), |value| visit.call(&*value))
-    }
-
-    pub fn peek<'py>(&self, py: Python<'py>) -> Option<Bound<'py, PyAny>> {
-        Some(self.value.lock().ok()?.as_ref()?.bind(py).clone())
+/// The `tymeac._shipping.Audience` for this process's own workers, or for any other reader.
+fn audience(py: Python<'_>, is_own: bool) -> PyResult<&Bound<'_, PyAny>> {
+    match is_own {
+        true => imported!(py, "tymeac._shipping", "own_workers"),
+        false => imported!(py, "tymeac._shipping", "anyone"),
     }
 }
 
@@ -118,7 +58,7 @@ fn capture(
 ) -> PyResult<Payload> {
     let encode = || match readers.only_bytes {
         true => plugin_input(args, kwargs),
-        false => encode_call(args, kwargs),
+        false => encode_call(args, kwargs, readers.are_own),
     };
     if !readers.here {
         return encode();
@@ -137,12 +77,67 @@ fn capture(
 }
 
 #[inline]
-fn encode_call(args: &Bound<'_, PyTuple>, kwargs: Option<&Bound<'_, PyDict>>) -> PyResult<Payload> {
-    let (py, mut writer) = (args.py(), Writer::default());
-    if writer.write_call(args, kwargs).is_none() {
-        writer = pickle((args, kwargs).into_pyobject(py)?.as_any(), "pickle the arguments")?;
+fn encode_call(
+    args: &Bound<'_, PyTuple>,
+    kwargs: Option<&Bound<'_, PyDict>>,
+    for_own_workers: bool,
+) -> PyResult<Payload> {
+    let (py, mut out) = (args.py(), Pieces::default());
+    write_call(py, &mut out, args.as_slice(), kwargs, || audience(py, for_own_workers))?;
+    out.finish().or_raise(py)
+}
+
+#[inline]
+fn write_call<'a, 'py: 'a>(
+    py: Python<'py>,
+    out: &mut Pieces,
+    args: &[Bound<'_, PyAny>],
+    kwargs: Option<&Bound<'_, PyDict>>,
+    audience: impl FnOnce() -> PyResult<&'a Bound<'py, PyAny>>,
+) -> PyResult<()> {
+    let start = out.small.len();
+    if Writer::new(out).write_call(args, kwargs).is_some() {
+        return Ok(());
     }
-    writer.finish().or_raise(py)
+    out.truncate(start);
+    let call = (PyTuple::new(py, args)?, kwargs).into_pyobject(py)?;
+    pickled::write(out, &call, audience()?, true)
+        .map_err(|it| cannot(py, "pickle the arguments", it))
+}
+
+/// What an executor's processes are to run: `args` begin with the function. `labels` are those that
+/// `audience` has made so far.
+#[inline]
+pub fn encode_task(
+    args: &[Bound<'_, PyAny>],
+    kwargs: Option<&Bound<'_, PyDict>>,
+    audience: &Bound<'_, PyAny>,
+    labels: &Bound<'_, PyDict>,
+) -> PyResult<Payload> {
+    let (py, function, mut out) = (audience.py(), &args[0], Pieces::default());
+    let label = match known_label(function, labels) {
+        None => call(&audience.getattr(intern!(py, "label"))?, (function,))?.cast_into().ok(),
+        known => known,
+    };
+    if let Some(Manifest { number, carriage, .. }) = label.as_ref().map(Bound::get) {
+        out.put(LABELLED, *number);
+        if let Carriage::Annexed(annex) = carriage {
+            out.hold(annex);
+        }
+    }
+    write_call(py, &mut out, &args[usize::from(label.is_some())..], kwargs, || Ok(audience))?;
+    out.finish().or_raise(py)
+}
+
+#[inline]
+fn known_label<'py>(
+    function: &Bound<'_, PyAny>,
+    labels: &Bound<'py, PyDict>,
+) -> Option<Bound<'py, Manifest>> {
+    let entry = labels.get_item(function.as_ptr().addr()).ok()??;
+    let [owner, manifest] = entry.cast::<PyTuple>().ok()?.as_slice() else { return None };
+    let is_own = owner.cast::<PyWeakrefReference>().ok()?.upgrade()?.is(function);
+    manifest.cast::<Manifest>().ok().filter(|it| is_own && it.get().is_current(it.py())).cloned()
 }
 
 #[inline]
@@ -159,57 +154,83 @@ fn plugin_input(
         others => return Err(refusal(&others.len())),
     };
     if let Ok(bytes) = argument.cast::<PyBytes>() {
-        return plain::unencoded(bytes).or_raise(args.py());
+        return unencoded(bytes).or_raise(args.py());
     }
     let Ok(view) = PyMemoryView::from(argument) else {
         return Err(refusal(&argument.get_type().name()?));
     };
-    plain::unencoded(view.call_method0("tobytes")?.cast()?).or_raise(args.py())
+    unencoded(view.call_method0("tobytes")?.cast()?).or_raise(args.py())
 }
 
+/// With the function, if the call has one that went by its label.
 #[inline]
 pub fn decode_call<'py>(
     py: Python<'py>,
     bytes: &[u8],
     is_encoded: bool,
-) -> PyResult<Arguments<'py>> {
-    match bytes.first() {
-        _ if !is_encoded => Ok((PyTuple::new(py, [PyBytes::new(py, bytes)])?, None)),
-        Some(&PICKLE) => unpickle(py, bytes, "unpickle the arguments")?.extract(),
-        Some(_) => Reader::new(py, bytes).read_call(),
-        None => Err(PyTypeError::new_err(
+) -> PyResult<(Option<Bound<'py, PyAny>>, Arguments<'py>)> {
+    if !is_encoded {
+        return Ok((None, (PyTuple::new(py, [PyBytes::new(py, bytes)])?, None)));
+    }
+    let mut rest = Cursor(bytes);
+    let mut function = None;
+    if bytes.first() == Some(&LABELLED) {
+        rest.byte()?;
+        function = Some(labelled(py, rest.word()?)?);
+    }
+    let arguments = match rest.0 {
+        [] => Err(PyTypeError::new_err(
             "the arguments were not pickled, since the function had no process queue then",
         )),
-    }
+        bytes if pickled::is_pickle(bytes) => pickled::read(py, bytes.into())
+            .map_err(|cause| cannot(py, "unpickle the arguments", cause))?
+            .extract(),
+        bytes => Reader::new(py, bytes).read_call(),
+    };
+    Ok((function, arguments?))
 }
 
 #[inline]
-pub fn encode_result(result: &Bound<'_, PyAny>) -> PyResult<Payload> {
+fn labelled(py: Python<'_>, number: u64) -> PyResult<Bound<'_, PyAny>> {
+    match imported!(py, "tymeac._shipping", "labelled")?.cast::<PyDict>()?.get_item(number)? {
+        Some(function) => Ok(function),
+        None => call(imported!(py, "tymeac._shipping", "load_labelled")?, (number,))
+            .map_err(|cause| cannot(py, "unpickle the function", cause)),
+    }
+}
+
+/// Arrays are copied now if they `may_change` before the payload has been written.
+#[inline]
+pub fn encode_result(result: &Bound<'_, PyAny>, may_change: bool) -> PyResult<Payload> {
     match result.cast_exact::<PyBytes>() {
-        Ok(bytes) => plain::unencoded(bytes).or_raise(result.py()),
-        Err(_) => encode_value(result, "pickle the result"),
+        Ok(bytes) => unencoded(bytes).or_raise(result.py()),
+        Err(_) => encode_value(result, "pickle the result", may_change),
     }
 }
 
 #[inline]
-fn encode_value(value: &Bound<'_, PyAny>, what: &str) -> PyResult<Payload> {
-    let mut writer = Writer::default();
-    if writer.write(value).is_none() {
-        writer = pickle(value, what)?;
+fn encode_value(value: &Bound<'_, PyAny>, what: &str, may_change: bool) -> PyResult<Payload> {
+    let (py, mut out) = (value.py(), Pieces::default());
+    if Writer::new(&mut out).write(value).is_none() {
+        out.truncate(0);
+        pickled::write(&mut out, value, audience(py, false)?, may_change)
+            .map_err(|cause| cannot(py, what, cause))?;
     }
-    writer.finish().or_raise(value.py())
+    out.finish().or_raise(py)
 }
 
 #[inline]
 pub fn decode_result<'py>(
     py: Python<'py>,
-    bytes: &[u8],
+    bytes: Cow<'_, [u8]>,
     is_encoded: bool,
 ) -> PyResult<Bound<'py, PyAny>> {
-    match bytes.first() {
-        _ if !is_encoded => Ok(PyBytes::new(py, bytes).into_any()),
-        Some(&PICKLE) => unpickle(py, bytes, "unpickle the result"),
-        _ => Reader::new(py, bytes).read(),
+    if !is_encoded {
+        Ok(PyBytes::new(py, &bytes).into_any())
+    } else if pickled::is_pickle(&bytes) {
+        pickled::read(py, bytes).map_err(|cause| cannot(py, "unpickle the result", cause))
+    } else {
+        Reader::new(py, &bytes).read()
     }
 }
 
@@ -226,40 +247,10 @@ pub fn unpack((bytes, is_encoded): Packed<'_>) -> PyResult<Payload> {
 
 #[pyfunction]
 pub fn encode<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
-    Ok(PyBytes::new(value.py(), &encode_value(value, "pickle the value")?.gather()))
+    Ok(PyBytes::new(value.py(), &encode_value(value, "pickle the value", false)?.gather()))
 }
 
 #[pyfunction]
 pub fn decode<'py>(py: Python<'py>, encoded: &[u8]) -> PyResult<Bound<'py, PyAny>> {
-    decode_result(py, encoded, true)
-}
-
-/// Plain pickle is quick, but also succeeds on things from a main script that the other side
-/// cannot load by name.
-fn pickle(value: &Bound<'_, PyAny>, what: &str) -> PyResult<Writer> {
-    let py = value.py();
-    let names_main = |pickled: &[u8]| memchr::memmem::find(pickled, b"_main__").is_some();
-    let pickled = match call(imported!(py, "pickle", "dumps")?, (value, PROTOCOL)) {
-        Ok(pickled) if !names_main(pickled.cast::<PyBytes>()?.as_bytes()) => pickled,
-        Err(raised) if !raised.is_instance_of::<pyo3::exceptions::PyException>(py) => {
-            return Err(raised);
-        }
-        _ => {
-            let by_value = call(imported!(py, "tymeac._shipping", "dumps")?, (value,));
-            by_value.map_err(|cause| cannot(py, what, cause))?
-        }
-    };
-    let mut writer = Writer::default();
-    writer.append(pickled.cast()?);
-    Ok(writer)
-}
-
-fn unpickle<'py>(py: Python<'py>, bytes: &[u8], what: &str) -> PyResult<Bound<'py, PyAny>> {
-    // SAFETY: the view is read-only, and `loads` keeps no reference to its argument.
-    let view = unsafe {
-        let start = bytes.as_ptr().cast_mut().cast();
-        let view = ffi::PyMemoryView_FromMemory(start, bytes.len() as isize, ffi::PyBUF_READ);
-        Bound::from_owned_ptr_or_err(py, view)?
-    };
-    call(imported!(py, "pickle", "loads")?, (view,)).map_err(|cause| cannot(py, what, cause))
+    decode_result(py, encoded.into(), true)
 }

@@ -1,14 +1,13 @@
-//! Encoding immutable built-in values without pickle. Most calls have nothing else, pickling would
-//! be most of their cost, and it would copy large `bytes` twice more.
+//! Encoding a few built-in values without pickle. Most calls have nothing else, and pickling would
+//! be most of their cost.
 
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedBytes;
-use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyString, PyTuple};
-use tymeac_core::{Foreign, Payload};
+use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 
 use super::Arguments;
+use super::pieces::Pieces;
 
 const NONE: u8 = 0;
 const FALSE: u8 = 1;
@@ -18,37 +17,42 @@ const FLOAT: u8 = 4;
 const BYTES: u8 = 5;
 const STR: u8 = 6;
 const TUPLE: u8 = 7;
+const LIST: u8 = 8;
+const DICT: u8 = 9;
 
 /// Past this many values pickle is as quick, and keeps shared ones shared.
 const MAX_VALUES: usize = 64;
-/// `bytes` longer than this are referred to until they are copied into the channel.
-const LARGE: usize = 4096;
 
-pub struct Writer {
-    small: Vec<u8>,
-    /// Each with the offset in `small` at which it belongs.
-    large: Vec<(usize, PyBackedBytes)>,
+pub struct Writer<'a> {
+    out: &'a mut Pieces,
     values: usize,
+    /// The addresses of the lists and dictionaries so far. One that comes twice must stay one.
+    mutables: Vec<usize>,
 }
 
-impl Default for Writer {
+impl<'a> Writer<'a> {
     #[inline]
-    fn default() -> Self {
-        Self { small: Vec::with_capacity(128), large: Vec::new(), values: 0 }
+    pub fn new(out: &'a mut Pieces) -> Self {
+        Self { out, values: 0, mutables: Vec::new() }
     }
-}
 
-impl Writer {
     /// Returns `None` if something is not plain, here and below.
     #[inline]
     pub fn write_call(
         &mut self,
-        args: &Bound<'_, PyTuple>,
+        args: &[Bound<'_, PyAny>],
         kwargs: Option<&Bound<'_, PyDict>>,
     ) -> Option<()> {
-        self.write(args)?;
+        self.values += 1;
+        self.write_tuple(args)?;
         let mut keywords = kwargs.into_iter().flatten();
         keywords.try_for_each(|(name, value)| self.write(&name).and(self.write(&value)))
+    }
+
+    #[inline]
+    fn write_tuple(&mut self, items: &[Bound<'_, PyAny>]) -> Option<()> {
+        self.out.small.extend([TUPLE, items.len().try_into().ok()?]);
+        items.iter().try_for_each(|item| self.write(item))
     }
 
     pub fn write(&mut self, value: &Bound<'_, PyAny>) -> Option<()> {
@@ -57,103 +61,91 @@ impl Writer {
             return None;
         }
         if let Ok(int) = value.cast_exact::<PyInt>() {
-            self.put(INT, int.extract::<i64>().ok()? as u64);
+            self.out.put(INT, int.extract::<i64>().ok()? as u64);
         } else if let Ok(tuple) = value.cast_exact::<PyTuple>() {
-            self.small.extend([TUPLE, tuple.len().try_into().ok()?]);
-            tuple.iter_borrowed().try_for_each(|item| self.write(&item))?;
+            self.write_tuple(tuple.as_slice())?;
         } else if let Ok(bytes) = value.cast_exact::<PyBytes>() {
-            self.put(BYTES, bytes.as_bytes().len() as u64);
-            self.append(bytes);
+            self.out.put(BYTES, bytes.as_bytes().len() as u64);
+            self.out.append(bytes);
         } else if let Ok(text) = value.cast_exact::<PyString>() {
             let text = text.to_str().ok()?;
-            self.put(STR, text.len() as u64);
-            self.small.extend(text.as_bytes());
+            self.out.put(STR, text.len() as u64);
+            self.out.small.extend(text.as_bytes());
         } else if let Ok(float) = value.cast_exact::<PyFloat>() {
-            self.put(FLOAT, float.value().to_bits());
+            self.out.put(FLOAT, float.value().to_bits());
         } else if let Ok(flag) = value.cast_exact::<PyBool>() {
-            self.small.push(if flag.is_true() { TRUE } else { FALSE });
+            self.out.small.push(if flag.is_true() { TRUE } else { FALSE });
+        } else if let Ok(list) = value.cast_exact::<PyList>() {
+            let count = self.begin_mutable(LIST, value, list.len())?;
+            list.iter().try_for_each(|item| self.write_counted(&item, count))?;
+        } else if let Ok(dict) = value.cast_exact::<PyDict>() {
+            let count = self.begin_mutable(DICT, value, 2 * dict.len())?;
+            dict.iter().try_for_each(|(key, item)| {
+                self.write(&key).and(self.write_counted(&item, count))
+            })?;
         } else {
-            value.is_none().then(|| self.small.push(NONE))?;
+            value.is_none().then(|| self.out.small.push(NONE))?;
         }
         Some(())
     }
 
-    fn put(&mut self, kind: u8, word: u64) {
-        self.small.push(kind);
-        self.small.extend(word.to_le_bytes());
+    /// Returns where its count is. That grows with each item, in case another thread changes it.
+    fn begin_mutable(&mut self, kind: u8, value: &Bound<'_, PyAny>, len: usize) -> Option<usize> {
+        if self.values + len > MAX_VALUES || self.mutables.contains(&value.as_ptr().addr()) {
+            return None;
+        }
+        self.mutables.push(value.as_ptr().addr());
+        self.out.small.extend([kind, 0]);
+        Some(self.out.small.len() - 1)
     }
 
-    pub fn append(&mut self, bytes: &Bound<'_, PyBytes>) {
-        if bytes.as_bytes().len() > LARGE {
-            self.large.push((self.small.len(), bytes.clone().into()));
-        } else {
-            self.small.extend(bytes.as_bytes());
-        }
+    fn write_counted(&mut self, item: &Bound<'_, PyAny>, count: usize) -> Option<()> {
+        self.out.small[count] += 1;
+        self.write(item)
+    }
+}
+
+/// What is left to read. It is not trusted: a worker may have overwritten what it wrote.
+pub struct Cursor<'a>(pub &'a [u8]);
+
+impl<'a> Cursor<'a> {
+    #[inline]
+    pub fn take(&mut self, len: usize) -> PyResult<&'a [u8]> {
+        self.0.split_off(..len).ok_or_else(damaged)
     }
 
     #[inline]
-    pub fn finish(self) -> tymeac_core::Result<Payload> {
-        match (self.large.is_empty(), self.small.len() <= LARGE) {
-            (true, true) => Payload::copy_as(&self.small, true),
-            _ => Ok(Payload::foreign(self)),
-        }
+    pub fn byte(&mut self) -> PyResult<u8> {
+        Ok(self.take(1)?[0])
+    }
+
+    #[inline]
+    pub fn word(&mut self) -> PyResult<u64> {
+        Ok(u64::from_le_bytes(self.take(8)?.try_into()?))
+    }
+
+    pub fn sized(&mut self) -> PyResult<&'a [u8]> {
+        let len = self.word()?;
+        self.take(len as usize)
     }
 }
 
-/// Large `bytes`, which are not copied before they have to be.
-struct Borrowed(PyBackedBytes);
-
-impl Foreign for Borrowed {
-    fn bytes(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-#[inline]
-pub fn unencoded(bytes: &Bound<'_, PyBytes>) -> tymeac_core::Result<Payload> {
-    match bytes.as_bytes() {
-        small if small.len() <= LARGE => Payload::copy_of(small),
-        _ => Ok(Payload::foreign(Borrowed(bytes.clone().into()))),
-    }
-}
-
-impl Foreign for Writer {
-    fn is_encoded(&self) -> bool {
-        true
-    }
-
-    fn size(&self) -> usize {
-        self.small.len() + self.large.iter().map(|(_, bytes)| bytes.len()).sum::<usize>()
-    }
-
-    fn write_to(&self, write: &mut dyn FnMut(&[u8])) {
-        let mut written = 0;
-        for (offset, bytes) in &self.large {
-            write(&self.small[written..*offset]);
-            write(bytes);
-            written = *offset;
-        }
-        write(&self.small[written..]);
-    }
-}
-
-/// Trusts nothing: a worker may have overwritten what it wrote.
 pub struct Reader<'a, 'py> {
     py: Python<'py>,
-    rest: &'a [u8],
+    rest: Cursor<'a>,
     values: usize,
 }
 
 impl<'a, 'py> Reader<'a, 'py> {
     pub fn new(py: Python<'py>, bytes: &'a [u8]) -> Self {
-        Self { py, rest: bytes, values: 0 }
+        Self { py, rest: Cursor(bytes), values: 0 }
     }
 
     #[inline]
     pub fn read_call(&mut self) -> PyResult<Arguments<'py>> {
         let args = self.read()?.cast_into()?;
         let mut kwargs = None;
-        while !self.rest.is_empty() {
+        while !self.rest.0.is_empty() {
             kwargs
                 .get_or_insert_with(|| PyDict::new(self.py))
                 .set_item(self.read()?, self.read()?)?;
@@ -164,37 +156,33 @@ impl<'a, 'py> Reader<'a, 'py> {
     pub fn read(&mut self) -> PyResult<Bound<'py, PyAny>> {
         let py = self.py;
         self.values += 1;
-        match self.take(1)?[0] {
+        match self.rest.byte()? {
             _ if self.values > MAX_VALUES => Err(damaged()),
             NONE => Ok(py.None().into_bound(py)),
             kind @ (FALSE | TRUE) => (kind == TRUE).into_bound_py_any(py),
-            INT => (self.word()? as i64).into_bound_py_any(py),
-            FLOAT => f64::from_bits(self.word()?).into_bound_py_any(py),
-            BYTES => Ok(PyBytes::new(py, self.sized()?).into_any()),
-            STR => Ok(PyString::from_bytes(py, self.sized()?)?.into_any()),
-            TUPLE => {
-                let items: PyResult<Vec<_>> = (0..self.take(1)?[0]).map(|_| self.read()).collect();
-                Ok(PyTuple::new(py, items?)?.into_any())
+            INT => (self.rest.word()? as i64).into_bound_py_any(py),
+            FLOAT => f64::from_bits(self.rest.word()?).into_bound_py_any(py),
+            BYTES => Ok(PyBytes::new(py, self.rest.sized()?).into_any()),
+            STR => Ok(PyString::from_bytes(py, self.rest.sized()?)?.into_any()),
+            TUPLE => Ok(PyTuple::new(py, self.items()?)?.into_any()),
+            LIST => Ok(PyList::new(py, self.items()?)?.into_any()),
+            DICT => {
+                let dict = PyDict::new(py);
+                (0..self.rest.byte()?)
+                    .try_for_each(|_| dict.set_item(self.read()?, self.read()?))?;
+                Ok(dict.into_any())
             }
             _ => Err(damaged()),
         }
     }
 
-    fn take(&mut self, len: usize) -> PyResult<&'a [u8]> {
-        self.rest.split_off(..len).ok_or_else(damaged)
-    }
-
-    fn word(&mut self) -> PyResult<u64> {
-        Ok(u64::from_le_bytes(self.take(8)?.try_into()?))
-    }
-
-    fn sized(&mut self) -> PyResult<&'a [u8]> {
-        let len = self.word()?;
-        self.take(len as usize)
+    #[inline]
+    fn items(&mut self) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        (0..self.rest.byte()?).map(|_| self.read()).collect()
     }
 }
 
 #[cold]
-fn damaged() -> PyErr {
+pub fn damaged() -> PyErr {
     PyValueError::new_err("a value was damaged on its way between processes")
 }

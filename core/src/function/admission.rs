@@ -16,6 +16,8 @@ pub struct Terms {
     pub priority: usize,
     /// Its `timeout`, and when that passes.
     pub expiry: Option<(Duration, Time)>,
+    /// As in [`CallOptions`].
+    pub insists: bool,
 }
 
 impl Terms {
@@ -46,6 +48,7 @@ impl Route {
         Terms {
             priority: call.priority.unwrap_or(self.options.priority).max(1),
             expiry: timeout.map(|timeout| (timeout, Time::now() + timeout)),
+            insists: call.insists,
         }
     }
 
@@ -85,12 +88,16 @@ impl Route {
     }
 
     fn charge(&self, mut input: Payload, terms: Terms, patience: &dyn Patience) -> Result<Payload> {
-        let (Step { queue, settings, .. }, size) = (&self.steps[0], input.size());
+        let Step { queue, settings, .. } = &self.steps[0];
         let budget = &settings.max_bytes.budget;
         let may_wait = self.options.when_full == WhenFull::Wait
-            && !queue.services().must_not_block_this_thread();
+            && (terms.insists || !queue.services().must_not_block_this_thread());
+        let size = match may_wait && terms.insists {
+            true => input.size().min(settings.max_bytes.limit as usize),
+            false => input.size(),
+        };
         if !(may_wait && budget.has_line()) {
-            input = match settings.max_bytes.charge(input) {
+            input = match settings.max_bytes.charge_as(input, size) {
                 Ok(charged) => return Ok(charged),
                 Err(input) => input,
             };
@@ -101,7 +108,7 @@ impl Route {
         loop {
             let allowance = &queue.settings().max_bytes;
             if turn.as_ref().is_none_or(|turn| turn.has_come()) {
-                input = match allowance.charge(input) {
+                input = match allowance.charge_as(input, size) {
                     Ok(charged) => return Ok(charged),
                     Err(input) => input,
                 };

@@ -95,6 +95,20 @@ impl Function {
         })
     }
 
+    /// A request of one part that has ended with `error`, for a caller whose input could not be
+    /// made. It is admitted and counted like any other.
+    pub fn submit_failed(&self, error: &Error, patience: &dyn Patience) -> Result<Request> {
+        self.with_route(|route| {
+            let route = route.map_err(|_| error.clone())?;
+            let (step, terms) = (&route.steps[0], route.terms(CallOptions::default()));
+            let serial = route.admit_one(&mut Payload::default(), terms, patience)?;
+            let (request, ticket) = step.queue.hold(serial, Payload::default(), Role::Ordinary);
+            step.queue.withdraw(&request, error);
+            step.queue.release(ticket, terms.priority, &step.settings, true);
+            Ok(request)
+        })
+    }
+
     /// For a worker process. It fails if the host has no such function.
     #[cold]
     fn readers_in_host(&self, uplink: &'static Uplink) -> Result<Readers> {
@@ -102,7 +116,7 @@ impl Function {
             let answer = uplink.ask(&self.scheduler.address, Command::Lookup(self.name.clone()))?;
             Ok::<_, Error>(matches!(answer, Answer::Flag(true)))
         })?;
-        Ok(Readers { here: false, elsewhere: true, several: false, only_bytes })
+        Ok(Readers { here: false, elsewhere: true, several: false, only_bytes, are_own: false })
     }
 
     #[cold]
@@ -121,7 +135,7 @@ impl Function {
     pub(crate) fn retry(&self, stall: &Stall, patience: &dyn Patience) -> Result<()> {
         let StalledRequest { id, input, mut parts, .. } = stall.request.clone();
         let (attempt, terms) =
-            (stall.attempt + 1, Terms { priority: stall.priority, expiry: None });
+            (stall.attempt + 1, Terms { priority: stall.priority, expiry: None, insists: false });
         let route = self.route.load_full();
         let route = route.as_ref().as_ref().map_err(Error::clone)?;
         match parts.last().map(|(_, last)| last.role()) {

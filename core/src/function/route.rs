@@ -42,6 +42,8 @@ pub struct Readers {
     pub only_bytes: bool,
     /// It may be more than one.
     pub several: bool,
+    /// They are this process's workers, so they can fetch its [annexes](crate::Annex).
+    pub are_own: bool,
 }
 
 impl Route {
@@ -81,6 +83,7 @@ impl Route {
             elsewhere: steps.iter().any(|step| step.queue.needs_bytes()),
             only_bytes: steps.iter().any(|step| step.queue.takes_only_bytes),
             several: steps.len() > 1,
+            are_own: true,
         };
         let Settings { max_payload, max_bytes, .. } = &*steps[0].settings;
         let uncounted_size = max_bytes.uncounted_size().min(*max_payload);

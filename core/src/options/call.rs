@@ -14,6 +14,10 @@ pub struct CallOptions {
     pub priority: Option<usize>,
     /// `Some(None)` lifts the function's own.
     pub timeout: Option<Option<Duration>>,
+    /// If the function waits when it is full, then so does a handler or a callback that finds no room
+    /// in `max_bytes`, and an input that is larger than all of that goes in alone.
+    #[serde(skip)]
+    pub insists: bool,
 }
 
 impl CallOptions {

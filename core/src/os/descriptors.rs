@@ -32,11 +32,9 @@ pub unsafe fn adopt(fd: RawFd) -> io::Result<OwnedFd> {
 
 /// Replaces every descriptor above 2, but for `kept`, with one that can be neither read nor
 /// written. Were they closed, a `FILE *` of the host's would write to whatever reused the number.
-/// Standard input is replaced too, or a job could use up the host's or move its position.
+/// Standard input is given up too.
 pub fn keep_only(kept: &[RawFd]) -> io::Result<()> {
-    if !kept.contains(&0) {
-        rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
-    }
+    give_up_standard_input(kept)?;
     let open: Vec<RawFd> = fs::read_dir("/proc/self/fd")?
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
         .collect();
@@ -55,7 +53,15 @@ pub fn keep_only(kept: &[RawFd]) -> io::Result<()> {
     Ok(())
 }
 
-/// Fills those of 0, 1 and 2 that are closed in the same way. A descriptor of ours would otherwise
+/// Unless it is `kept`. A job could otherwise use up the host's input, or move its position.
+pub fn give_up_standard_input(kept: &[RawFd]) -> io::Result<()> {
+    if !kept.contains(&0) {
+        rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    }
+    Ok(())
+}
+
+/// Fills those of 0, 1 and 2 that are closed with such placeholders. A descriptor of ours would otherwise
 /// get the number, and with it whatever is printed.
 pub fn reserve_standard_streams() {
     while let Ok(fd) = rustix::fs::open(c"/dev/null", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())

@@ -16,7 +16,9 @@ mod thread;
 mod usage;
 
 pub use clock::Time;
-pub use descriptors::{adopt, file_of, is_open, keep_only, read_all, reserve_standard_streams};
+pub use descriptors::{
+    adopt, file_of, give_up_standard_input, is_open, keep_only, read_all, reserve_standard_streams,
+};
 pub use memory::{Mapping, SharedFile, prefer_huge_pages};
 pub use pipe::{PipeReader, PipeWriter, offer_to_standard_error, pipe, standard_error};
 pub use poll::{Doorbell, Poller, wait_for_any, wait_readable};

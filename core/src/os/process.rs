@@ -1,21 +1,18 @@
 //! Making, watching and ending processes.
 
-use std::ffi::CString;
+use std::ffi::{CString, OsString};
 use std::os::fd::RawFd;
+use std::os::unix::ffi::OsStrExt;
 use std::sync::Once;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
-use std::{fs, io, mem, ptr, thread};
+use std::{env, fs, io, mem, ptr, thread};
 
 pub use rustix::process::Pid;
 use rustix::process::{self as sys, Resource, Signal, WaitOptions};
 
 use super::Time;
 use crate::error::Death;
-
-unsafe extern "C" {
-    static environ: *const *mut libc::c_char;
-}
 
 const FAMILY_MARK: u64 = 1 << 40;
 
@@ -76,12 +73,20 @@ pub fn other_threads() -> io::Result<usize> {
     count()
 }
 
+/// This process's variables as they are now.
+pub fn environment() -> Vec<CString> {
+    let entry = |(name, value): (OsString, OsString)| {
+        CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()).ok()
+    };
+    env::vars_os().filter_map(entry).collect()
+}
+
 /// Runs a program in a session of its own, with default signals and the descriptors `passed`.
-pub fn spawn(command: &[CString], passed: &[RawFd]) -> io::Result<Pid> {
-    let arguments = pointers(command);
+pub fn spawn(command: &[CString], environment: &[CString], passed: &[RawFd]) -> io::Result<Pid> {
+    let (arguments, variables) = (pointers(command), pointers(environment));
     let mut pid = 0;
     // SAFETY: each structure is initialised before its use and destroyed after it, and
-    // `arguments` is a null-terminated list of strings that outlive the call.
+    // both lists are null-terminated, of strings that outlive the call.
     let error = unsafe {
         let (mut actions, mut attributes, mut all) = (mem::zeroed(), mem::zeroed(), mem::zeroed());
         libc::posix_spawn_file_actions_init(&mut actions);
@@ -95,8 +100,8 @@ pub fn spawn(command: &[CString], passed: &[RawFd]) -> io::Result<Pid> {
         libc::posix_spawnattr_setsigmask(&mut attributes, &mem::zeroed());
         let signals = libc::POSIX_SPAWN_SETSIGDEF | libc::POSIX_SPAWN_SETSIGMASK;
         libc::posix_spawnattr_setflags(&mut attributes, signals as i16 | libc::POSIX_SPAWN_SETSID);
-        let argv = arguments.as_ptr();
-        let error = libc::posix_spawn(&mut pid, *argv, &actions, &attributes, argv, environ);
+        let (argv, envp) = (arguments.as_ptr(), variables.as_ptr());
+        let error = libc::posix_spawn(&mut pid, *argv, &actions, &attributes, argv, envp);
         libc::posix_spawnattr_destroy(&mut attributes);
         libc::posix_spawn_file_actions_destroy(&mut actions);
         error
@@ -105,12 +110,12 @@ pub fn spawn(command: &[CString], passed: &[RawFd]) -> io::Result<Pid> {
 }
 
 /// Replaces this process with a program that gets the descriptors `passed`.
-pub fn exec(command: &[CString], passed: &[RawFd]) -> io::Error {
-    let arguments = pointers(command);
-    // SAFETY: `F_SETFD` takes any number, and `arguments` is as in `spawn`.
+pub fn exec(command: &[CString], environment: &[CString], passed: &[RawFd]) -> io::Error {
+    let (arguments, variables) = (pointers(command), pointers(environment));
+    // SAFETY: `F_SETFD` takes any number, and the lists are as in `spawn`.
     unsafe {
         passed.iter().for_each(|&fd| _ = libc::fcntl(fd, libc::F_SETFD, 0));
-        libc::execv(arguments[0], arguments.as_ptr().cast());
+        libc::execve(arguments[0], arguments.as_ptr().cast(), variables.as_ptr().cast());
     }
     io::Error::last_os_error()
 }

@@ -82,6 +82,7 @@ impl Babbler {
             6 => Question::Cancel { request: handle(script), force: script.flag() },
             7 => Question::IsRunning(handle(script)),
             8 => Question::LetGo(handle(script)),
+            9 if script.flag() => Question::Annex(handle(script).0),
             9 => Question::Ping,
             10..13 => Question::Begin(String::new(), errand(script)),
             _ => Question::Ask(String::new(), self.command(script)),
@@ -152,7 +153,7 @@ pub fn error(script: &mut Script<'_>) -> Error {
 
 fn call(script: &mut Script<'_>) -> CallOptions {
     let priority = script.maybe(|script| script.number() as usize);
-    CallOptions { priority, timeout: script.maybe(|script| script.maybe(duration)) }
+    CallOptions { priority, timeout: script.maybe(|script| script.maybe(duration)), insists: false }
 }
 
 fn errand(script: &mut Script<'_>) -> Errand {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 
 use super::journal::Journal;
 use super::wire::{self, Inbox};
-use super::{Accepted, Answer, Down, Handle, Port, Question, ToHost, ToWorker, Up};
+use super::{Accepted, Annex, Answer, Down, Handle, Port, Question, ToHost, ToWorker, Up};
 use crate::error::Result;
 use crate::os::Stream;
 use crate::request::{Outcome, Payload, Request, Watch, Watcher};
@@ -62,14 +62,14 @@ impl Line {
         Ok(line)
     }
 
-    /// Does what the worker has asked for, and returns the news of its deferred jobs. Fails if it
-    /// talks nonsense.
+    /// Does what the worker has asked for, and returns the news of its deferred jobs. Fails, and
+    /// cuts the line, if it talks nonsense.
     pub fn serve(
         self: &Arc<Self>,
         port: &dyn Port,
         watcher: &dyn Watcher,
     ) -> io::Result<Vec<ToHost>> {
-        let (messages, has_more) = self.read(READS_PER_TURN)?;
+        let (messages, has_more) = self.read(READS_PER_TURN).inspect_err(|_| self.stream.cut())?;
         Reactor::expect_more();
         let mut news = Vec::new();
         for message in messages {
@@ -162,6 +162,7 @@ impl Line {
                 open.inspect(|open| open.request.let_go());
                 Ok(Answer::Done)
             }
+            Question::Annex(number) => Ok(Answer::Value(Annex::contents_of(number))),
             Question::Ping => Ok(Answer::Done),
             Question::IsRunning(request) => {
                 Ok(Answer::Flag(self.find(request).is_some_and(|it| it.is_running())))

@@ -3,6 +3,7 @@
 //! Each worker process has a socket to its host. Its end is the [`Uplink`], and the host's is a
 //! [`Line`]. News of deferred jobs takes the same way, since the channel's replies come in order.
 
+mod annex;
 #[cfg(any(test, fuzzing))]
 pub mod babbler;
 mod identity;
@@ -14,6 +15,7 @@ mod wire;
 
 use std::time::Duration;
 
+pub use annex::Annex;
 pub use identity::Identity;
 pub use journal::log_to_host;
 pub use line::Line;
@@ -169,6 +171,7 @@ enum Question {
         force: bool,
     },
     IsRunning(Handle),
+    Annex(u64),
     /// The worker has no more use for the outcome.
     LetGo(Handle),
     /// Its reply follows all that the host has sent so far.

@@ -1,4 +1,4 @@
-//! What an operator does to a queue's workers: ending one, and giving them all new code.
+//! What an operator does to a queue: ending a worker, cancelling its backlog, and giving it new code.
 
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -6,7 +6,7 @@ use super::Queue;
 use crate::error::{Error, Result, Status};
 use crate::os::Time;
 use crate::sync::{Patience, poll};
-use crate::worker::Isolation;
+use crate::worker::{Isolation, Source};
 
 impl Queue {
     pub fn kill(&self, worker_id: u64) -> Result<()> {
@@ -22,6 +22,23 @@ impl Queue {
         self.crew.kill(worker);
         self.crew.review();
         Ok(())
+    }
+
+    /// Cancels what is waiting, but for the first parts if there are places for them. Those wait
+    /// only for a worker to start or wake, and to their callers they are as good as running.
+    pub fn cancel_backlog(&self) {
+        let (workload, settings) = (&self.workload, self.settings());
+        let places = if settings.is_paused { 0 } else { settings.options.max_workers as u64 };
+        self.crew.with_none_ahead(&mut || {
+            let free = places.saturating_sub(workload.started_parts());
+            let spared: Vec<_> = (0..free).map_while(|_| workload.take()).collect();
+            while let Some(mut part) = workload.take() {
+                workload.release_room(part.serial);
+                workload.finish(None, &mut part, &mut Err(Error::cancelled()));
+            }
+            spared.into_iter().for_each(|part| workload.give_back(part, true));
+        });
+        self.crew.review();
     }
 
     /// Waits for any other reload, and replaces every worker with one that runs what `code` gives

@@ -69,7 +69,13 @@ impl Allowance {
 
     /// Hands the payload back if there is no room for it.
     pub fn charge(&self, payload: Payload) -> Result<Payload, Payload> {
-        let (budget, size) = (&self.budget, payload.size() as u64);
+        let size = payload.size();
+        self.charge_as(payload, size)
+    }
+
+    /// The same, as if it had this size.
+    pub fn charge_as(&self, payload: Payload, size: usize) -> Result<Payload, Payload> {
+        let (budget, size) = (&self.budget, size as u64);
         let add = |held: u64| Some(held.saturating_add(size)).filter(|sum| *sum <= self.limit);
         match budget.held.fetch_update(SeqCst, SeqCst, add) {
             Ok(_) => Ok(Payload::shared(Charged { payload, budget: budget.clone(), size })),

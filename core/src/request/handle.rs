@@ -88,8 +88,7 @@ impl Request {
     /// Returns whether the request has now ended as cancelled.
     pub fn cancel(&self, force: bool) -> Result<bool> {
         if self.poll()?.is_none() && !self.is_agent() {
-            let reason = Error::new(Status::Cancelled, "the request was cancelled");
-            self.stop(&reason, if force { Force::Kill } else { Force::None });
+            self.stop(&Error::cancelled(), if force { Force::Kill } else { Force::None });
         } else if force {
             // A plain cancel has ended the whole and left some of them running.
             self.parts().iter().try_for_each(|(_, part)| part.cancel(true).map(drop))?;

@@ -2,8 +2,9 @@
 
 use std::any::Any;
 use std::borrow::Cow;
-use std::fmt;
+use std::cell::UnsafeCell;
 use std::sync::Arc;
+use std::{fmt, mem};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -63,6 +64,18 @@ pub struct Payload(Contents);
 #[repr(align(8))]
 struct Words([[u8; 8]; INLINE / 8]);
 
+/// Only [`Payload::take_heap`] writes to it.
+struct Heap(UnsafeCell<Vec<u8>>);
+
+// SAFETY: that function's caller vouches that nobody else is reading.
+unsafe impl Sync for Heap {}
+
+impl From<Vec<u8>> for Heap {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(bytes.into())
+    }
+}
+
 #[repr(u32)]
 enum Contents {
     Inline {
@@ -72,7 +85,7 @@ enum Contents {
     /// Of `marks`, only `ENCODED` is used.
     Heap {
         marks: u32,
-        bytes: Vec<u8>,
+        bytes: Heap,
     },
     Foreign(Box<dyn Foreign>),
     /// Only where it is needed: letting go of it stalls on the cache line of its count.
@@ -119,7 +132,8 @@ impl Payload {
             return Ok(Self(Contents::Inline { len: len as u32 | marks, bytes: Words(bytes) }));
         }
         // SAFETY: the caller's promise.
-        Ok(Self(Contents::Heap { marks, bytes: unsafe { Self::copy_to_heap(source, len) }? }))
+        let bytes = unsafe { Self::copy_to_heap(source, len) }?.into();
+        Ok(Self(Contents::Heap { marks, bytes }))
     }
 
     /// # Safety
@@ -172,7 +186,7 @@ impl Payload {
     /// The same payload, in a form whose clones copy no more than a few words.
     pub(crate) fn into_shared(self) -> Self {
         match self.0 {
-            Contents::Heap { marks, bytes } => Self::shared((bytes, marks != 0)),
+            Contents::Heap { marks, bytes } => Self::shared((bytes.0.into_inner(), marks != 0)),
             _ => self.with_objects_shared(),
         }
     }
@@ -201,9 +215,29 @@ impl Payload {
     pub fn bytes(&self) -> &[u8] {
         match &self.0 {
             Contents::Inline { len, bytes } => &bytes.0.as_flattened()[..(len & !ENCODED) as usize],
-            Contents::Heap { bytes, .. } => bytes,
+            // SAFETY: see `Heap`.
+            Contents::Heap { bytes, .. } => unsafe { &*bytes.0.get() },
             Contents::Foreign(value) => value.bytes(),
             Contents::Shared(value) => value.bytes(),
+        }
+    }
+
+    /// Whether it has an allocation of its own, with nothing but its bytes.
+    #[inline]
+    pub fn is_on_heap(&self) -> bool {
+        matches!(self.0, Contents::Heap { .. })
+    }
+
+    /// Moves out the bytes of one that [is on the heap](Self::is_on_heap), so that an outcome's only
+    /// reader need neither copy them nor keep them as long as the request.
+    ///
+    /// # Safety
+    /// Nobody else may be reading its bytes or its size, or have them borrowed.
+    pub unsafe fn take_heap(&self) -> Vec<u8> {
+        match &self.0 {
+            // SAFETY: the caller's promise.
+            Contents::Heap { bytes, .. } => mem::take(unsafe { &mut *bytes.0.get() }),
+            _ => Vec::new(),
         }
     }
 
@@ -260,7 +294,7 @@ impl Clone for Payload {
             Contents::Shared(value) => Self(Contents::Shared(value.clone())),
             Contents::Heap { .. } | Contents::Foreign(_) => {
                 let marks = u32::from(self.is_encoded()) * ENCODED;
-                Self(Contents::Heap { marks, bytes: self.gather().into_owned() })
+                Self(Contents::Heap { marks, bytes: self.gather().into_owned().into() })
             }
         }
     }
@@ -275,7 +309,7 @@ impl Default for Payload {
 
 impl From<Vec<u8>> for Payload {
     fn from(bytes: Vec<u8>) -> Self {
-        Self(Contents::Heap { marks: 0, bytes })
+        Self(Contents::Heap { marks: 0, bytes: bytes.into() })
     }
 }
 

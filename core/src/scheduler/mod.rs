@@ -17,6 +17,7 @@ use crate::error::{Error, Result, Status};
 use crate::function::Function;
 use crate::os;
 use crate::port::{Answer, Command, Errand, Identity, StalledRequest, StorageCommand};
+use crate::queue::Closure;
 use crate::request::{Hold, Id, Payload, Request, Serial};
 use crate::services::{Binding, Services};
 use crate::stats::Stats;
@@ -288,6 +289,20 @@ impl Scheduler {
     /// Whether it has never been started or shut down.
     pub fn awaits_start(&self) -> bool {
         self.declarations().is_ok_and(|it| matches!(it.phase, Phase::New))
+    }
+
+    /// Refuses every request until the next start, even a handler's. It does not wait.
+    pub fn close(&self) -> Result<()> {
+        let queues = self.declarations()?.started();
+        queues.iter().for_each(|queue| queue.close(Closure::ToAll));
+        Ok(())
+    }
+
+    /// Cancels the parts that wait for a worker to come free.
+    pub fn cancel_backlog(&self) -> Result<()> {
+        let queues = self.declarations()?.started();
+        queues.iter().for_each(|queue| queue.cancel_backlog());
+        Ok(())
     }
 
     /// Stops admitting, finishes what was accepted, and ends the workers. If `patience` is

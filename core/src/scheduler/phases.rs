@@ -70,7 +70,7 @@ pub fn start(
     let notifications = Notifications::new(&services);
     let commons = Commons::new(services, host, &declarations.stalled);
     let queues = if plans.iter().any(|(_, isolation, _)| isolation.forks_the_host()) {
-        // A template should find the scheduler forked, and unlocked. There is no other thread.
+        // A template should find the scheduler forked, and unlocked.
         let before = declarations.enter(Phase::Forked);
         let queues = MutexGuard::unlocked(declarations, || make_queues(&plans, &commons));
         declarations.enter(before);
@@ -117,7 +117,8 @@ impl Declarations {
         for (name, queue) in &self.queues {
             queue.check().map_err(|error| error.in_queue(name))?;
         }
-        if let Some((name, _)) = self.queues.iter().find(|(_, it)| it.isolation.forks_the_host()) {
+        if let Some((name, _)) = self.queues.iter().find(|(_, it)| it.isolation.needs_lone_thread())
+        {
             let count = os::process::other_threads();
             let count = count.map_err(|why| Error::exhausted("a thread count", why))?;
             if count > 0 {
@@ -157,7 +158,7 @@ impl Declarations {
         Ok(Some((run, self.started())))
     }
 
-    fn started(&self) -> Queues {
+    pub fn started(&self) -> Queues {
         self.queues.values().filter_map(|it| it.started.clone()).collect()
     }
 

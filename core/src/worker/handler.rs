@@ -21,6 +21,17 @@ pub trait Handler: Send + Sync {
         Ok(())
     }
 
+    /// Whether forked workers can share what that has loaded. If not, each loads for itself.
+    fn is_shareable(&self) -> bool {
+        true
+    }
+
+    /// Whether its user has asked for a fork of the host as it is: with every descriptor, and
+    /// whatever its other threads are doing.
+    fn wants_plain_fork(&self) -> bool {
+        false
+    }
+
     /// Whether it cannot read a payload that [is encoded](crate::Payload::is_encoded), though its
     /// host may make such.
     fn takes_only_bytes(&self) -> bool {
@@ -34,7 +45,7 @@ pub trait Handler: Send + Sync {
 
 /// What a template and its workers need of the runtime that a handler runs in.
 pub trait Interpreter {
-    /// Forks a worker from a template. `fork` returns true in the child.
+    /// Forks a worker from a template, or a template from its host. `fork` returns true in the child.
     fn around_fork(&self, fork: &mut dyn FnMut() -> bool);
 
     /// Prepares a worker that has just been forked, and may not be needed for a while. From now on

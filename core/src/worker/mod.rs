@@ -28,6 +28,7 @@ pub use thread::StuckThread;
 use crate::error::{Error, Result};
 use crate::os::Time;
 use crate::request::{Force, Request};
+use crate::sync::without_finalizers;
 
 /// Where a queue's handler runs.
 #[derive(Clone)]
@@ -37,9 +38,13 @@ pub enum Isolation {
 }
 
 impl Isolation {
-    /// Whether its template is a copy of the host, which must then have no other thread.
+    /// Whether its template is a copy of the host.
     pub(crate) fn forks_the_host(&self) -> bool {
         matches!(self, Self::Process(Launcher::Fork(_)))
+    }
+
+    pub(crate) fn needs_lone_thread(&self) -> bool {
+        matches!(self, Self::Process(Launcher::Fork(handler)) if !handler.wants_plain_fork())
     }
 
     pub(crate) fn takes_only_bytes(&self) -> bool {
@@ -76,6 +81,11 @@ pub trait Crew: Send + Sync {
 
     /// Ends every part that has been taken.
     fn abandon(&self, reason: &Error);
+
+    /// Runs `action` while every part that waits is in its wait list.
+    fn with_none_ahead(&self, action: &mut dyn FnMut()) {
+        without_finalizers(action);
+    }
 
     /// Ends the deferred jobs of the threads that are stuck.
     fn abandon_the_stuck(&self, _reason: &dyn Fn() -> Error) {}

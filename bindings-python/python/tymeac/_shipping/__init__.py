@@ -4,18 +4,37 @@ What a worker can import goes by name; the rest goes by value. Each file uses on
 
     exceptions           a handler's failure, with its chain and tracebacks
     recipe               a queue's start
-    sending              pickles a value, and gathers the parcels that it needs
+    audience             pickles a request's values, and remembers the manifests that they need
+    sending              gathers the parcels of a manifest
     reducers             takes apart what plain pickle would send by name, or not at all
+    special              arrays, and what `multiprocessing` knows how to send
     receiving            decides what a parcel may change
     scopes               the namespaces and definitions that this process shares with others
     anatomy, origins     the parts of a function or class; what a fresh interpreter can import
     exception_state      the parts of one exception
-    seeds                the global random generators
+    seeds                random generators
 
 Only `sending` and `reducers` need cloudpickle, so they are imported on first use.
 """
 
+from .audience import Audience, anyone, own_workers
 from .exceptions import dump_exception, load_exception
-from .recipe import capture, dumps, reseed, restore
+from .receiving import labelled, load_labelled, take_in
+from .recipe import capture, dumps, has_generators, inherit, reseed, restore
 
-__all__ = ["capture", "dump_exception", "dumps", "load_exception", "reseed", "restore"]
+__all__ = [
+    "Audience",
+    "anyone",
+    "capture",
+    "dump_exception",
+    "dumps",
+    "has_generators",
+    "inherit",
+    "labelled",
+    "load_exception",
+    "load_labelled",
+    "own_workers",
+    "reseed",
+    "restore",
+    "take_in",
+]

@@ -149,19 +149,23 @@ def fingerprint(target: Any) -> list[Any]:
 
 
 @lru_cache(maxsize=1024)
-def names_used(code: CodeType) -> tuple[tuple[str, ...], frozenset[str]]:
-    """The globals that `code` reads, and every name that it mentions, nested code included."""
+def names_used(code: CodeType) -> tuple[tuple[str, ...], frozenset[str], frozenset[str]]:
+    """The globals that `code` reads and assigns, and all that it mentions, nested code included."""
     import dis
 
     loads = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
-    read = [step.argval for step in dis.get_instructions(code) if step.opname in loads]
+    steps = list(dis.get_instructions(code))
+    read = [step.argval for step in steps if step.opname in loads]
+    assigned = {step.argval for step in steps if step.opname == "STORE_GLOBAL"}
     mentioned = set(code.co_names)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            inner_read, inner_mentioned = names_used(constant)
+            inner_read, inner_assigned, inner_mentioned = names_used(constant)
             read += inner_read
+            assigned |= inner_assigned
             mentioned |= inner_mentioned
-    return tuple(name for name in dict.fromkeys(read) if name not in _OWN), frozenset(mentioned)
+    sent = tuple(name for name in dict.fromkeys(read) if name not in _OWN)
+    return sent, frozenset(assigned), frozenset(mentioned)
 
 
 # These describe a module in the process where it is, so they never travel.

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from .exception_state import GROUP, fill, make, reduce, state_of
 from .origins import MAIN_NAMES
+from .receiving import explain
 from .recipe import dumps
 
 _FRAME = compile("frame()", "", "eval")
@@ -30,6 +31,7 @@ class _Record(NamedTuple):
 
 def dump_exception(error: BaseException) -> bytes:
     """Pickle `error` and every exception that it is chained to. Never raises."""
+    error = explain(error)
     errors, positions = [error], {id(error): 0}
 
     def position(other: BaseException) -> int:

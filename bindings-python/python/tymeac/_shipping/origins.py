@@ -15,6 +15,9 @@ from . import seeds
 MAIN_NAMES = ("__main__", "__mp_main__")
 _MAX_WRAPPERS = 32  # `__wrapped__` may loop, or be made up by a `__getattr__`
 _found: set[tuple[str, str]] = set()
+_first_directory = ""
+with suppress(OSError):  # it may have been removed
+    _first_directory = os.getcwd()
 
 
 def is_standard(name: str) -> bool:
@@ -36,6 +39,12 @@ def is_importable(name: str) -> bool:
     if module is None or name in MAIN_NAMES:
         return False
     return is_standard(name) or _is_found(name, getattr(module, "__file__", None))
+
+
+def search_path() -> list[str]:
+    """`sys.path` for a worker. Its working directory may not be what "" stood for at an import."""
+    path = [entry for entry in sys.path if isinstance(entry, str)]
+    return [*path, _first_directory] if "" in path else path
 
 
 def forget_searches() -> None:

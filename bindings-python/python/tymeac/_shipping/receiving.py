@@ -4,14 +4,16 @@ import builtins
 import pickle
 import sys
 import threading
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from . import anatomy, origins, scopes
-from .scopes import SKELETON, Definition, Key, Namespace, Parcel, Process, Scope
+from .._native import Annex
+from . import anatomy, origins, scopes, seeds
+from .scopes import SKELETON, Cache, Definition, Key, Namespace, Parcel, Process, Scope
 
 Address = tuple[Namespace, str, int, list[Any]]  # home, qualified name, depth, fingerprint
 
@@ -25,16 +27,64 @@ class _Delivery(threading.local):
 _delivery = _Delivery()
 
 
-def receive(records: list[tuple[Key, tuple[Any, ...]]], payload: bytes) -> Any:
+Records = list[tuple[Key, tuple[Any, ...]]]
+
+labelled: Cache[int, Callable[..., Any]] = Cache()
+"""The functions that executors' jobs have brought, by the numbers of their manifests."""
+_taken_in: Cache[int, list[Callable[[], Any]]] = Cache()
+
+
+def receive(records: Records, payload: bytes) -> Any:
     """Take in the parcels that are news here, then load the value that needs them."""
+    _alive = _open_all(records)
+    return pickle.loads(payload)
+
+
+def take_in(number: int, inline: bytes) -> list[Any]:
+    """Take in a manifest, if that has not been done. Returns what its pickle needs kept alive."""
+    if (known := _taken_in.get(number)) is not None:
+        alive = [found for reference in known if (found := reference()) is not None]
+        if len(alive) == len(known):
+            return alive
+    with Process.receiving:
+        alive = _open_all(pickle.loads(inline or _fetch(number)))
+        _taken_in.keep(number, [scopes.hold(it) for it in alive if it is not None])
+    return alive
+
+
+def load_labelled(number: int) -> Callable[..., Any]:
+    path, records, payload = pickle.loads(_fetch(number))
+    sys.path.extend([entry for entry in path if entry not in sys.path])
+    return labelled.keep(number, receive(records, payload))
+
+
+def explain(error: BaseException) -> BaseException:
+    """A better error than a `NameError`, if the name is one that could not be sent."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    if type(error) is NameError and frames:
+        parcel = scopes.namespace(frames[-1].f_globals).parcels.get(error.name or "")
+        if parcel is not None and isinstance(parcel.content, str):
+            return TypeError(parcel.content).with_traceback(error.__traceback__)
+    return error
+
+
+def _fetch(number: int) -> bytes:
+    if (content := Annex.fetch(number)) is None:
+        raise LookupError("the host has replaced it since")
+    return content
+
+
+def _open_all(records: Records) -> list[Any]:
     outer = _delivery.pending, _delivery.alive
-    _delivery.pending, _delivery.alive = pending, alive = {}, []
+    alive: list[Any] = []
+    pending: dict[Key, Parcel] = {}
+    _delivery.pending, _delivery.alive = pending, alive
     try:
         with Process.receiving:
             known = {}
             for (token, name), _ in records:
                 if name == SKELETON and (scope := scopes.by_token.get(token)):
-                    alive.append(scope.target())
+                    alive += scope, scope.target()
                     known[token] = scope
             for key, fields in records:
                 if key[0] not in known or _is_news(known[key[0]], key[1], fields[0]):
@@ -43,7 +93,7 @@ def receive(records: list[tuple[Key, tuple[Any, ...]]], payload: bytes) -> Any:
             # Within each group the sender's order holds: what is needed comes first.
             for key in sorted(pending, key=lambda key: (pending[key].has_instances, bool(key[1]))):
                 _open(key)
-        return pickle.loads(payload)
+        return alive
     finally:
         _delivery.pending, _delivery.alive = outer
 
@@ -62,12 +112,13 @@ def _open(key: Key) -> None:
     if name != SKELETON:
         scope = scope_of(token)
         if _is_news(scope, name, parcel.version):
+            Cache.clear_all()
             _apply(scope, name, parcel)
             scope.parcels[name] = parcel
         return
     if isinstance(parcel.content, str):
         raise TypeError(parcel.content)
-    find, arguments = pickle.loads(parcel.content)
+    find, arguments = _load(parcel.content)
     scope = find(token, *arguments)
     _delivery.alive.append(scope)
     with Process.tables:
@@ -76,20 +127,26 @@ def _open(key: Key) -> None:
         scope.parcels[SKELETON] = parcel
 
 
+def _load(content: bytes | int) -> Any:
+    return pickle.loads(_fetch(content) if isinstance(content, int) else content)
+
+
 def _apply(scope: Scope, name: str, parcel: Parcel) -> None:
     rebound = name in scope.parcels or parcel.version > Process.since
     names = scope.names()
     has_own = not rebound and name in names and (scope.is_loaded or isinstance(scope, Namespace))
     if has_own and not scope.baseline.holds(name, names[name]):
         return  # `open` or a job has set it
+    if has_own and scope.is_loaded and seeds.is_generator(names[name]):
+        return  # with the host's, every worker would draw the same numbers
     if has_own and isinstance(scope, Definition) and (parcel.needs or not name[0].isalpha()):
         return  # of an imported class only plain settings are replaced, never its machinery
     if isinstance(parcel.content, str):
-        if scope.is_loaded or name == "__annotations__":
+        if scope.is_loaded or parcel.is_optional or name == "__annotations__":
             return
         raise TypeError(parcel.content)
     try:
-        value = pickle.loads(parcel.content)
+        value = _load(parcel.content)
     except Exception as error:
         if has_own or name == "__annotations__":
             return

@@ -5,7 +5,8 @@ import pickle
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
+from types import ModuleType
 from typing import Any
 
 from . import origins, scopes, seeds
@@ -14,11 +15,14 @@ from .scopes import Process
 Hook = Callable[..., Any]
 
 
-def dumps(value: Any) -> bytes:
-    """Pickle `value` for `pickle.loads`, sending by value what the reader could not import."""
+def dumps(value: Any, *, sharing: AbstractContextManager[object] | None = None) -> bytes:
+    """Pickle `value` for `pickle.loads`, sending by value what the reader could not import.
+
+    Within `sharing`, `multiprocessing` lets its objects be pickled for a process that is to come.
+    """
     from . import sending
 
-    return sending.dumps(value)
+    return sending.dumps(value, sharing=sharing)
 
 
 def capture(handler: Hook, open: Hook | None, close: Hook | None) -> bytes:
@@ -31,6 +35,7 @@ def capture(handler: Hook, open: Hook | None, close: Hook | None) -> bytes:
     origins.forget_searches()
     for scope in scopes.everything():
         scope.refresh()
+    scopes.Cache.clear_all()
     try:
         # In one pickle, so that they share what they share here: an instance, a closure's cell.
         callables = sending.dumps((handler, open, close), check=True)
@@ -39,7 +44,7 @@ def capture(handler: Hook, open: Hook | None, close: Hook | None) -> bytes:
     directory = None
     with suppress(OSError):  # it may have been removed
         directory = os.getcwd()
-    path = [entry for entry in sys.path if isinstance(entry, str)]
+    path = origins.search_path()
     hosts = Process.hosts | {Process.lineage}
     return pickle.dumps((path, list(sys.argv), directory, hosts, time.monotonic_ns(), callables))
 
@@ -57,10 +62,19 @@ def restore(recipe: bytes) -> tuple[Hook, Hook | None, Hook | None]:
     return handler, open, close
 
 
+def inherit() -> None:
+    """In place of `restore`, for a template that was forked from the host."""
+    scopes.become_worker(Process.hosts | {Process.lineage}, time.monotonic_ns())
+    scopes.take_baselines()
+
+
+def has_generators() -> bool:
+    """Whether one of the program's own modules has a random generator."""
+    modules = [vars(it) for it in sys.modules.copy().values() if type(it) is ModuleType]
+    own = (names for names in modules if not origins.is_library(names) and "__file__" in names)
+    return any(seeds.is_generator(value) for names in own for value in names.values())
+
+
 def reseed() -> None:
     """Give a newly forked worker its own random seeds."""
-    if not Process.hosts:
-        # Its template was forked from the host, so nothing has told it yet that it is a worker.
-        scopes.become_worker(frozenset({Process.lineage}), time.monotonic_ns())
-        scopes.take_baselines()
     seeds.renew()

@@ -16,8 +16,9 @@ from weakref import WeakKeyDictionary
 
 import cloudpickle  # type: ignore[import-untyped]
 
-from . import anatomy, exception_state, origins, receiving, scopes
+from . import anatomy, exception_state, origins, receiving, scopes, special
 from .scopes import SKELETON, Key, Namespace, Process, Scope
+from .special import Output
 
 _CACHED = type(lru_cache(len))
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
@@ -27,18 +28,23 @@ _TYPE_VARIABLES = ("TypeVar", "ParamSpec", "TypeVarTuple")
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Pickles one value, or the parcel `key`, whose sentinels may be globals in `home`."""
+    """Pickles a request's values into `output`; or else one value by itself, such as the parcel
+    `key`, whose sentinels may be globals in `home`."""
 
-    def __init__(self, key: Key | None = None, home: dict[str, Any] | None = None) -> None:
-        self._output = io.BytesIO()
-        super().__init__(self._output, protocol=4)  # 5 would keep a read-only array read-only
-        self._key, self._home = key, home
+    def __init__(
+        self,
+        key: Key | None = None,
+        home: dict[str, Any] | None = None,
+        output: Output | None = None,
+    ) -> None:
+        self._key, self._home, self._output = key, home, output or Output(is_alone=True)
+        super().__init__(self._output, **self._output.settings)
         self.needs: dict[Key, None] = {}
         self.kinds: set[type] = set()
 
     def dumps(self, value: Any) -> bytes:
         self.dump(value)
-        return self._output.getvalue()
+        return b"".join(self._output.frames)
 
     def skeleton(self, scope: Scope) -> tuple[Any, ...]:
         """The function that finds or makes `scope` in another process, and its arguments."""
@@ -67,6 +73,10 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if issubclass(kind, ModuleType):
             return self._module(value)
         self.kinds.add(kind)
+        if self._key is not None:
+            special.check_global(value)
+        elif reduction := self._output.reduce(value):
+            return reduction
         return self._sentinel(value) or _reduce_other(value) or NotImplemented
 
     def _need(self, scope: Scope, names: Iterable[str] = ()) -> str:
@@ -103,7 +113,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             settings = target.cache_parameters()
             return anatomy.make_cached, (target.__wrapped__, settings["maxsize"], settings["typed"])
         home = scopes.users[target] = scopes.namespace(target.__globals__)
-        read, mentioned = anatomy.names_used(target.__code__)
+        read, assigned, mentioned = anatomy.names_used(target.__code__)
+        home.assigned |= assigned
         if not (home.is_importable and origins.is_standard(home.name)):
             self._need(home, read)
         values: list[Any] = [*map(home.globals.get, read), *anatomy.closure(target).values()]

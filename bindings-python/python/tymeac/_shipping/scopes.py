@@ -7,6 +7,8 @@ name in a scope travels as a *parcel*: a pickle of its own, with a version. The 
 
 Parcels flow one way. A scope's owner makes them and never accepts any. Elsewhere the scope is a
 *mirror*, which accepts parcels and passes on only those that it was given.
+
+A *manifest* has all the parcels that a pickle needs, and a random number.
 """
 
 import os
@@ -17,21 +19,27 @@ from collections.abc import Callable, Mapping
 from itertools import islice
 from threading import RLock
 from types import FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary, WeakValueDictionary, ref
 
+from .._native import Annex
 from . import anatomy, origins
 
 SKELETON = ""
 Key = tuple[str, str]  # a scope's token, and a name in it
 _WATCHED_ITEMS = 64
+_CACHED = 512
+
+K = TypeVar("K")
+V = TypeVar("V")
 
 
 class Parcel(NamedTuple):
     version: int  # 0 as first seen; after that, the time at which a rebinding was noticed
-    content: bytes | str  # a pickle, or why there is none
+    content: bytes | int | str  # a pickle, the number of its annex, or why there is none
     needs: tuple[Key, ...]
     has_instances: bool  # of by-value classes, whose methods may run while it loads
+    is_optional: bool = False  # code that goes by value assigns the name too
 
 
 class Process:
@@ -80,6 +88,7 @@ class Scope:
         self.is_loaded = False  # a mirror that this process imported or inherited for itself
         self.baseline = Baseline({})
         self.parcels: dict[str, Parcel] = {}
+        self.annexes: dict[str, tuple[Parcel, Annex]] = {}  # of its large parcels
         self._seen: dict[str, tuple[int, int, Callable[[], Any]]] = {}
         by_token[self.token] = self
 
@@ -101,6 +110,7 @@ class Scope:
         if not self.is_mirror:
             self.is_mirror = self.is_loaded = True
             self.baseline, self.parcels = self._baseline(), {}
+            self.annexes = {}
 
     def _baseline(self) -> Baseline:
         return Baseline(self.names())
@@ -118,7 +128,7 @@ class Scope:
                 if identity == id(value) and held() is value:
                     return version, value
                 version = max(time.monotonic_ns(), version + 1)
-            self._seen[name] = version, id(value), _hold(value)
+            self._seen[name] = version, id(value), hold(value)
             return version, value
 
     def refresh(self) -> None:
@@ -127,10 +137,10 @@ class Scope:
             names = self.names()
             for name in list(self._seen):
                 self.observe(name, names)
-            self.parcels = {}
+            self.parcels, self.annexes = {}, {}
 
 
-def _hold(value: Any) -> Callable[[], Any]:
+def hold(value: Any) -> Callable[[], Any]:
     """Weakly where possible: a method that uses `super` would keep its class alive."""
     try:
         return ref(value)
@@ -142,6 +152,7 @@ class Namespace(Scope):
     def __init__(self, names: dict[str, Any], token: str | None = None) -> None:
         self.globals = names
         self.name = str(names.get("__name__"))
+        self.assigned: set[str] = set()
         module = sys.modules.get(self.name)
         self.module = module if getattr(module, "__dict__", None) is names else None
         self.is_importable = self.module is not None and origins.is_importable(self.name)
@@ -201,6 +212,32 @@ users: WeakKeyDictionary[Any, Namespace] = WeakKeyDictionary()
 pinned: set[Any] = set()
 
 
+class Cache(dict[K, V]):
+    """What holds only while no parcel changes. It is bounded, since it keeps things alive."""
+
+    _all: ClassVar[WeakValueDictionary[int, Any]] = WeakValueDictionary()
+
+    def __init__(self) -> None:
+        self._all[id(self)] = self
+
+    def keep(self, key: K, value: V) -> V:
+        if len(self) >= _CACHED:
+            self.clear()
+        self[key] = value
+        return value
+
+    @classmethod
+    def clear_all(cls) -> None:
+        for reference in cls._all.valuerefs():
+            if (cache := reference()) is not None:
+                cache.clear()
+
+
+def new_number() -> int:
+    """For a manifest or an annex."""
+    return int.from_bytes(os.urandom(8), "little") | 1
+
+
 def namespace(names: dict[str, Any]) -> Namespace:
     """The scope of these globals."""
     with Process.tables:
@@ -237,8 +274,9 @@ def take_baselines() -> None:
             _baselines[name] = Baseline(vars(module))
 
 
-def _renew_locks() -> None:
+def _after_fork() -> None:
     Process.tables, Process.receiving = RLock(), RLock()
+    Cache.clear_all()  # They name annexes, which only the original's workers can fetch.
 
 
-os.register_at_fork(after_in_child=_renew_locks)
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,10 +1,17 @@
-"""Looks after the global generators of `random` and numpy, without importing either."""
+"""Looks after the generators of `random` and numpy, without importing either."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 _GENERATORS = {"random": ("getstate", "setstate"), "numpy.random": ("get_state", "set_state")}
+
+
+def is_generator(value: object) -> bool:
+    """Whether copies of it would draw the same numbers."""
+    numpy, standard = sys.modules.get("numpy.random"), sys.modules.get("random")
+    kinds = [getattr(numpy, name, ()) for name in ("Generator", "RandomState", "BitGenerator")]
+    return issubclass(type(value), (*kinds, getattr(standard, "Random", ())))
 
 
 def renew() -> None:

@@ -45,7 +45,7 @@ impl Recipe for Vec<u8> {
 }
 
 impl Launcher {
-    /// The template of a `Fork`. The caller has checked that the host has no other thread.
+    /// The template of a `Fork`. The caller has checked the host's threads.
     pub(super) fn fork_now(
         &self,
         doorbell: &Doorbell,
@@ -54,9 +54,8 @@ impl Launcher {
         let Self::Fork(handler) = self else { return Ok(None) };
         let (socket, theirs) = Socket::pair()?;
         let doorbell = doorbell.as_fd().try_clone_to_owned()?.into();
-        process::flush_streams();
-        // SAFETY: there is no other thread.
-        match unsafe { process::fork() }? {
+        // SAFETY: there is no other thread, or the user has taken that risk.
+        match unsafe { template::fork(handler.interpreter()) }? {
             Some(pid) => Ok(Some(Link { is_serving: true, ..Link::new(socket, pid) })),
             None => template::run_in_copy_of_host(
                 theirs,
@@ -67,7 +66,12 @@ impl Launcher {
         }
     }
 
-    pub(super) fn launch(&self, doorbell: &Doorbell, settings: &Settings) -> io::Result<Link> {
+    pub(super) fn launch(
+        &self,
+        doorbell: &Doorbell,
+        environment: &[CString],
+        settings: &Settings,
+    ) -> io::Result<Link> {
         let Self::Command { command, recipe } = self else {
             return Err(io::Error::other(
                 "its template has died, and a copy of the host can only be made by starting the scheduler",
@@ -85,7 +89,7 @@ impl Launcher {
         let file =
             os::file_of(c"briefing", &postcard::to_stdvec(&briefing).map_err(io::Error::other)?)?;
         let (command, passed) = briefing.invocation(&file, None);
-        let spawned = process::spawn(&command, &passed);
+        let spawned = process::spawn(&command, environment, &passed);
         let cannot_run = |cause| io::Error::other(format!("cannot run {:?}: {cause}", command[0]));
         Ok(Link::new(socket, spawned.map_err(cannot_run)?))
     }

@@ -154,6 +154,14 @@ impl Crew for Processes {
         self.with_pump(|pump| pump.abandon(reason));
     }
 
+    fn with_none_ahead(&self, action: &mut dyn FnMut()) {
+        self.with_pump(|pump| {
+            pump.collect();
+            pump.seats.iter_mut().for_each(|seat| seat.recall(&*self.source, 1));
+            action();
+        });
+    }
+
     fn kill(&self, worker: &Worker) {
         self.with_pump(|pump| pump.kill_for_operator(worker));
     }

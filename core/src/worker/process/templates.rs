@@ -1,6 +1,7 @@
 //! A pump's templates: launching them, hearing their reports, and ending those that a reload has
 //! left without workers.
 
+use std::ffi::CString;
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,6 +21,8 @@ use crate::services::weakly;
 pub struct Template {
     pub generation: u64,
     launcher: Launcher,
+    /// As it was for the caller. The reactor's thread comes later, and could meet a `setenv`.
+    environment: Vec<CString>,
     pub link: Option<Link>,
     pub spare: Option<Spare>,
     /// A reload waits for it to load, and it has not been launched.
@@ -30,7 +33,16 @@ pub struct Template {
 
 impl Template {
     pub fn new(generation: u64, launcher: Launcher, link: Option<Link>) -> Self {
-        Self { generation, launcher, link, spare: None, is_candidate: false, failure: None }
+        let environment = process::environment();
+        Self {
+            generation,
+            launcher,
+            environment,
+            link,
+            spare: None,
+            is_candidate: false,
+            failure: None,
+        }
     }
 
     /// Its spare ends with it.
@@ -76,11 +88,15 @@ impl Pump {
     /// Does nothing if the template is running and watched.
     pub fn launch(&mut self, generation: u64) -> io::Result<()> {
         let template = self.templates.iter_mut().find(|template| template.generation == generation);
-        let Template { link, launcher, .. } =
+        let Template { link, launcher, environment, .. } =
             template.ok_or_else(|| io::Error::other("its code has been replaced"))?;
         let link = match link {
             Some(link) => link,
-            none => none.insert(launcher.launch(&*self.calls.doorbell()?, &self.settings)?),
+            none => none.insert(launcher.launch(
+                &*self.calls.doorbell()?,
+                environment,
+                &self.settings,
+            )?),
         };
         if link.watched.is_none() {
             let attend = |crew: &Processes| crew.with_pump(Self::attend_to_templates);

@@ -20,8 +20,9 @@ use serde::{Deserialize, Serialize};
 
 use super::child::BROKEN;
 use crate::error::Error;
-use crate::os::{self, Doorbell, Socket, process};
-use crate::worker::Handler;
+use crate::os::process::{self, Pid};
+use crate::os::{self, Doorbell, Socket};
+use crate::worker::{Handler, Interpreter};
 pub use black_box::Recorder;
 pub use messages::{Account, Order, Report};
 use nursery::Nursery;
@@ -54,6 +55,25 @@ impl Briefing {
     }
 }
 
+/// [`process::fork`], with nothing left to be written twice, and as the interpreter needs it.
+///
+/// # Safety
+/// As for that.
+pub unsafe fn fork(interpreter: Option<&dyn Interpreter>) -> io::Result<Option<Pid>> {
+    let mut forked = Ok(None);
+    let mut fork = || {
+        // SAFETY: the caller's promise.
+        forked = unsafe { process::fork() };
+        matches!(forked, Ok(None))
+    };
+    process::flush_streams();
+    match interpreter {
+        Some(interpreter) => interpreter.around_fork(&mut fork),
+        None => _ = fork(),
+    }
+    forked
+}
+
 /// The child's side of a [`Launcher::Fork`](super::Launcher).
 pub fn run_in_copy_of_host(
     socket: Socket,
@@ -64,7 +84,14 @@ pub fn run_in_copy_of_host(
     process::start_session();
     os::reset_signals();
     let own = [socket.as_fd().as_raw_fd(), doorbell.as_fd().as_raw_fd()];
-    run(socket, doorbell, || os::keep_only(&[&own, keep_fds].concat()).map(|()| (handler, true)))
+    run(socket, doorbell, || {
+        match handler.wants_plain_fork() {
+            true => os::give_up_standard_input(keep_fds)?,
+            false => os::keep_only(&[&own, keep_fds].concat())?,
+        }
+        handler.preload().map_err(io::Error::other)?;
+        Ok((handler, true))
+    })
 }
 
 /// The main function of a [`Launcher::Command`](super::Launcher). `arguments` are those that were
@@ -90,12 +117,13 @@ pub unsafe fn run_template<H: Handler + 'static>(
                 prepare(std::mem::take(&mut briefing.recipe)).map_err(io::Error::other)?;
             let loads_now = arguments.get(1).is_none_or(|argument| argument != LOAD_LATE);
             if loads_now {
+                let environment = process::environment();
                 // Loading may hang. The parent is the reactor's thread, which outlives its use.
                 process::die_with_parent();
                 handler.preload().map_err(io::Error::other)?;
-                if process::other_threads()? > 0 {
-                    // The handler's threads would not survive a fork, and their locks would.
-                    return Err(process::exec(&command, &inherited));
+                // The handler's threads would not survive a fork, and their locks would.
+                if process::other_threads()? > 0 || !handler.is_shareable() {
+                    return Err(process::exec(&command, &environment, &inherited));
                 }
             }
             drop(file);

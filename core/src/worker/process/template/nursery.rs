@@ -128,18 +128,9 @@ impl<'a> Nursery<'a> {
         let [channel, uplink] = <[OwnedFd; 2]>::try_from(fds)
             .map_err(|_| io::Error::from_raw_os_error(libc::EMFILE))?;
         let ((reader, stderr), black_box) = (os::pipe()?, BlackBox::new()?);
-        let (template, mut forked) = (Pid::from_raw(std::process::id() as i32), Ok(None));
-        let mut fork = || {
-            // SAFETY: a template has one thread.
-            forked = unsafe { process::fork() };
-            matches!(forked, Ok(None))
-        };
-        process::flush_streams();
-        match self.coroner.interpreter {
-            Some(interpreter) => interpreter.around_fork(&mut fork),
-            None => _ = fork(),
-        }
-        let Some(pid) = forked? else {
+        let template = Pid::from_raw(std::process::id() as i32);
+        // SAFETY: a template has one thread.
+        let Some(pid) = (unsafe { super::fork(self.coroner.interpreter) })? else {
             return Ok(Err(Newborn { template, channel, uplink, stack_size, black_box, stderr }));
         };
         self.wards.push(Ward::new(number, pid, black_box, reader));

@@ -1,0 +1,86 @@
+"""Where a pickler writes, and what every one must treat apart: arrays, and the objects that
+`multiprocessing` knows how to send."""
+
+import sys
+from functools import partial
+from pickle import PickleBuffer
+from types import MethodDescriptorType, MethodType, WrapperDescriptorType
+from typing import Any
+
+_LARGE = 4096
+# `multiprocessing` has reducers for these too, from before pickle had its own.
+_ORDINARY = frozenset({MethodType, MethodDescriptorType, WrapperDescriptorType, partial})
+
+
+class Output:
+    """A pickler's file. The memory of large arrays stays out of it, unless it `is_alone`."""
+
+    __slots__ = ("_copies", "_is_alone", "_shared", "buffers", "frames", "write")
+
+    def __init__(self, is_alone: bool = False) -> None:
+        self.frames: list[Any] = []
+        self.write = self.frames.append
+        self.buffers: list[tuple[memoryview, bool]] = []  # with whether each is a private copy
+        self._is_alone = is_alone
+        self._copies: dict[int, Any] = {}
+        self._shared: dict[int, tuple[Any, Any]] = {}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Protocol 4 is the newest under which every array arrives writable by itself."""
+        return {"protocol": 4} if self._is_alone else {"protocol": 5, "buffer_callback": self.keeps}
+
+    def keeps(self, buffer: PickleBuffer) -> bool:
+        """Whether `buffer` is to go in the pickle itself."""
+        view = buffer.raw()
+        if view.nbytes > _LARGE:
+            self.buffers.append((view, id(view.obj) in self._copies))
+        return view.nbytes <= _LARGE
+
+    def start_again(self) -> None:
+        self.frames.clear()
+        self.buffers.clear()
+
+    def reduce(self, value: Any) -> Any:
+        """The reduction of an instance, or `None` if it needs no special one."""
+        kind = type(value)
+        if kind.__name__ == "ndarray" and kind.__module__ == "numpy":
+            return None if self._is_alone else self._reduce_array(value)
+        if kind.__module__ == "multiprocessing.synchronize":
+            _check_lock(value)
+        reduction = sys.modules.get("multiprocessing.reduction")
+        if reduction is None or kind in _ORDINARY:
+            return None
+        reducer = getattr(reduction, "ForkingPickler", None)
+        if reducer is None or (reducer := reducer._extra_reducers.get(kind)) is None:
+            return None
+        # Once, even if the pickle is started again: it may set a descriptor aside for the reader.
+        if id(value) not in self._shared:
+            self._shared[id(value)] = value, reducer(value)
+        return self._shared[id(value)][1]
+
+    def _reduce_array(self, array: Any) -> Any:
+        """numpy would keep a read-only one read-only, and copy a scattered one three times."""
+        if array.dtype.hasobject or (array.flags.writeable and array.flags.forc):
+            return None
+        copy = array.copy("A")
+        self._copies[id(copy)] = copy
+        return copy.__reduce_ex__(5)
+
+
+def _check_lock(value: Any) -> None:
+    """One of a fork context has no name by which another process could open it."""
+    is_for_a_child = sys.modules["multiprocessing.context"].get_spawning_popen() is not None
+    if is_for_a_child and hasattr(value, "_semlock") and value._semlock.name is None:
+        raise TypeError(
+            "a Lock, Queue, Value or the like was made in a fork context, so only a fork can carry "
+            'it. Give the executor `mp_context=multiprocessing.get_context("fork")`, or make the '
+            'object with `multiprocessing.get_context("spawn")`'
+        )
+
+
+def check_global(value: Any) -> None:
+    """Pickle would send the number of a connection's descriptor, which means nothing elsewhere."""
+    connection = getattr(sys.modules.get("multiprocessing.connection"), "Connection", ())
+    if issubclass(type(value), connection):
+        raise TypeError("cannot pickle 'Connection' object")

@@ -1,0 +1,45 @@
+"""Making the core's threads look to `threading` like its own."""
+
+import itertools
+import sys
+import threading
+from collections.abc import Callable
+
+_numbers = itertools.count(1)
+
+
+class _Thread(threading._DummyThread):
+    """The standard stand-in for a foreign thread never ends, and is listed for ever."""
+
+    def __init__(self) -> None:
+        self._has_ended = threading.Event()
+        super().__init__()
+        self.name = f"tymeac-{next(_numbers)}"
+
+    def is_alive(self) -> bool:
+        return not self._has_ended.is_set()
+
+    def join(self, timeout: float | None = None) -> None:
+        if self is threading.current_thread():
+            raise RuntimeError("cannot join current thread")
+        self._has_ended.wait(timeout)
+
+
+def adopt() -> Callable[[], None]:
+    """Call it as a thread starts, and what it returns as that ends."""
+    if threading.get_ident() == threading.main_thread().ident:  # of a worker process
+        return lambda: None
+    thread = _Thread()
+    # For debuggers, profilers and coverage.
+    if (trace := threading.gettrace()) is not None:
+        sys.settrace(trace)
+    if (profile := threading.getprofile()) is not None:
+        sys.setprofile(profile)
+
+    def end() -> None:
+        sys.settrace(None)
+        sys.setprofile(None)
+        thread._delete()  # type: ignore[attr-defined]
+        thread._has_ended.set()
+
+    return end

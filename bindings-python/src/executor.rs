@@ -1,0 +1,136 @@
+//! The executors' `submit`.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwapOption;
+use pyo3::exceptions::{PyException, PyRuntimeError, PyTypeError};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+use tymeac_core::{CallOptions, Error, Function, Request, Status, fork_epoch};
+
+use crate::function::FunctionBase;
+use crate::gil::{Interruptible, call};
+use crate::request::RequestBase;
+use crate::{codec, errors, imported};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pool {
+    Threads,
+    Processes,
+}
+
+impl Pool {
+    /// The exception for an error, which is the standard library's too where that has one.
+    pub fn exception<'py>(self, py: Python<'py>, error: &Error) -> PyResult<Bound<'py, PyAny>> {
+        let exception = errors::to_exception(py, error)?;
+        if error.status() == Status::Failed {
+            return Ok(exception);
+        }
+        call(
+            imported!(py, "tymeac._executors.broken", "as_broken")?,
+            (exception, self == Self::Processes),
+        )
+    }
+
+    #[cold]
+    fn refusal(self, py: Python<'_>, error: &Error) -> PyErr {
+        match error.status() {
+            Status::Shutdown => {
+                PyRuntimeError::new_err("cannot schedule new futures after shutdown")
+            }
+            _ => self.exception(py, error).map_or_else(|failure| failure, PyErr::from_value),
+        }
+    }
+}
+
+/// A running queue. A forked copy of the host starts its own.
+struct Target {
+    function: Arc<Function>,
+    options: CallOptions,
+    epoch: u32,
+    /// For processes, a `tymeac._shipping.Audience` and its labels.
+    audience: Option<(Py<PyAny>, Py<PyDict>)>,
+}
+
+impl Target {
+    fn pool(&self) -> Pool {
+        if self.audience.is_some() { Pool::Processes } else { Pool::Threads }
+    }
+
+    #[inline]
+    fn submit(
+        &self,
+        args: &Bound<'_, PyTuple>,
+        kwargs: Option<&Bound<'_, PyDict>>,
+    ) -> tymeac_core::Result<Request> {
+        let (py, mut is_unsendable) = (args.py(), false);
+        let input = |readers| match &self.audience {
+            None => codec::input(readers, args, kwargs, &mut None),
+            Some((audience, labels)) => {
+                let task =
+                    codec::encode_task(args.as_slice(), kwargs, audience.bind(py), labels.bind(py));
+                task.map_err(|raised| {
+                    is_unsendable = raised.is_instance_of::<PyException>(py);
+                    errors::from_python(py, errors::standard_cause(py, raised))
+                })
+            }
+        };
+        match self.function.submit(input, self.options, &Interruptible(py)) {
+            Err(error) if is_unsendable => self.function.submit_failed(&error, &Interruptible(py)),
+            other => other,
+        }
+    }
+}
+
+#[pyclass(frozen, subclass, module = "tymeac._native")]
+pub struct ExecutorBase(ArcSwapOption<Target>);
+
+#[pymethods]
+impl ExecutorBase {
+    #[new]
+    #[pyo3(signature = (*_args, **_kwargs), text_signature = "(*args, **kwargs)")]
+    fn new(_args: &Bound<'_, PyTuple>, _kwargs: Option<&Bound<'_, PyDict>>) -> Self {
+        Self(ArcSwapOption::empty())
+    }
+
+    /// Has a worker run `fn(*args, **kwargs)`, and returns the request, which is a `Future`.
+    #[pyo3(signature = (*args, **kwargs), text_signature = "($self, fn, /, *args, **kwargs)")]
+    fn submit<'py>(
+        slf: &Bound<'py, Self>,
+        args: &Bound<'py, PyTuple>,
+        kwargs: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<Bound<'py, RequestBase>> {
+        let py = slf.py();
+        let [function, ..] = args.as_slice() else {
+            let message = "submit() missing 1 required positional argument: 'fn'";
+            return Err(PyTypeError::new_err(message));
+        };
+        loop {
+            if let Some(target) = slf.get().0.load().as_ref().filter(|it| it.epoch == fork_epoch())
+            {
+                let pool = target.pool();
+                let submit =
+                    || target.submit(args, kwargs).map_err(|error| pool.refusal(py, &error));
+                let request = RequestBase::submitted(py, || Ok((submit()?, None)))?;
+                request.get().pool.get_or_init(|| pool);
+                return Ok(request);
+            }
+            call(&slf.getattr(intern!(py, "_start_for"))?, (function,))?;
+        }
+    }
+
+    fn _aim(&self, function: &FunctionBase, audience: Option<Bound<'_, PyAny>>) -> PyResult<()> {
+        let with_labels = |audience: Bound<'_, PyAny>| {
+            let labels = audience.getattr("labels")?.cast_into::<PyDict>()?;
+            Ok::<_, PyErr>((audience.unbind(), labels.unbind()))
+        };
+        self.0.store(Some(Arc::new(Target {
+            function: function.core.clone(),
+            options: CallOptions { insists: true, ..function.options },
+            epoch: fork_epoch(),
+            audience: audience.map(with_labels).transpose()?,
+        })));
+        Ok(())
+    }
+}
