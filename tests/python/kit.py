@@ -8,6 +8,7 @@ import mmap
 import os
 import resource
 import signal
+import sys
 import threading
 import time
 from pathlib import Path
@@ -20,6 +21,8 @@ PATIENCE = 30
 
 MOMENT = 0.03
 """Seconds to wait for something that must not happen."""
+
+IS_FREE_THREADED = "t" in sys.abiflags
 
 
 def until(condition, patience=PATIENCE):
@@ -126,6 +129,15 @@ def process_status(pid, name):
     """A field of /proc/PID/status, without its unit."""
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return next(line.split()[1] for line in lines if line.startswith(f"{name}:"))
+
+
+def spawn(*command, setsid):
+    """The pid of a child that nobody waits for. Not every build's `posix_spawn` has `setsid`."""
+    import subprocess
+
+    child = subprocess.Popen(command, start_new_session=setsid)
+    child.returncode = 0  # Or it would warn as it is dropped.
+    return child.pid
 
 
 def stop(pid):
@@ -249,7 +261,7 @@ def crash(how):
         case "_exit(0)":
             os._exit(0)
         case "bus error":
-            empty = os.memfd_create("empty")
+            empty = ctypes.CDLL(None).memfd_create(b"empty", 0)  # Not every build's `os` has it.
             os.ftruncate(empty, 1)
             mapping = mmap.mmap(empty, 1)
             os.ftruncate(empty, 0)

@@ -29,7 +29,7 @@ CONFINEMENTS = {
         """,
     "no pidfd": """
         hardship.deny_pidfds()
-        assert kit.attempt(os.pidfd_open, os.getpid()) is OSError
+        assert hardship.syscall(434, os.getpid(), 0) == -1  # pidfd_open, which `os` may lack
         """,
     "no privileges": """
         hardship.drop_privileges_but_for_files()

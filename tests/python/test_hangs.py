@@ -7,7 +7,7 @@ import subprocess
 import time
 
 import pytest
-from kit import PATIENCE, apply, crash, echo, is_alive, outcome, retire, until, worker
+from kit import PATIENCE, apply, crash, echo, is_alive, outcome, retire, spawn, until, worker
 
 import tymeac
 
@@ -87,7 +87,7 @@ def test_a_thread_that_returns_a_little_late_costs_the_backlog_nothing(thread_qu
 def start_family():
     """A child, one in a session of its own, and an orphan in another, all deaf to SIGTERM."""
     sleep = f"trap '' TERM HUP; exec sleep {PATIENCE + 5} >&- 2>&-"
-    children = [os.posix_spawnp("sh", ["sh", "-c", sleep], os.environ, setsid=it) for it in (0, 1)]
+    children = [spawn("sh", "-c", sleep, setsid=it) for it in (False, True)]
     orphan = subprocess.check_output(f"({sleep}) & echo $!", shell=True, start_new_session=True)
     return [*children, int(orphan)]
 

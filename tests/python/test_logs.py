@@ -8,7 +8,7 @@ import sys
 import threading
 
 import pytest
-from kit import PATIENCE, apply, crash, until
+from kit import IS_FREE_THREADED, PATIENCE, apply, crash, until
 
 logger = logging.getLogger("application")
 
@@ -80,6 +80,8 @@ def test_a_record_may_be_made_in_a_finalizer_or_a_signal_handler(scheduler, proc
         for _ in range(200):
             Cycle()
             logger.error("count %d", scheduler.storage.add("count", 1))
+        if IS_FREE_THREADED:
+            gc.collect()  # That build takes the threshold for a hint.
         signal.pause()
         signal.setitimer(signal.ITIMER_REAL, 0)
 

@@ -48,9 +48,8 @@ def test_each_process_of_a_forked_pool_has_workers_of_its_own(host, isolation):
 
 def test_a_killed_host_leaves_no_worker_even_if_a_copy_of_it_lives_on(host, gate):
     source = f"""{ALLOW_FORKS}
-        import subprocess
         work = queue(kit.apply)
-        child = work(lambda: os.posix_spawnp("sleep", ["sleep", "100"], os.environ, setsid=True))
+        child = work(kit.spawn, "sleep", "100", setsid=True)
         family = [work(os.getpid), work(os.getppid), child]
         gate.occupy(work)
         if os.fork():
@@ -189,7 +188,7 @@ def test_workers_do_not_keep_the_hosts_address_in_use(process_queue):
 def open_files_and_write(fd):
     """Were the number free, one of these files would get it."""
     for _ in range(fd):
-        os.memfd_create("the handler's")
+        os.open(os.devnull, os.O_WRONLY)
     os.write(fd, b"from the handler")
 
 

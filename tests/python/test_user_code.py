@@ -1,6 +1,13 @@
 """User code that runs, blocks or forks at an awkward moment. A failure here is often a deadlock
 with the GIL held, so each case is a program of its own."""
 
+import pytest
+from kit import IS_FREE_THREADED
+
+needs_prompt_finalizers = pytest.mark.skipif(
+    IS_FREE_THREADED, reason="with no GIL, an object is finalized by the thread that made it"
+)
+
 
 def test_a_finalizer_of_a_failed_open_may_let_go_of_the_gil(host):
     source = """
@@ -103,6 +110,7 @@ def test_another_thread_takes_over_from_one_that_hangs_in_open(host):
     assert host(source, "thread").finish() == (0, "1\n", "")
 
 
+@needs_prompt_finalizers
 def test_a_request_of_parts_can_be_cancelled_while_its_arguments_are_being_finalized(host):
     source = """
         is_finalizing = threading.Event()
@@ -145,8 +153,8 @@ def test_a_finalizer_may_use_the_scheduler_when_a_process_part_ends_last(host):
 def test_the_copy_made_by_a_coroutine_that_forks_runs_no_other_job(host, isolation, gate):
     source = """
         import asyncio, warnings
-        warnings.simplefilter("ignore", DeprecationWarning)  # About forking with threads.
         async def handler(role):
+            warnings.simplefilter("ignore", DeprecationWarning)  # About forking with threads.
             if role == "bystander":
                 await gate.hold_async()
                 return gate.note("ended")
@@ -165,6 +173,7 @@ def test_the_copy_made_by_a_coroutine_that_forks_runs_no_other_job(host, isolati
     assert gate.notes() == ["held", "ended"]
 
 
+@needs_prompt_finalizers
 def test_a_finalizer_may_let_go_of_the_gil_while_cancelled_parts_are_swept(host):
     source = """
         class Result:
