@@ -3,6 +3,8 @@
 PREFIX ?= /usr/local
 PYTHON ?= python3
 CARGO_TARGET_DIR ?= target
+DIST = dist
+PROFILE = release
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 RELEASE := $(CARGO_TARGET_DIR)/release
@@ -14,7 +16,8 @@ C_SOURCES = $(shell find benches demo examples tests -name '*.[ch]' -o -name '*.
 PEER_PACKAGES := g++ libtbb-dev libboost-dev libglib2.0-dev
 RUST_PEERS := --manifest-path benches/native_pools/rust/Cargo.toml
 
-.PHONY: library install stage demo bench soak test lint abi test-rust test-installed fuzz generate format clean
+.PHONY: library install stage sdist dist demo bench soak fuzz generate format clean
+.PHONY: test lint abi test-rust test-installed test-pythons
 .NOTPARALLEL:
 
 library:
@@ -44,6 +47,14 @@ stage: $(VENV)/ready
 	$(MAKE) --silent install PREFIX=$(STAGE)
 	PATH="$(VENV)/bin:$$PATH" pip install --quiet --no-build-isolation --no-deps --force-reinstall .
 
+sdist: $(VENV)/ready
+	$(VENV)/bin/maturin sdist --out "$(DIST)"
+
+# make dist PYTHON=python3.14t builds the wheel for that interpreter.
+dist: sdist
+	scripts/need-packages gcc libc6-dev
+	$(VENV)/bin/maturin build --profile $(PROFILE) --interpreter "$(PYTHON)" --out "$(DIST)"
+
 # make demo JPEGS=FOLDER decodes your own files.
 unexport JPEGS
 demo: export FOLDER := $(value JPEGS)
@@ -61,7 +72,7 @@ bench: stage
 soak: stage
 	$(VENV)/bin/python tests/soak/soak.py $(ARGS)
 
-test: lint abi test-rust test-installed
+test: lint abi test-rust test-installed test-pythons
 
 lint: stage
 	scripts/need-packages clang-format
@@ -91,8 +102,13 @@ test-rust:
 test-installed: stage
 	scripts/need-packages abigail-tools cmake libjpeg-dev liblapack-dev tzdata $(PEER_PACKAGES)
 	$(VENV)/bin/python benches/run.py --prefix $(STAGE) --quick > /dev/null
-	$(VENV)/bin/pytest -n 2 --dist loadfile -k "not _gib_"
+	$(VENV)/bin/pytest -n 2 --dist loadfile -k "not _gib_" --ignore tests/packaging
 	$(VENV)/bin/pytest -k _gib_ # alone, for the memory that they take
+
+# make test-pythons ARGS="-k 3.10" picks one.
+test-pythons: $(VENV)/ready
+	scripts/need-packages gcc libc6-dev git
+	$(VENV)/bin/pytest -rfEs tests/packaging $(ARGS)
 
 # make fuzz ARGS=-max_total_time=3600 passes options to libFuzzer, and ARGS=FILE replays a finding.
 # The sanitizer is an unstable feature, which RUSTC_BOOTSTRAP lets a stable compiler use.
@@ -117,4 +133,4 @@ format: $(VENV)/ready
 	$(VENV)/bin/ruff format
 
 clean:
-	rm -rf build $(CARGO_TARGET_DIR)
+	rm -rf build dist $(CARGO_TARGET_DIR)
