@@ -3,11 +3,13 @@
 import asyncio
 import os
 from collections.abc import Callable, Iterable
+from concurrent.futures import as_completed
+from functools import partial
 from itertools import count, cycle
 from statistics import median
 from threading import get_native_id
 from time import perf_counter, sleep
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from . import coroutines, handlers
 from .pool import Handler, Pool, Shape
@@ -30,17 +32,29 @@ def check_worker_answers(pool: Pool) -> object:
     return worker
 
 
-def throughput(pool: Pool, seconds: float) -> Figure:
+def throughput(
+    pool: Pool, seconds: float, await_all: Callable[[list[Any]], object] | None = None
+) -> Figure:
     arguments = list(range(FUTURES_PER_BATCH))
     requests = 0
     start = perf_counter()
     while True:
         futures = list(map(pool.submit, arguments))
+        if await_all is not None:
+            await_all(futures)
         if list(map(pool.result, futures)) != arguments:
             raise AssertionError("wrong reply")
         requests += len(arguments)
         if (elapsed := perf_counter() - start) >= seconds:
             return requests / elapsed, requests
+
+
+def completed(pool: Pool, seconds: float) -> Figure:
+    def await_all(futures: list[Any]) -> None:
+        if sum(future.done() for future in as_completed(futures)) != len(futures):
+            raise AssertionError("a future was yielded early, or never")
+
+    return throughput(pool, seconds, await_all)
 
 
 def median_call(pool: Pool, seconds: float, arguments: Iterable[object], pause: float) -> Figure:
@@ -92,9 +106,9 @@ def parts(pool: Pool, seconds: float) -> Figure:
     return median(samples), len(samples)
 
 
-def awaited(pool: Pool, seconds: float) -> Figure:
+def awaited(pool: Pool, seconds: float, is_wrapped: bool = False) -> Figure:
     async def median_await() -> Figure:
-        submit = pool.awaitable_submit()
+        submit = Pool.awaitable_submit(pool) if is_wrapped else pool.awaitable_submit()
         samples = []
         deadline = perf_counter() + seconds
         for argument in count():
@@ -160,6 +174,8 @@ WORKLOADS = {
     "after_quiet": Workload(after_quiet),
     "large_payload": Workload(large_payload),
     "awaited": Workload(awaited),
+    "wrapped": Workload(partial(awaited, is_wrapped=True)),
+    "completed": Workload(completed),
     "parts": Workload(parts, shape=Shape.PARTS),
     "nested": Workload(round_trip, shape=Shape.NESTED),
     "deferred": Workload(throughput, coroutines.echo_later),

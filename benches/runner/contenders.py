@@ -44,16 +44,21 @@ PREFORK = Contender("pre-forked worker", "prefork", native=True)
 
 PYTHON_THREAD = Contender("Tymeac", "with_tymeac.Threads", native=False)
 PYTHON_PROCESS = Contender("Tymeac", "with_tymeac.Processes", native=False)
+THREAD_EXECUTOR = Contender("Tymeac", "with_tymeac_executors.Threads", native=False)
+PROCESS_EXECUTOR = Contender("Tymeac", "with_tymeac_executors.Processes", native=False)
+STANDARD_THREADS = Contender("ThreadPoolExecutor", "with_executors.Threads", native=False)
+STANDARD_PROCESSES = Contender("ProcessPoolExecutor", "with_executors.Processes", native=False)
+LOKY = Contender("loky", "with_loky.Processes", native=False)
 PYTHON_THREAD_PEERS = (
-    Contender("ThreadPoolExecutor", "with_executors.Threads", native=False),
+    STANDARD_THREADS,
     Contender("multiprocessing ThreadPool", "with_multiprocessing.Threads", native=False),
 )
 PEBBLE = Contender("pebble", "with_pebble.Processes", native=False)
 PYTHON_PROCESS_PEERS = (
-    Contender("ProcessPoolExecutor", "with_executors.Processes", native=False),
+    STANDARD_PROCESSES,
     Contender("multiprocessing.Pool", "with_multiprocessing.Processes", native=False),
     PEBBLE,
-    Contender("loky", "with_loky.Processes", native=False),
+    LOKY,
 )
 TWO_EXECUTORS = Contender("two ThreadPoolExecutors", "with_executors.NestedThreads", native=False)
 POOLS_WITH_MANAGER = (

@@ -7,14 +7,19 @@ from .contenders import (
     C_PROCESS,
     C_THREAD,
     C_THREAD_PEERS,
+    LOKY,
     LOOP_THREAD,
     PEBBLE,
     POOLS_WITH_MANAGER,
     PREFORK,
+    PROCESS_EXECUTOR,
     PYTHON_PROCESS,
     PYTHON_PROCESS_PEERS,
     PYTHON_THREAD,
     PYTHON_THREAD_PEERS,
+    STANDARD_PROCESSES,
+    STANDARD_THREADS,
+    THREAD_EXECUTOR,
     TOKIO,
     TWO_EXECUTORS,
     Contender,
@@ -59,6 +64,10 @@ FUTURES_1 = Task("futures per second, 1 worker", Unit.PER_SECOND, POSTS_1.work)
 FUTURES_2 = Task("futures per second, 2 workers", Unit.PER_SECOND, POSTS_2.work)
 ROUND_TRIP = Task("round trip", Unit.SECONDS, Work("round_trip", seconds=0.2))
 AWAITED = Task("awaited from asyncio", Unit.SECONDS, Work("awaited", seconds=0.2))
+WRAPPED = Task("through run_in_executor", Unit.SECONDS, Work("wrapped", seconds=0.2))
+COMPLETED = Task(
+    "futures per second by as_completed", Unit.PER_SECOND, Work("completed", workers=2)
+)
 MEBIBYTE = Task("1 MiB there and back", Unit.SECONDS, Work("large_payload", seconds=0.2))
 PARTS = Task("one request of three parts", Unit.SECONDS, Work("parts", workers=3, seconds=0.2))
 NESTED = Task("a nested call", Unit.SECONDS, Work("nested", seconds=0.2))
@@ -81,6 +90,12 @@ PY_THREADS_NESTING = PY_THREADS._replace(peers=(TWO_EXECUTORS,))
 PY_PROCESSES_NESTING = PY_PROCESSES._replace(peers=POOLS_WITH_MANAGER)
 PY_THREADS_DEFERRING = PY_THREADS._replace(peers=(LOOP_THREAD,))
 PY_ACROSS_DEFERRING = Field("Python, process against a thread", PYTHON_PROCESS, (LOOP_THREAD,))
+THREADS_FACE = Field("Thread executor", THREAD_EXECUTOR, PYTHON_THREAD_PEERS)
+PROCESSES_FACE = Field("Process executor", PROCESS_EXECUTOR, PYTHON_PROCESS_PEERS)
+FACE_WITH_TIMEOUTS = PROCESSES_FACE._replace(peers=(PEBBLE,))
+# Only these peers have futures.
+THREAD_FUTURES = THREADS_FACE._replace(peers=(STANDARD_THREADS,))
+PROCESS_FUTURES = PROCESSES_FACE._replace(peers=(STANDARD_PROCESSES, PEBBLE, LOKY))
 
 NO_SLOWER = Times(1, processor=2)
 NO_WAKE_UPS = AtMost(0)
@@ -101,6 +116,18 @@ ROWS = (
     Row("py-process-mib", PY_PROCESSES, MEBIBYTE, Times(3), Times(8)),
     Row("py-process-crash", PY_PROCESSES, CRASH, Times(1), Times(3)),
     Row("py-process-hang", PY_WITH_TIMEOUTS, HANG, AtMost(0.020), AtMost(0.005)),
+    Row("executor-thread-futures", THREADS_FACE, FUTURES_1, Times(4), Times(12)),
+    Row("executor-thread-round-trip", THREADS_FACE, ROUND_TRIP, Times(3), Times(10)),
+    Row("executor-thread-completed", THREAD_FUTURES, COMPLETED, None, Times(2)),
+    Row("executor-thread-wrapped", THREAD_FUTURES, WRAPPED, None, Times(2)),
+    Row("executor-process-futures", PROCESSES_FACE, FUTURES_2, Times(8), Times(20)),
+    Row("executor-process-round-trip", PROCESSES_FACE, ROUND_TRIP, Times(15), Times(40)),
+    Row("executor-process-completed", PROCESS_FUTURES, COMPLETED, None, Times(2)),
+    Row("executor-process-asyncio", PROCESSES_FACE, AWAITED, None, Times(10)),
+    Row("executor-process-wrapped", PROCESS_FUTURES, WRAPPED, None, Times(2)),
+    Row("executor-process-mib", PROCESSES_FACE, MEBIBYTE, Times(3), Times(8)),
+    Row("executor-process-crash", PROCESSES_FACE, CRASH, Times(1), Times(3)),
+    Row("executor-process-hang", FACE_WITH_TIMEOUTS, HANG, AtMost(0.020), AtMost(0.005)),
     Row("c-thread-parts", C_THREADS, PARTS, None, Times(2)),
     Row("c-process-parts", C_ACROSS, PARTS, None, None),
     Row("py-thread-parts", PY_THREADS, PARTS, None, Times(2)),
@@ -117,8 +144,12 @@ ROWS = (
     Row("c-process-quiet", C_PROCESSES, QUIET, NO_SLOWER, None),
     Row("py-thread-quiet", PY_THREADS, QUIET, NO_SLOWER, None),
     Row("py-process-quiet", PY_PROCESSES, QUIET, NO_SLOWER, Times(2, processor=2)),
+    Row("executor-thread-quiet", THREADS_FACE, QUIET, NO_SLOWER, None),
+    Row("executor-process-quiet", PROCESSES_FACE, QUIET, NO_SLOWER, Times(2, processor=2)),
     Row("c-thread-idle", C_THREADS, IDLE, NO_WAKE_UPS, None),
     Row("c-process-idle", C_PROCESSES, IDLE, NO_WAKE_UPS, None),
     Row("py-thread-idle", PY_THREADS, IDLE, NO_WAKE_UPS, None),
     Row("py-process-idle", PY_PROCESSES, IDLE, NO_WAKE_UPS, None),
+    Row("executor-thread-idle", THREADS_FACE, IDLE, NO_WAKE_UPS, None),
+    Row("executor-process-idle", PROCESSES_FACE, IDLE, NO_WAKE_UPS, None),
 )

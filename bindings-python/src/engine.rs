@@ -343,8 +343,8 @@ impl Engine {
         self.scheduler.close().or_raise(py)
     }
 
-    fn cancel_backlog(&self, py: Python<'_>) -> PyResult<()> {
-        self.scheduler.cancel_backlog().or_raise(py)
+    fn cancel_waiting(&self, py: Python<'_>, spares_the_first: bool) -> PyResult<()> {
+        self.scheduler.cancel_waiting(spares_the_first).or_raise(py)
     }
 
     fn shutdown(&self, py: Python<'_>, grace: &str) -> PyResult<()> {

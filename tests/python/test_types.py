@@ -7,6 +7,7 @@ import sys
 # Under --strict a needless `type: ignore` is an error, so each one asserts a rejection.
 PROGRAM = """\
 from collections.abc import Iterator
+from concurrent import futures
 from concurrent.futures import Future, as_completed
 from datetime import timedelta
 from typing_extensions import assert_type
@@ -45,6 +46,17 @@ async def main() -> None:
     async with scheduler as entered:
         assert_type(entered, tymeac.Scheduler)
 
+async def execute() -> None:
+    with tymeac.ProcessPoolExecutor(4, run_timeout=2) as executor:
+        standard: futures.ProcessPoolExecutor = executor
+        assert_type(executor.submit(len, "text"), tymeac.Request[int])
+        assert_type(await executor.options(priority=1).submit(len, "text"), int)
+        assert_type(executor.map(len, ["text"], buffersize=2), Iterator[int])
+        assert_type(executor.scheduler, tymeac.Scheduler)
+    assert_type(tymeac.ThreadPoolExecutor().submit(ord, "a").result(), int)
+
+tymeac.ThreadPoolExecutor().submit(ord, 1)  # type: ignore[arg-type]
+tymeac.ProcessPoolExecutors  # type: ignore[attr-defined]
 download(b"url")  # type: ignore[arg-type]
 thumbnail("text")  # type: ignore[arg-type]
 thumbnail.submit(b"", size="large")  # type: ignore[arg-type]

@@ -1,6 +1,7 @@
 """Making the core's threads look to `threading` like its own."""
 
 import itertools
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -23,6 +24,15 @@ class _Thread(threading._DummyThread):
         if self is threading.current_thread():
             raise RuntimeError("cannot join current thread")
         self._has_ended.wait(timeout)
+
+
+def _become_main() -> None:
+    """Before 3.13, a forked child that has a stand-in for its main thread cannot exit cleanly."""
+    if isinstance(threading.main_thread(), _Thread):
+        threading._main_thread = threading._MainThread()  # type: ignore[attr-defined]
+
+
+os.register_at_fork(after_in_child=_become_main)
 
 
 def adopt() -> Callable[[], None]:

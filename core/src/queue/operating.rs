@@ -1,4 +1,4 @@
-//! What an operator does to a queue: ending a worker, cancelling its backlog, and giving it new code.
+//! What an operator does to a queue: ending a worker, cancelling what waits, and giving it new code.
 
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -24,11 +24,12 @@ impl Queue {
         Ok(())
     }
 
-    /// Cancels what is waiting, but for the first parts if there are places for them. Those wait
-    /// only for a worker to start or wake, and to their callers they are as good as running.
-    pub fn cancel_backlog(&self) {
+    /// Cancels what is waiting. It can spare the first parts if there are places for them: those
+    /// wait only for a worker to start or wake, and to their callers they are as good as running.
+    pub fn cancel_waiting(&self, spares_the_first: bool) {
         let (workload, settings) = (&self.workload, self.settings());
-        let places = if settings.is_paused { 0 } else { settings.options.max_workers as u64 };
+        let has_places = spares_the_first && !settings.is_paused;
+        let places = if has_places { settings.options.max_workers as u64 } else { 0 };
         self.crew.with_none_ahead(&mut || {
             let free = places.saturating_sub(workload.started_parts());
             let spared: Vec<_> = (0..free).map_while(|_| workload.take()).collect();

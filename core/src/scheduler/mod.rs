@@ -298,10 +298,10 @@ impl Scheduler {
         Ok(())
     }
 
-    /// Cancels the parts that wait for a worker to come free.
-    pub fn cancel_backlog(&self) -> Result<()> {
+    /// Cancels the parts that are waiting, or only those that wait for a worker to come free.
+    pub fn cancel_waiting(&self, spares_the_first: bool) -> Result<()> {
         let queues = self.declarations()?.started();
-        queues.iter().for_each(|queue| queue.cancel_backlog());
+        queues.iter().for_each(|queue| queue.cancel_waiting(spares_the_first));
         Ok(())
     }
 

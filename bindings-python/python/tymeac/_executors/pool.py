@@ -15,7 +15,7 @@ from typing import Any
 
 from .. import _lifetime, _shipping, _template
 from .._code import Code, apply
-from .._errors import DeadlockError, NotFoundError
+from .._errors import DeadlockError, NotFoundError, ShutdownError
 from .._function import Function
 from .._native import check_option
 from .._options import Value, as_pairs, as_text
@@ -103,7 +103,7 @@ class Pool(Scheduler):
             self.is_closed = True
         self._engine.close()
         if cancel:
-            self._engine.cancel_backlog()
+            self._engine.cancel_waiting(spares_the_first=True)
         if wait:
             with contextlib.suppress(DeadlockError):
                 return self.shutdown()
@@ -116,16 +116,13 @@ class Pool(Scheduler):
             self.is_closed = True
         self._engine.close()
         self.set(QUEUE, retries=0)
-        self.pause(QUEUE)
-        self._engine.cancel_backlog()
+        self._engine.cancel_waiting(spares_the_first=False)
         for worker in self.stats()["queues"][QUEUE]["workers"]:
-            with contextlib.suppress(NotFoundError, ProcessLookupError):
+            with contextlib.suppress(NotFoundError, ProcessLookupError, ShutdownError):
                 if how != signal.SIGKILL and worker["pid"] not in (None, os.getpid()):
                     os.kill(worker["pid"], how)
                 else:
                     self.kill(QUEUE, worker["id"])
-        # What a dying worker had been sent comes back, and would wait for another.
-        self._engine.cancel_backlog()
         _lifetime.shut_down_aside(id(self._engine))
 
 

@@ -157,7 +157,7 @@ impl Crew for Processes {
     fn with_none_ahead(&self, action: &mut dyn FnMut()) {
         self.with_pump(|pump| {
             pump.collect();
-            pump.seats.iter_mut().for_each(|seat| seat.recall(&*self.source, 1));
+            pump.seats.iter_mut().for_each(|seat| seat.recall(&*self.source, 0));
             action();
         });
     }
