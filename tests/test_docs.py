@@ -24,7 +24,13 @@ def run(command, folder, **keywords):
 
 @pytest.mark.parametrize(("language", "file"), [("python", "first.py"), ("c", "first.c")])
 def test_the_readme_shows_the_examples_as_they_are(language, file):
-    assert blocks("README.md", language) == [(ROOT / "examples" / file).read_text()]
+    assert blocks("README.md", language)[0] == (ROOT / "examples" / file).read_text()
+
+
+def test_the_executor_example_survives_its_crash(tmp_path):
+    (tmp_path / "second.py").write_text(blocks("README.md", "python")[1])
+    printed = run([sys.executable, "second.py"], tmp_path)
+    assert printed[:1] + printed[-1:] == ['queue "executor": worker was killed by SIGABRT', "256"]
 
 
 def test_the_python_example_survives_its_crash(tmp_path):

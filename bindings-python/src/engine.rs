@@ -38,7 +38,7 @@ type Stalled<'py> = (String, String, Bound<'py, PyAny>, Bound<'py, PyDict>);
 
 fn show_stalled(py: Python<'_>, stalled: StalledRequest) -> PyResult<Stalled<'_>> {
     let StalledRequest { id, name, error, parts, input } = stalled;
-    let family = input.downcast::<Call>().and_then(|call| call.objects.family.as_ref());
+    let family = input.downcast::<Call>().and_then(|call| call.objects()?.family.as_ref());
     let family = Family::or_new(py, family);
     let error = match parts.is_empty() {
         true => errors::peek_exception(py, &error)?,

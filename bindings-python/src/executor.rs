@@ -112,9 +112,7 @@ impl ExecutorBase {
                 let pool = target.pool();
                 let submit =
                     || target.submit(args, kwargs).map_err(|error| pool.refusal(py, &error));
-                let request = RequestBase::submitted(py, || Ok((submit()?, None)))?;
-                request.get().pool.get_or_init(|| pool);
-                return Ok(request);
+                return RequestBase::submitted(py, Some(pool), || Ok((submit()?, None)));
             }
             call(&slf.getattr(intern!(py, "_start_for"))?, (function,))?;
         }

@@ -6,11 +6,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyString, PyTuple};
+use pyo3::types::{PyFunction, PyString, PyTuple};
 
 use crate::coroutines;
 use crate::errors::OrRaise;
 use crate::gil::call;
+use crate::imported;
 use crate::request::RequestBase;
 
 type Request<'py> = Bound<'py, RequestBase>;
@@ -50,7 +51,16 @@ fn invoke(request: &Request<'_>, callback: Py<PyAny>) -> PyResult<()> {
 }
 
 pub fn add_callback(request: &Request<'_>, callback: Py<PyAny>) -> PyResult<()> {
-    if request.get().done(request.py())? {
+    let py = request.py();
+    // The one that `run_in_executor` adds needs no thread but that of its loop.
+    let function = callback.bind(py);
+    if function.is_instance_of::<PyFunction>()
+        && function.getattr(intern!(py, "__name__"))?.is(intern!(py, "_call_set_state"))
+        && call(imported!(py, "tymeac._awaiting", "chain")?, (request, &callback))?.is_truthy()?
+    {
+        return Ok(());
+    }
+    if request.get().done(py)? {
         return invoke(request, callback);
     }
     request.get().followers().state().callbacks.push_back(callback);

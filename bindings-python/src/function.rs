@@ -102,7 +102,7 @@ impl FunctionBase {
         args: &Bound<'py, PyTuple>,
         kwargs: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<Bound<'py, RequestBase>> {
-        RequestBase::submitted(slf.py(), || Self::request(slf, args, kwargs))
+        RequestBase::submitted(slf.py(), None, || Self::request(slf, args, kwargs))
     }
 
     /// Like `submit`, for work whose result nobody reads. A failure is logged to "tymeac", and kept

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBytes, PyDict, PyTuple};
-use pyo3::{PyTraverseError, PyVisit, ffi, intern};
+use pyo3::types::{PyBytes, PyDict};
+use pyo3::{PyTraverseError, PyVisit};
 use tymeac_core::{
     Binding, Error, Handler, Interpreter, Job, Outcome, Payload, Result, Serial, Session, Status,
 };
 
-use crate::codec::{self, Call, Objects};
+use crate::codec::{self, Call};
+use crate::context::Contexts;
 use crate::coroutines::{Coroutines, is_coroutine};
 use crate::engine::PyBinding;
 use crate::gil::{self, call, call_slice, call_with};
@@ -74,7 +75,7 @@ impl PyHandler {
             code,
             state,
             coroutines,
-            variables: Vec::new(),
+            contexts: Contexts::default(),
             jobs_this_turn: 0,
         };
         if let Some(open) = session.code.open.clone() {
@@ -83,12 +84,7 @@ impl PyHandler {
                 complete(coroutines, call(&open, ())?)
             })?;
             if self.is_in_host() {
-                let set_by_open = call(imported!(py, "contextvars", "copy_context")?, ())?;
-                session.variables = set_by_open
-                    .call_method0("items")?
-                    .try_iter()?
-                    .map(|it| it?.extract())
-                    .collect::<PyResult<_>>()?;
+                session.contexts = Contexts::after_open(py)?;
             }
         }
         Ok(session)
@@ -147,16 +143,12 @@ fn call_template<'py>(py: Python<'py>, function: &str) -> PyResult<Bound<'py, Py
     call(&py.import("tymeac._template")?.getattr(function)?, ())
 }
 
-/// A context variable and its value.
-type Variable<'py> = (Bound<'py, PyAny>, Bound<'py, PyAny>);
-
 struct PySession<'py> {
     handler: &'py PyHandler,
     code: Code<'py>,
     state: Bound<'py, PyAny>,
     coroutines: Option<Coroutines<'py>>,
-    /// Those that `open` has set in a thread. They hold in its jobs, whatever a caller has.
-    variables: Vec<Variable<'py>>,
+    contexts: Contexts<'py>,
     jobs_this_turn: u32,
 }
 
@@ -183,42 +175,16 @@ fn complete<'py>(
     }
 }
 
-/// Runs `action` in the context variables of the call, or in a copy of them.
-#[inline]
-fn in_context<R>(
-    py: Python<'_>,
-    call: &Objects,
-    is_shared: bool,
-    action: impl FnOnce() -> PyResult<R>,
-) -> PyResult<R> {
-    // SAFETY: the thread is attached, and the object is a context. Only this job enters it: one
-    // that others have is copied first, which returns a new reference or null.
-    unsafe {
-        let copy = is_shared
-            .then(|| Bound::from_owned_ptr_or_err(py, ffi::PyContext_Copy(call.context.as_ptr())));
-        let copy = copy.transpose()?;
-        let context = copy.as_ref().map_or(call.context.as_ptr(), Bound::as_ptr);
-        if ffi::PyContext_Enter(context) != 0 {
-            return Err(PyErr::fetch(py));
-        }
-        let result = action();
-        if ffi::PyContext_Exit(context) != 0 {
-            return Err(PyErr::fetch(py));
-        }
-        result
-    }
-}
-
 /// The arguments of a job that comes after other parts.
 #[cold]
 fn with_parts_first<'py>(
+    py: Python<'py>,
     job: &Job<'_>,
     family: Option<&Family>,
-    args: &Bound<'py, PyTuple>,
-) -> PyResult<Bound<'py, PyTuple>> {
-    let py = args.py();
+    args: &[Bound<'py, PyAny>],
+) -> PyResult<Vec<Bound<'py, PyAny>>> {
     let parts = Family::or_new(py, family).by_queue(py, job.earlier())?;
-    PyTuple::new(py, [parts.into_any()].into_iter().chain(args).collect::<Vec<_>>())
+    Ok([&[parts.into_any()], args].concat())
 }
 
 /// A `TypeError` with no frame is about the handler's parameters.
@@ -233,33 +199,34 @@ fn mention_parts(py: Python<'_>, raised: PyErr) -> PyErr {
 
 impl<'py> Session for PySession<'py> {
     fn run(&mut self, job: &Job<'_>, outcome: &mut Outcome) {
-        let Self { handler, code, state, coroutines, variables, jobs_this_turn } = self;
+        let Self { handler, code, state, coroutines, contexts, jobs_this_turn } = self;
         let py = state.py();
         *jobs_this_turn += 1;
         if *jobs_this_turn > JOBS_PER_TURN {
             *jobs_this_turn = 0;
             py.detach(|| ());
         }
-        let objects = job.payload().and_then(Payload::downcast::<Call>).map(|call| &*call.objects);
+        let call = job.payload().and_then(Payload::downcast::<Call>);
+        let objects = call.and_then(Call::objects);
         let reply = Reply {
-            as_object: objects.is_some(),
-            as_bytes: objects.is_none() || job.is_outcome_exported(),
+            as_object: call.is_some(),
+            as_bytes: call.is_none() || job.is_outcome_exported(),
             is_prompt: !handler.is_in_host(),
             is_standard: code.is_executors,
         };
         // `None` for a job that a coroutine will finish.
-        let mut invoke = |args: &Bound<'py, PyTuple>, kwargs: Option<&Bound<'py, PyDict>>| {
-            if let (true, [function, args @ ..]) = (code.is_executors, args.as_slice()) {
+        let mut invoke = |args: &[Bound<'py, PyAny>], kwargs: Option<&Bound<'py, PyDict>>| {
+            if let (true, [function, args @ ..]) = (code.is_executors, args) {
                 return call_slice(function, args, kwargs).map(Some);
             }
             let family = objects.and_then(|call| call.family.as_ref());
             let longer = (!job.earlier().is_empty())
-                .then(|| with_parts_first(job, family, args))
+                .then(|| with_parts_first(py, job, family, args))
                 .transpose()?;
             let result = match &longer {
-                None => call_with(&code.handler, args, kwargs)?,
+                None => call_slice(&code.handler, args, kwargs)?,
                 Some(args) => {
-                    call_with(&code.handler, args, kwargs).map_err(|it| mention_parts(py, it))?
+                    call_slice(&code.handler, args, kwargs).map_err(|it| mention_parts(py, it))?
                 }
             };
             match is_coroutine(&result) {
@@ -267,20 +234,18 @@ impl<'py> Session for PySession<'py> {
                 false => Ok(Some(result)),
             }
         };
-        let run = || match objects {
-            Some(call) => in_context(py, call, job.is_input_shared(), || {
-                for (variable, value) in variables.iter() {
-                    variable.call_method1(intern!(py, "set"), (value,))?;
-                }
-                invoke(call.args.bind(py), call.kwargs.as_ref().map(|kwargs| kwargs.bind(py)))
-            }),
+        let run = || match call {
+            Some(call) => {
+                let callers = objects.and_then(|objects| objects.context.as_ref());
+                contexts.run(py, callers, job.is_input_shared(), || call.with_arguments(py, invoke))
+            }
             None => {
                 let input = job.payload().map_or(job.input().into(), Payload::gather);
                 match codec::decode_call(py, &input, job.is_input_encoded())? {
                     (Some(function), (args, kwargs)) => {
                         call_with(&function, &args, kwargs.as_ref()).map(Some)
                     }
-                    (None, (args, kwargs)) => invoke(&args, kwargs.as_ref()),
+                    (None, (args, kwargs)) => invoke(args.as_slice(), kwargs.as_ref()),
                 }
             }
         };

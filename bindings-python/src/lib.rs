@@ -1,6 +1,7 @@
 //! `tymeac._native`: all of the Python package that is on the request path.
 
 mod codec;
+mod context;
 mod coroutines;
 mod engine;
 mod errors;

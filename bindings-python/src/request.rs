@@ -1,6 +1,8 @@
 //! The native half of `tymeac.Request`.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
@@ -16,7 +18,7 @@ use crate::coroutines;
 use crate::errors::{self, OrRaise};
 use crate::executor::Pool;
 use crate::followers::{self, Followers, Mirror};
-use crate::gil::{Interruptible, call};
+use crate::gil::{Interruptible, call, call_slice};
 use crate::imported;
 use crate::parts::Family;
 
@@ -77,17 +79,44 @@ fn deadline(timeout: Option<f64>) -> PyResult<Time> {
 
 #[pyclass(frozen, subclass, generic, module = "tymeac._native")]
 pub struct RequestBase {
-    core: OnceLock<Request>,
+    core: Slot,
     opened: OnceLock<Opened<Py<PyAny>>>,
     family: OnceLock<Family>,
     followers: OnceLock<Arc<Followers>>,
     is_retracted: AtomicBool,
-    /// It came from `submit`, and has one part. So nothing else will read its output.
-    is_sole_reader: AtomicBool,
+    /// It came from `submit`. So if it has one part, nothing else will read its output.
+    is_submitted: AtomicBool,
     /// Held while such an output is taken and decoded.
     taking: Mutex<()>,
-    /// The kind of executor that it came from, if it did.
-    pub pool: OnceLock<Pool>,
+    /// Whether it came from an executor of threads, or of processes.
+    is_of_pool: [AtomicBool; 2],
+}
+
+/// Like a `OnceLock`, without the locked instructions that only a second writer would call for.
+#[derive(Default)]
+struct Slot(AtomicPtr<()>);
+
+impl Slot {
+    /// Only [`RequestBase::wrap`] calls it, once, for an object that it has just made.
+    #[inline]
+    fn fill(&self, request: Request) {
+        self.0.store(request.into_raw(), Release);
+    }
+
+    #[inline]
+    fn get(&self) -> Option<&Request> {
+        let is_filled = !self.0.load(Acquire).is_null();
+        // SAFETY: a `Request` is its pointer, and this one is never written again.
+        is_filled.then(|| unsafe { &*self.0.as_ptr().cast() })
+    }
+}
+
+impl Drop for Slot {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: it came from `into_raw`.
+        drop(NonNull::new(*self.0.get_mut()).map(|raw| unsafe { Request::from_raw(raw) }));
+    }
 }
 
 impl Drop for RequestBase {
@@ -104,11 +133,11 @@ impl RequestBase {
         py: Python<'py>,
         submit: impl FnOnce() -> PyResult<(Request, Option<Family>)>,
     ) -> PyResult<Bound<'py, Self>> {
-        let wrapper =
-            call(imported!(py, "tymeac._request", "Request")?, ())?.cast_into::<Self>()?;
+        let wrapper = call_slice(imported!(py, "tymeac._request", "Request")?, &[], None)?
+            .cast_into::<Self>()?;
         let (request, family) = submit()?;
         family.map(|family| wrapper.get().family.set(family));
-        wrapper.get().core.get_or_init(|| request);
+        wrapper.get().core.fill(request);
         Ok(wrapper)
     }
 
@@ -116,11 +145,19 @@ impl RequestBase {
     #[inline]
     pub fn submitted<'py>(
         py: Python<'py>,
+        pool: Option<Pool>,
         submit: impl FnOnce() -> PyResult<(Request, Option<Family>)>,
     ) -> PyResult<Bound<'py, Self>> {
         let wrapper = Self::wrap(py, submit)?;
-        wrapper.get().is_sole_reader.store(wrapper.get().core()?.parts().is_empty(), Relaxed);
+        wrapper.get().is_submitted.store(true, Relaxed);
+        pool.inspect(|pool| wrapper.get().is_of_pool[*pool as usize].store(true, Relaxed));
         Ok(wrapper)
+    }
+
+    fn pool(&self) -> Option<Pool> {
+        [Pool::Threads, Pool::Processes]
+            .into_iter()
+            .find(|it| self.is_of_pool[*it as usize].load(Relaxed))
     }
 
     pub fn followers(&self) -> &Arc<Followers> {
@@ -144,12 +181,13 @@ impl RequestBase {
             let error = imported!(py, "concurrent.futures", "TimeoutError")?;
             return Err(PyErr::from_value(call(error, ("the request has not ended yet",))?));
         };
-        if outcome.as_ref().is_ok_and(Payload::is_on_heap) && self.is_sole_reader.load(Relaxed) {
+        let parts = request.parts();
+        let is_sole_reader = parts.is_empty() && self.is_submitted.load(Relaxed);
+        if is_sole_reader && outcome.as_ref().is_ok_and(Payload::is_on_heap) {
             return Ok(self.take_output(py, outcome));
         }
-        let parts = request.parts();
         let open = || {
-            let opened = match (parts, outcome, self.pool.get()) {
+            let opened = match (parts, outcome, self.pool()) {
                 ([], Err(error), Some(pool)) => or_failure(py, pool.exception(py, error).map(Err)),
                 ([], ..) => open(py, outcome),
                 (parts, ..) => self.family(py).open(py, parts, outcome),
@@ -190,14 +228,14 @@ impl RequestBase {
     #[new]
     fn new() -> Self {
         Self {
-            core: OnceLock::new(),
+            core: Slot::default(),
             opened: OnceLock::new(),
             family: OnceLock::new(),
             followers: OnceLock::new(),
             is_retracted: false.into(),
-            is_sole_reader: false.into(),
+            is_submitted: false.into(),
             taking: Mutex::new(()),
-            pool: OnceLock::new(),
+            is_of_pool: Default::default(),
         }
     }
 
@@ -260,7 +298,7 @@ impl RequestBase {
     fn cancel(slf: &Bound<'_, Self>, force: bool) -> PyResult<bool> {
         let (py, this) = (slf.py(), slf.get());
         let cancel = || this.core()?.cancel(force).or_raise(py);
-        match this.followers.get().filter(|_| this.pool.get().is_some()) {
+        match this.followers.get().filter(|_| this.pool().is_some()) {
             Some(followers) => followers.calling_back_here(slf, cancel),
             None => cancel(),
         }
@@ -298,7 +336,7 @@ impl RequestBase {
 
     /// Makes one that has succeeded, and has not been read, cancelled instead. Returns its output.
     fn _retract<'py>(&self, py: Python<'py>) -> PyResult<Option<Packed<'py>>> {
-        let outcome = self.core()?.outcome().filter(|_| !self.is_sole_reader.load(Relaxed));
+        let outcome = self.core()?.outcome().filter(|_| !self.is_submitted.load(Relaxed));
         let Some(Ok(output)) = outcome else { return Ok(None) };
         let cancelled = call(imported!(py, "concurrent.futures", "CancelledError")?, ())?;
         let is_retracted = self.opened.set(Err(cancelled.unbind())).is_ok();

@@ -580,7 +580,7 @@ def test_ctrl_c_leaves_promptly_with_one_traceback(host, gate, kind):
     assert (status, errors.count("Traceback"), len(gate.notes())) == (-signal.SIGINT, 1, 2)
 
 
-def test_a_thread_job_can_fork_a_multiprocessing_child(alike):
+def test_a_thread_job_can_fork_a_multiprocessing_child(run):
     work = """
         import warnings
         warnings.simplefilter("ignore", DeprecationWarning)
@@ -591,4 +591,44 @@ def test_a_thread_job_can_fork_a_multiprocessing_child(alike):
         with ThreadPoolExecutor() as executor:
             print(executor.submit(fork).result())
         """
-    assert alike("", work, "fork") == ["child", "0"]
+    assert run("", work, "fork") == ["child", "0"]
+
+
+@pytest.mark.parametrize("kind", ["Thread", "Process"])
+def test_workers_have_the_stack_that_the_program_asked_for(alike, kind):
+    definitions = """
+        import resource, threading
+        def recurse():
+            sys.setrecursionlimit(10**7)
+            class Deep:
+                def __call__(self, n):
+                    return n and 1 + sum(map(self, [n - 1]))
+            try:
+                return Deep()(40_000)
+            except RecursionError:  # 3.12 and 3.13 have a fixed limit on calls through C.
+                return 40_000
+        """
+    work = f"""
+        threading.stack_size(256 << 20)
+        resource.setrlimit(resource.RLIMIT_STACK, (256 << 20, -1))
+        with {kind}PoolExecutor(1) as executor:
+            print(executor.submit(recurse).result())
+        """
+    assert alike(definitions, work) == ["40000"]
+
+
+def test_a_reducer_that_is_registered_with_multiprocessing_is_used_both_ways(alike):
+    definitions = """
+        from multiprocessing.reduction import ForkingPickler
+        class Counted:
+            def __init__(self, trips):
+                self.trips = trips
+        ForkingPickler.register(Counted, lambda it: (Counted, (it.trips + 1,)))
+        def echo(value):
+            return value
+        """
+    work = """
+        with ProcessPoolExecutor(1, ctx) as executor:
+            print(*(it.trips for it in executor.map(echo, [Counted(0), Counted(10)])))
+        """
+    assert alike(definitions, work) == ["2 12"]

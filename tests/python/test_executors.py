@@ -1,7 +1,9 @@
 """The two executors, used in the test's own process."""
 
 import asyncio
+import contextlib
 import contextvars
+import gc
 import itertools
 import os
 import pickle
@@ -439,3 +441,42 @@ def test_a_module_that_was_added_to_the_path_later_is_found(make, tmp_path, monk
         assert executor.submit(__import__("latecomer").where).result().endswith("latecomer.py")
     finally:
         del sys.modules["latecomer"]
+
+
+def test_awaiting_requests_that_have_ended_does_not_starve_other_tasks(executor):
+    async def main():
+        other, ended = asyncio.create_task(asyncio.sleep(0)), executor.submit(echo, 1)
+        ended.wait()
+        for _ in range(1000):
+            await ended
+        return other.done()
+
+    assert asyncio.run(main())
+
+
+def test_a_stop_iteration_does_not_keep_other_futures_from_the_loop(executor, gate):
+    async def main():
+        loop = asyncio.get_running_loop()
+        tasks = [(gate.hold,), (kit.throw, StopIteration()), (echo, 1)]
+        awaited = [loop.run_in_executor(executor, *task) for task in tasks]
+        gate.open()
+        executor.shutdown()
+        return await asyncio.gather(*awaited, return_exceptions=True)
+
+    held, error, last = asyncio.run(main())
+    assert (held, "StopIteration" in str(error), last) == ("held", True, 1)
+
+
+def test_a_failure_does_not_keep_its_callers_frames_until_a_collection(make):
+    def catch():
+        local = Refuses(None)
+        with contextlib.suppress(ZeroDivisionError):
+            executor.submit(divmod, 1, 0).result()
+        return weakref.ref(local)
+
+    executor = make("process")
+    gc.disable()
+    try:
+        assert catch()() is None
+    finally:
+        gc.enable()

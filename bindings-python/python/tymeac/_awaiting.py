@@ -4,14 +4,21 @@ from __future__ import annotations
 
 import asyncio
 import itertools
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from functools import partial
+from types import FunctionType
 from typing import Any
 from weakref import WeakValueDictionary
 
+from ._code import running_job
 from ._native import Mailbox
 from ._request import Request
 
 _tokens = itertools.count()
+
+# A task that awaits this many requests in a row which have all ended already lets the others run.
+_STREAK = 64
+_streak = itertools.cycle(range(_STREAK - 1, -1, -1))
 
 
 class _Inbox:
@@ -20,14 +27,26 @@ class _Inbox:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
         self.mailbox = Mailbox()
-        self.awaited: dict[int, asyncio.Future[None]] = {}
+        self.actions: dict[int, Callable[[], object]] = {}
         loop.add_reader(self.mailbox.fileno(), self._wake)
+
+    @staticmethod
+    def of(loop: asyncio.AbstractEventLoop) -> _Inbox:
+        inbox = _inboxes.get(id(loop))
+        if inbox is None:
+            inbox = _inboxes[id(loop)] = _Inbox(loop)
+        return inbox
+
+    def expect(self, request: Request[Any], action: Callable[[], object]) -> int:
+        """Has the loop call `action` once the request has ended, and returns its key."""
+        request._deliver_to(self.mailbox, token := next(_tokens))
+        self.actions[token] = action
+        return token
 
     def _wake(self) -> None:
         for token in self.mailbox.drain():
-            future = self.awaited.get(token)
-            if future is not None and not future.done():
-                future.set_result(None)
+            if (action := self.actions.pop(token, None)) is not None:
+                action()
 
 
 _inboxes: WeakValueDictionary[int, _Inbox] = WeakValueDictionary()
@@ -35,24 +54,55 @@ _inboxes: WeakValueDictionary[int, _Inbox] = WeakValueDictionary()
 
 def until_ended(request: Request[Any]) -> Generator[Any, None, None]:
     """Passes a cancel on in both directions."""
-    if not request.done():
-        loop = asyncio.get_running_loop()
-        inbox = _inboxes.get(id(loop))
-        if inbox is None:
-            inbox = _inboxes[id(loop)] = _Inbox(loop)
-        token = next(_tokens)
-        inbox.awaited[token] = future = loop.create_future()
-        watch = request._watch()
-        try:
-            request._deliver_to(inbox.mailbox, token)
-            yield from future
-        except asyncio.CancelledError:
-            if not request.cancel():
-                request._give_back()
-            raise
-        finally:
-            del inbox.awaited[token]
-            if watch is not None:
-                watch.end()
+    try:
+        if not request.done():
+            yield from _sleep_on(request)
+        elif not next(_streak) and asyncio._get_running_loop() is not None:
+            yield
+    except asyncio.CancelledError:
+        if not request.cancel():
+            request._give_back()
+        raise
     if request.cancelled():
         raise asyncio.CancelledError
+
+
+def _sleep_on(request: Request[Any]) -> Generator[Any, None, None]:
+    inbox = _Inbox.of(asyncio.get_running_loop())
+    future = inbox.loop.create_future()
+    token = inbox.expect(request, lambda: None if future.done() else future.set_result(None))
+    watch = request._watch()
+    try:
+        yield from future
+    finally:
+        inbox.actions.pop(token, None)
+        if watch is not None:
+            watch.end()
+
+
+def chain(request: Request[Any], callback: FunctionType) -> bool:
+    """Does the work of the done-callback of `asyncio.wrap_future`, if it is that, on its own loop.
+
+    That saves a wake-up of the callback pool. A handler's waits go the ordinary way, on which they
+    are watched for deadlocks.
+    """
+    loop = asyncio._get_running_loop()
+    if callback.__module__ != "asyncio.futures" or loop is None or running_job.get() is not None:
+        return False
+    cells = dict(zip(callback.__code__.co_freevars, callback.__closure__ or (), strict=True))
+    future = cells["destination"].cell_contents if "destination" in cells else None
+    if not asyncio.isfuture(future) or future.get_loop() is not loop:
+        return False
+    if request.done():
+        loop.call_soon(_copy_outcome, request, future)
+    else:
+        _Inbox.of(loop).expect(request, partial(_copy_outcome, request, future))
+    return True
+
+
+def _copy_outcome(request: Request[Any], future: asyncio.Future[Any]) -> None:
+    try:
+        if not future.done():
+            asyncio.futures._copy_future_state(request, future)  # type: ignore[attr-defined]
+    except TypeError as error:  # Before 3.12, for a `StopIteration`. The others must not miss out.
+        future.set_exception(error)

@@ -15,6 +15,8 @@ from ._code import Code
 worker_number = 0
 """In a worker, which of its template's forks it is, from 1."""
 
+is_loaded_by_worker = False
+
 _is_shareable = True
 
 
@@ -38,7 +40,7 @@ def _become_template() -> None:
 
 
 def load(recipe: bytes) -> Code:
-    global _is_shareable
+    global _is_shareable, is_loaded_by_worker
     name, address, alias, prelude, callables, logs = pickle.loads(recipe)
     if prelude is not None:
         prelude()
@@ -53,7 +55,8 @@ def load(recipe: bytes) -> Code:
         importlib.import_module("tymeac._coroutines")  # once, rather than in each worker
     _shipping.reseed()  # for a worker that loads for itself
     flush()
-    if not worker_number:
+    is_loaded_by_worker = worker_number > 0
+    if not is_loaded_by_worker:
         # A collection in a worker would otherwise copy every page that it shares with the template.
         gc.freeze()
     return code

@@ -12,16 +12,16 @@ use std::fmt::Display;
 
 pub use objects::{Call, Objects, Parcel};
 use pyo3::exceptions::PyTypeError;
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyMemoryView, PyTuple, PyWeakrefMethods, PyWeakrefReference};
-use pyo3::{ffi, intern};
 use tymeac_core::{Payload, Readers};
 
 use crate::errors::{self, OrRaise, cannot};
 use crate::gil::call;
-use crate::imported;
 use crate::manifest::{Carriage, Manifest};
 use crate::parts::Family;
+use crate::{context, imported};
 use pieces::{Pieces, unencoded};
 use plain::{Cursor, Reader, Writer};
 
@@ -64,16 +64,18 @@ fn capture(
         return encode();
     }
     let py = args.py();
-    // SAFETY: the thread is attached, and the call returns a new reference or null.
-    let context = unsafe { Bound::from_owned_ptr_or_err(py, ffi::PyContext_CopyCurrent()) }?;
-    let encoded = readers.elsewhere.then(|| encode().map(Box::new)).transpose()?;
-    let objects = Objects {
+    let context = context::of_caller(py)?;
+    let is_bare = context.is_none() && kwargs.is_none() && !readers.elsewhere && !readers.several;
+    if let Some(call) = is_bare.then(|| Call::bare(args.as_slice())).flatten() {
+        return Ok(Payload::foreign(call));
+    }
+    Ok(Payload::foreign(Call::full(Objects {
+        encoded: readers.elsewhere.then(encode).transpose()?,
         args: args.clone().unbind(),
         kwargs: kwargs.map(|kwargs| kwargs.clone().unbind()),
-        context: context.unbind(),
+        context: context.map(Bound::unbind),
         family: readers.several.then(|| family.insert(Family::new(py)).clone_ref(py)),
-    };
-    Ok(Payload::foreign(Call { objects: objects.into(), encoded }))
+    })))
 }
 
 #[inline]

@@ -1,4 +1,5 @@
-//! Payloads that are Python's own objects, on their way to and from a thread.
+//! Payloads that are Python's own objects, on their way to and from a thread. Each is three words,
+//! which the core keeps in the request's record.
 
 use std::sync::Mutex;
 
@@ -10,63 +11,81 @@ use tymeac_core::{Finalized, Foreign, Payload};
 use crate::parts::Family;
 
 /// A call on its way to a thread.
-pub struct Call {
-    pub objects: Finalized<Objects>,
-    /// For the parts that run in processes.
-    pub(super) encoded: Option<Box<Payload>>,
+pub struct Call(Finalized<Form>);
+
+enum Form {
+    /// Up to three arguments and nothing else. Letting their tuple go spares the garbage collector.
+    Bare(Py<PyAny>, [Option<Py<PyAny>>; 2]),
+    Full(Box<Objects>),
 }
 
 pub struct Objects {
     pub args: Py<PyTuple>,
     pub kwargs: Option<Py<PyDict>>,
-    pub context: Py<PyAny>,
+    /// The caller's context variables, if it has any.
+    pub context: Option<Py<PyAny>>,
     pub family: Option<Family>,
+    /// For the parts that run in processes.
+    pub encoded: Option<Payload>,
 }
-
-/// An object that has its bytes with it if a process needs them.
-macro_rules! encoded_if_need_be {
-    ($object:ty) => {
-        impl Foreign for $object {
-            fn has_objects(&self) -> bool {
-                true
-            }
-
-            fn bytes(&self) -> &[u8] {
-                self.encoded.as_deref().map_or(&[], Payload::bytes)
-            }
-
-            fn is_encoded(&self) -> bool {
-                self.encoded.as_deref().is_none_or(Payload::is_encoded)
-            }
-
-            fn size(&self) -> usize {
-                self.encoded.as_deref().map_or(0, Payload::size)
-            }
-
-            fn write_to(&self, write: &mut dyn FnMut(&[u8])) {
-                self.encoded.as_ref().inspect(|encoded| encoded.write_to(write));
-            }
-        }
-    };
-}
-
-encoded_if_need_be!(Call);
-encoded_if_need_be!(Parcel);
 
 /// A result or an exception on its way from a thread. Its reader takes it out.
 pub struct Parcel {
     value: Finalized<Mutex<Option<Py<PyAny>>>>,
     encoded: Option<Box<Payload>>,
-    /// As large as a call, so that each thread's allocator reuses the one that it frees for the one
-    /// that it makes. That saves a sixth of a round trip.
-    _padding: [usize; 2],
 }
 
-const _: () = assert!(size_of::<Parcel>() == size_of::<Call>());
+const _: () = assert!(size_of::<Call>() == 24 && size_of::<Parcel>() == 24);
+
+impl Call {
+    /// `None` unless there are one to three.
+    #[inline]
+    pub fn bare(args: &[Bound<'_, PyAny>]) -> Option<Self> {
+        let arg = |place: usize| args.get(place).map(|arg| arg.clone().unbind());
+        let first = (args.len() <= 3).then(|| arg(0))??;
+        Some(Self(Form::Bare(first, [arg(1), arg(2)]).into()))
+    }
+
+    pub fn full(objects: Objects) -> Self {
+        Self(Form::Full(Box::new(objects)).into())
+    }
+
+    #[inline]
+    pub fn objects(&self) -> Option<&Objects> {
+        match &*self.0 {
+            Form::Bare(..) => None,
+            Form::Full(objects) => Some(objects),
+        }
+    }
+
+    #[inline]
+    pub fn with_arguments<'py, R>(
+        &self,
+        py: Python<'py>,
+        action: impl FnOnce(&[Bound<'py, PyAny>], Option<&Bound<'py, PyDict>>) -> R,
+    ) -> R {
+        let bind = |arg: &Py<PyAny>| arg.bind(py).clone();
+        match &*self.0 {
+            Form::Bare(first, [None, _]) => action(&[first].map(bind), None),
+            Form::Bare(first, [Some(second), None]) => action(&[first, second].map(bind), None),
+            Form::Bare(first, [Some(second), Some(third)]) => {
+                action(&[first, second, third].map(bind), None)
+            }
+            Form::Full(objects) => action(
+                objects.args.bind(py).as_slice(),
+                objects.kwargs.as_ref().map(|it| it.bind(py)),
+            ),
+        }
+    }
+
+    fn encoded(&self) -> Option<&Payload> {
+        self.objects()?.encoded.as_ref()
+    }
+}
 
 impl Parcel {
     pub fn new(value: Py<PyAny>, encoded: Option<Box<Payload>>) -> Self {
-        Self { value: Mutex::new(Some(value)).into(), encoded, _padding: [0; 2] }
+        Self { value: Mutex::new(Some(value)).into(), encoded }
     }
 
     pub fn take(&self) -> Option<Py<PyAny>> {
@@ -80,4 +99,38 @@ impl Parcel {
     pub fn peek<'py>(&self, py: Python<'py>) -> Option<Bound<'py, PyAny>> {
         Some(self.value.lock().ok()?.as_ref()?.bind(py).clone())
     }
+
+    fn encoded(&self) -> Option<&Payload> {
+        self.encoded.as_deref()
+    }
 }
+
+/// An object that has its bytes with it if a process needs them.
+macro_rules! encoded_if_need_be {
+    ($object:ty) => {
+        impl Foreign for $object {
+            fn has_objects(&self) -> bool {
+                true
+            }
+
+            fn bytes(&self) -> &[u8] {
+                self.encoded().map_or(&[], Payload::bytes)
+            }
+
+            fn is_encoded(&self) -> bool {
+                self.encoded().is_none_or(Payload::is_encoded)
+            }
+
+            fn size(&self) -> usize {
+                self.encoded().map_or(0, Payload::size)
+            }
+
+            fn write_to(&self, write: &mut dyn FnMut(&[u8])) {
+                self.encoded().inspect(|encoded| encoded.write_to(write));
+            }
+        }
+    };
+}
+
+encoded_if_need_be!(Call);
+encoded_if_need_be!(Parcel);

@@ -1,6 +1,7 @@
 //! A request's life: its record, its payloads, and the ways to learn of its end.
 
 mod budget;
+mod compact;
 mod handle;
 mod id;
 mod mailbox;

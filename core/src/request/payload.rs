@@ -9,6 +9,7 @@ use std::{fmt, mem};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::budget::Charged;
+use super::compact::Compact;
 use crate::error::{Error, Result};
 use crate::os;
 use crate::services::Services;
@@ -87,6 +88,7 @@ enum Contents {
         marks: u32,
         bytes: Heap,
     },
+    Compact(Compact),
     Foreign(Box<dyn Foreign>),
     /// Only where it is needed: letting go of it stalls on the cache line of its count.
     Shared(Arc<dyn Foreign>),
@@ -152,8 +154,12 @@ impl Payload {
         Ok(bytes)
     }
 
+    #[inline(always)]
     pub fn foreign(value: impl Foreign) -> Self {
-        Self(Contents::Foreign(Box::new(value)))
+        Self(
+            Compact::new(value)
+                .map_or_else(|it| Contents::Foreign(Box::new(it)), Contents::Compact),
+        )
     }
 
     pub(super) fn shared(value: impl Foreign) -> Self {
@@ -178,8 +184,7 @@ impl Payload {
             Contents::Inline { len: marks, .. } | Contents::Heap { marks, .. } => {
                 marks & ENCODED != 0
             }
-            Contents::Foreign(value) => value.is_encoded(),
-            Contents::Shared(value) => value.is_encoded(),
+            _ => self.as_foreign().is_some_and(Foreign::is_encoded),
         }
     }
 
@@ -194,16 +199,17 @@ impl Payload {
     /// The same payload, in a form whose clones have its objects too.
     #[inline(always)]
     pub(crate) fn with_objects_shared(self) -> Self {
-        if let Contents::Foreign(value) = self.0 {
-            Self(Contents::Shared(value.into()))
-        } else {
-            self
+        match self.0 {
+            Contents::Compact(value) => Self(Contents::Shared(value.share())),
+            Contents::Foreign(value) => Self(Contents::Shared(value.into())),
+            _ => self,
         }
     }
 
     #[inline]
     fn as_foreign(&self) -> Option<&dyn Foreign> {
         match &self.0 {
+            Contents::Compact(value) => Some(value.get()),
             Contents::Foreign(value) => Some(&**value),
             Contents::Shared(value) => Some(&**value),
             Contents::Inline { .. } | Contents::Heap { .. } => None,
@@ -217,8 +223,7 @@ impl Payload {
             Contents::Inline { len, bytes } => &bytes.0.as_flattened()[..(len & !ENCODED) as usize],
             // SAFETY: see `Heap`.
             Contents::Heap { bytes, .. } => unsafe { &*bytes.0.get() },
-            Contents::Foreign(value) => value.bytes(),
-            Contents::Shared(value) => value.bytes(),
+            _ => self.as_foreign().map_or(&[], Foreign::bytes),
         }
     }
 
@@ -292,7 +297,7 @@ impl Clone for Payload {
                 Self(Contents::Inline { len: *len, bytes: bytes.clone() })
             }
             Contents::Shared(value) => Self(Contents::Shared(value.clone())),
-            Contents::Heap { .. } | Contents::Foreign(_) => {
+            Contents::Heap { .. } | Contents::Compact(_) | Contents::Foreign(_) => {
                 let marks = u32::from(self.is_encoded()) * ENCODED;
                 Self(Contents::Heap { marks, bytes: self.gather().into_owned().into() })
             }

@@ -46,10 +46,16 @@ pub fn poll(
     mut is_done: impl FnMut() -> bool + Send,
 ) -> Result<bool> {
     let mut pause = Duration::from_micros(20);
+    // The shortest sleep outlasts most steps of a shutdown that has nothing to wait for.
+    let eager_until = Time::now() + Duration::from_micros(150);
     patience.wait(deadline, &mut |until| {
         while !is_done() {
             if until.has_passed() {
                 return false;
+            }
+            if !eager_until.has_passed() {
+                thread::yield_now();
+                continue;
             }
             thread::sleep(pause.min(until.since(Time::now())));
             pause = (pause + pause / 4).min(Duration::from_millis(5));

@@ -62,6 +62,7 @@ class Heritage(NamedTuple):
     def now(cls, method: str | None) -> Heritage:
         own = _process.current_process()
         method = method or multiprocessing.get_start_method(allow_none=True)
+        method = method if method in multiprocessing.get_all_start_methods() else None
         return cls(method, own.name, os.getpid(), own._identity, bytes(own.authkey))
 
     def assume(self) -> None:
@@ -127,11 +128,11 @@ def prepare_template(
 def open_spawned(heritage: Heritage, initializer: bytes, _imported: object) -> None:
     del _process.current_process()._inheriting
     heritage.assume()
-    if gc.get_freeze_count():
+    if not _template.is_loaded_by_worker:
         # They guard what all the workers share with their template, such as a temporary folder.
         _disown_finalizers()
         _util._run_after_forkers()
-    pickle.loads(initializer).run(_template.worker_number)
+    _initialize(pickle.loads(initializer))
 
 
 def open_forked(heritage: Heritage, initializer: Initializer) -> None:
@@ -144,7 +145,16 @@ def open_forked(heritage: Heritage, initializer: Initializer) -> None:
     for number in signal.valid_signals():
         if callable(handler := signal.getsignal(number)):
             signal.signal(number, handler)  # The template had put the default in its place.
-    initializer.run(_template.worker_number)
+    _initialize(initializer)
+
+
+def _initialize(initializer: Initializer) -> None:
+    try:
+        initializer.run(_template.worker_number)
+    except BaseException:
+        # No `close` follows a failed `open`, and what was put on a Queue would be lost.
+        _util._exit_function()
+        raise
 
 
 def _disown_finalizers() -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
+import resource
 import signal
 import sys
 import threading
@@ -34,7 +35,19 @@ _DEFAULTS: dict[str, Value] = {
     "max_payload": None,
 }
 
+_USUAL_STACK, _LARGEST_STACK = 8 << 20, 16 << 30
+
 _is_exiting = False
+
+
+def _stack_limit() -> int | None:
+    limit, _ = resource.getrlimit(resource.RLIMIT_STACK)
+    return None if limit == resource.RLIM_INFINITY else limit
+
+
+def _stack(size: int) -> dict[str, Value]:
+    """A program that recurses deeply has asked for more in a way that the standard pools follow."""
+    return {"stack_size": min(size, _LARGEST_STACK)} if size > _USUAL_STACK else {}
 
 
 def _finish_before_exit() -> None:
@@ -135,6 +148,8 @@ class ThreadPool(Pool):
         options: dict[str, Value],
     ) -> None:
         initialize = Initializer(initializer, initargs, options["max_workers"])
+        threading.stack_size(size := threading.stack_size())  # Asking resets it.
+        options = _stack(size or _stack_limit() or 0) | options
         super().__init__(
             "thread", partial(_open_thread, prefix, itertools.count(), initialize), options
         )
@@ -159,7 +174,7 @@ class ProcessPool(Pool):
         initargs: Iterable[Any],
         options: dict[str, Value],
     ) -> None:
-        super().__init__("process", None, options)
+        super().__init__("process", None, _stack(_stack_limit() or _LARGEST_STACK) | options)
         self._method, self._keep_fds = method, as_text("keep_fds", options.get("keep_fds"))
         self._initializer = Initializer(initializer, initargs, options["max_workers"])
 
@@ -170,6 +185,11 @@ class ProcessPool(Pool):
             else:
                 self._prepare_spawn(provisions)
             _lifetime.start(self._engine, provisions.pop_all())
+
+    def reload(self, queue: str, library: str | os.PathLike[str] | None = None) -> None:
+        if self._method == "fork":
+            raise ValueError("an executor that was forked from the host has no code to reload")
+        super().reload(queue, library)
 
     def _prepare_fork(self) -> None:
         self.audience = _shipping.Audience(can_fetch=True, is_forked=True)

@@ -36,6 +36,8 @@ class _QuickPickler(pickle.Pickler):
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
+        if id(kind) in self.output.ordinary:
+            return NotImplemented
         if kind in _FUNCTIONS or issubclass(kind, type):
             if "<" not in value.__qualname__ and _can_import(value.__module__):
                 return NotImplemented
@@ -75,7 +77,7 @@ class Audience:
 
     def pickle(self, value: Any) -> tuple[list[Any], list[Any], Manifest | None]:
         """The frames, the large buffers, and the manifest if one is needed."""
-        output = Output()
+        output = Output(False, not self._can_fetch)
         needs = _dump(value, output)
         if not needs:
             return output.frames, output.buffers, None

@@ -12,7 +12,8 @@ from .origins import MAIN_NAMES
 from .receiving import explain
 from .recipe import dumps
 
-_FRAME = compile("frame()", "", "eval")
+# A generator's frame has no caller, and so keeps none alive.
+_FRAME = (lambda: (yield)).__code__
 Frame = tuple[str, str, str, int, int]  # module, file, function, its first line, the current line
 
 
@@ -83,6 +84,8 @@ def load_exception(data: bytes) -> BaseException:
         return errors[0]
     except Exception as failure:
         return RuntimeError(f"the worker's exception could not be read: {_summary(failure)}")
+    finally:
+        errors.clear()  # `build` refers to itself, and so lasts until a collection.
 
 
 class _PlainPickler(pickle.Pickler):
@@ -160,6 +163,6 @@ def _traceback(frames: list[Frame]) -> TracebackType | None:
             # These would print a blank line instead. Give each instruction a line with no columns.
             table = b"\xe8\x00" * (len(code.co_code) // 2)
             code, instruction = code.replace(co_firstlineno=line, co_linetable=table), 0
-        frame = eval(code, {"__name__": module, "frame": sys._getframe}, {})
+        frame = eval(code, {"__name__": module}).gi_frame
         traceback = TracebackType(traceback, frame, instruction, line)
     return traceback

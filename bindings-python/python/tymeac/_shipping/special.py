@@ -15,13 +15,12 @@ _ORDINARY = frozenset({MethodType, MethodDescriptorType, WrapperDescriptorType, 
 class Output:
     """A pickler's file. The memory of large arrays stays out of it, unless it `is_alone`."""
 
-    __slots__ = ("_copies", "_is_alone", "_shared", "buffers", "frames", "write")
-
-    def __init__(self, is_alone: bool = False) -> None:
+    def __init__(self, is_alone: bool = False, may_outlast_us: bool = False) -> None:
         self.frames: list[Any] = []
         self.write = self.frames.append
         self.buffers: list[tuple[memoryview, bool]] = []  # with whether each is a private copy
-        self._is_alone = is_alone
+        self.ordinary: set[int] = set()  # the ids of kinds that have needed nothing special
+        self._is_alone, self._may_outlast_us = is_alone, may_outlast_us
         self._copies: dict[int, Any] = {}
         self._shared: dict[int, tuple[Any, Any]] = {}
 
@@ -39,25 +38,32 @@ class Output:
 
     def start_again(self) -> None:
         self.frames.clear()
+        self.ordinary.clear()
         self.buffers.clear()
 
     def reduce(self, value: Any) -> Any:
         """The reduction of an instance, or `None` if it needs no special one."""
         kind = type(value)
-        if kind.__name__ == "ndarray" and kind.__module__ == "numpy":
+        if kind.__module__ == "numpy" and kind.__name__ == "ndarray":
             return None if self._is_alone else self._reduce_array(value)
         if kind.__module__ == "multiprocessing.synchronize":
-            _check_lock(value)
-        reduction = sys.modules.get("multiprocessing.reduction")
-        if reduction is None or kind in _ORDINARY:
-            return None
-        reducer = getattr(reduction, "ForkingPickler", None)
-        if reducer is None or (reducer := reducer._extra_reducers.get(kind)) is None:
+            return _check_lock(value)
+        if (reducer := self._sharing_reducer(kind)) is None:
+            self.ordinary.add(id(kind))
             return None
         # Once, even if the pickle is started again: it may set a descriptor aside for the reader.
         if id(value) not in self._shared:
             self._shared[id(value)] = value, reducer(value)
         return self._shared[id(value)][1]
+
+    def _sharing_reducer(self, kind: type) -> Any:
+        pickler = getattr(sys.modules.get("multiprocessing.reduction"), "ForkingPickler", None)
+        if pickler is None or type(kind).__hash__ is None or kind in _ORDINARY:
+            return None
+        reducer = pickler._extra_reducers.get(kind)
+        # PyTorch's would have the reader fetch a tensor from this process, which may have ended.
+        is_copied = self._may_outlast_us and getattr(reducer, "__module__", "").startswith("torch.")
+        return None if is_copied else reducer
 
     def _reduce_array(self, array: Any) -> Any:
         """numpy would keep a read-only one read-only, and copy a scattered one three times."""
