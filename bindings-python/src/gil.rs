@@ -38,6 +38,9 @@ pub fn enter(life: &mut dyn FnMut()) {
 /// Runs `wait` without the GIL.
 #[inline]
 pub fn released<R: Send>(py: Python<'_>, wait: impl FnOnce() -> R + Send) -> R {
+    if cfg!(Py_GIL_DISABLED) {
+        return py.detach(wait);
+    }
     let result = py.detach(|| {
         HELD.0.store(false, Relaxed);
         let result = wait();
@@ -48,6 +51,15 @@ pub fn released<R: Send>(py: Python<'_>, wait: impl FnOnce() -> R + Send) -> R {
     });
     HELD.0.store(true, Relaxed);
     result
+}
+
+/// With no GIL, an object that another thread drops is left for its maker to free, which that does
+/// only as it runs bytecode. A handler written in C runs none.
+#[inline]
+pub fn free_what_others_dropped(py: Python<'_>) {
+    if cfg!(Py_GIL_DISABLED) {
+        let _ = imported!(py, "tymeac._threads", "run_bytecode").and_then(|run| call(run, ()));
+    }
 }
 
 fn await_hand_over() {

@@ -206,6 +206,7 @@ impl<'py> Session for PySession<'py> {
             *jobs_this_turn = 0;
             py.detach(|| ());
         }
+        gil::free_what_others_dropped(py);
         let call = job.payload().and_then(Payload::downcast::<Call>);
         let objects = call.and_then(Call::objects);
         let reply = Reply {

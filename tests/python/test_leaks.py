@@ -2,10 +2,11 @@
 
 import asyncio
 import concurrent.futures as futures
+import gc
 import weakref
 
 import pytest
-from kit import apply, assert_collected, echo, throw
+from kit import apply, assert_collected, echo, throw, until
 
 import tymeac
 
@@ -26,6 +27,16 @@ def test_an_idle_worker_keeps_no_argument_or_result(thread_queue, verb):
     getattr(thread_queue(echo), verb)(thing)
     del thing
     assert_collected(reference)
+
+
+def test_the_results_of_a_handler_in_c_are_freed_without_a_collection(thread_queue):
+    work = thread_queue(set)
+    gc.disable()
+    try:
+        first = weakref.ref(work())
+        until(lambda: work() == set() and first() is None, patience=5)
+    finally:
+        gc.enable()
 
 
 def test_a_finished_request_keeps_its_result_but_not_its_arguments(queue):

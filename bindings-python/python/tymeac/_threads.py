@@ -53,3 +53,7 @@ def adopt() -> Callable[[], None]:
         thread._has_ended.set()
 
     return end
+
+
+def run_bytecode() -> None:
+    """Entering it lets the interpreter do what it has put off for this thread."""
