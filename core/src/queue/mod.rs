@@ -233,6 +233,8 @@ impl Queue {
     pub fn close(&self, closure: Closure) {
         self.workload.close(closure);
         if closure == Closure::Abandoned {
+            // First, or a worker whose deferred jobs are ended would use the room for these.
+            self.workload.turn_out_the_hopeless();
             self.crew.abandon(&Error::abandoned());
             self.workload.turn_out_the_hopeless();
         }
