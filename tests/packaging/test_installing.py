@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-OLDEST, NEWEST, FREE_THREADED = "3.10", "3.14", "3.14t"
+OLDEST, NEWEST, FREE_THREADED = "3.10", "3.15", "3.14t"
 
 # The tests that lean on the interpreter's own workings.
 TOPICS = "async_handlers host leaks request shipping types user_code values"

@@ -67,6 +67,15 @@ class Request(RequestBase[T], Future[T]):
 
     set_exception = set_running_or_notify_cancel = set_result
 
+    def _get_snapshot(self) -> tuple[bool, bool, T | None, BaseException | None]:
+        """How asyncio reads a future from 3.15: done, cancelled, the result, the exception."""
+        if not self.done():
+            return False, False, None, None
+        if self.cancelled():
+            return True, True, None, None
+        error = self.exception()
+        return True, False, self.result() if error is None else None, error
+
     def _give_back(self) -> None:
         """The notification of a `wait_for` came just as the task that awaited it was cancelled."""
         if self._notify_again is not None and (value := self._retract()) is not None:
