@@ -14,7 +14,7 @@ ROOT = Path(__file__).resolve().parents[2]
 OLDEST, NEWEST, FREE_THREADED = "3.10", "3.15", "3.14t"
 
 # The tests that lean on the interpreter's own workings.
-TOPICS = "async_handlers host leaks request shipping types user_code values"
+TOPICS = "async_handlers host leaks many_threads request shipping types user_code values"
 SUBSET = [ROOT / f"tests/python/test_{topic}.py" for topic in TOPICS.split()]
 SUBSET += sorted(ROOT.glob("tests/python/test_executor*.py"))
 
