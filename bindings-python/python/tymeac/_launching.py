@@ -36,9 +36,18 @@ def include_dir() -> str:
 
 def discard_stale_bytecode() -> None:
     """Python trusts a cached module whose source has the same size and the same whole second."""
+    from importlib.util import cache_from_source
+    from pathlib import Path
+
+    folders = set()
     for module in list(sys.modules.values()):
         with contextlib.suppress(AttributeError, KeyError, OSError, TypeError):
             names = object.__getattribute__(module, "__dict__")  # A lazy module stays unloaded.
-            source, cached = names["__file__"], names["__spec__"].cached
-            if not is_library(names) and os.stat(source).st_mtime_ns >= os.stat(cached).st_mtime_ns:
+            if not is_library(names):
+                folders.add(os.path.dirname(names["__file__"]))
+    # Their neighbours too, which only a worker may have imported.
+    for source in (it for folder in folders for it in Path(folder).glob("*.py")):
+        with contextlib.suppress(OSError):
+            cached = cache_from_source(str(source))
+            if source.stat().st_mtime_ns >= os.stat(cached).st_mtime_ns:
                 os.unlink(cached)
