@@ -182,7 +182,8 @@ impl Engine {
 
     /// Has the queue's template forked from the host when the scheduler starts.
     fn set_forked_template(&self, py: Python<'_>, queue: &str, code: Py<PyAny>) -> PyResult<()> {
-        let launcher = Launcher::Fork(Arc::new(PyHandler::Inherited { code }));
+        let launcher =
+            Launcher::Fork(Arc::new(PyHandler::Inherited { code, is_adopted: false.into() }));
         self.scheduler.set_isolation(queue, Isolation::Process(launcher)).or_raise(py)
     }
 

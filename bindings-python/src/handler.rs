@@ -1,6 +1,7 @@
 //! Python callables as handlers, in a thread of the host or in a worker process.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -39,21 +40,21 @@ struct Code<'py> {
 
 pub enum PyHandler {
     InHost { code: Py<PyAny> },
-    Inherited { code: Py<PyAny> },
+    Inherited { code: Py<PyAny>, is_adopted: AtomicBool },
     FromRecipe { recipe: Vec<u8>, code: PyOnceLock<Py<PyAny>> },
 }
 
 impl PyHandler {
     pub fn traverse(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         match self {
-            Self::InHost { code } | Self::Inherited { code } => visit.call(code),
+            Self::InHost { code } | Self::Inherited { code, .. } => visit.call(code),
             Self::FromRecipe { .. } => Ok(()),
         }
     }
 
     fn code<'py>(&self, py: Python<'py>) -> PyResult<Code<'py>> {
         let code = match self {
-            Self::InHost { code } | Self::Inherited { code } => code,
+            Self::InHost { code } | Self::Inherited { code, .. } => code,
             Self::FromRecipe { recipe, code } => code.get_or_try_init(py, || {
                 let load = imported!(py, "tymeac._template", "load")?;
                 call(load, (PyBytes::new(py, recipe),)).map(Bound::unbind)
@@ -111,6 +112,8 @@ impl Handler for PyHandler {
     fn preload(&self) -> Result<()> {
         Python::attach(|py| {
             let loaded = match self {
+                // A worker has its template's copy, and must count rebindings from when that was made.
+                Self::Inherited { is_adopted, .. } if is_adopted.swap(true, Relaxed) => Ok(()),
                 Self::Inherited { .. } => {
                     CPython::count_workers_afresh();
                     call_template(py, "adopt_copy_of_host").map(drop)
