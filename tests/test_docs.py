@@ -75,10 +75,10 @@ def test_the_cpp_plugin_serves_python(tmp_path):
     "source",
     [
         pytest.param(source, id=f"{page}-{number}")
-        for page in ("python", "functions", "handlers")
+        for page in ("python", "functions", "handlers", "executors")
         for number, source in enumerate(blocks(f"docs/{page}.md", "python"))
     ],
 )
 def test_the_manuals_python_holds_its_own_assertions(source, tmp_path):
-    (tmp_path / "example.py").write_text(source + "print('reached the end')\n")
-    assert run([sys.executable, "example.py"], tmp_path) == ["reached the end"]
+    (tmp_path / "example.py").write_text(source + "__name__ == '__main__' and print('the end')\n")
+    assert run([sys.executable, "example.py"], tmp_path) == ["the end"]
