@@ -53,13 +53,10 @@ pub fn released<R: Send>(py: Python<'_>, wait: impl FnOnce() -> R + Send) -> R {
     result
 }
 
-/// With no GIL, an object that another thread drops is left for its maker to free, which that does
-/// only as it runs bytecode. A handler written in C runs none.
-#[inline]
-pub fn free_what_others_dropped(py: Python<'_>) {
-    if cfg!(Py_GIL_DISABLED) {
-        let _ = imported!(py, "tymeac._threads", "run_bytecode").and_then(|run| call(run, ()));
-    }
+/// Lets the interpreter do what it does between instructions, such as passing the GIL to a thread
+/// that has waited for its switch interval.
+pub fn run_bytecode(py: Python<'_>) {
+    let _ = imported!(py, "tymeac._threads", "run_bytecode").and_then(|run| call(run, ()));
 }
 
 fn await_hand_over() {

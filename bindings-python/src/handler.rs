@@ -23,8 +23,9 @@ use crate::job::with_job;
 use crate::parts::Family;
 use crate::reply::Reply;
 
-/// A handler written in C never lets go of the GIL, so its worker does after this many jobs.
-const JOBS_PER_TURN: u32 = 64;
+/// A handler written in C runs no bytecode, so its worker does after this many jobs. With no GIL
+/// that is when the results that other threads have dropped are freed, so it cannot wait.
+const JOBS_PER_TURN: u32 = if cfg!(Py_GIL_DISABLED) { 0 } else { 64 };
 
 /// A `tymeac._code.Code`.
 #[derive(FromPyObject)]
@@ -207,9 +208,8 @@ impl<'py> Session for PySession<'py> {
         *jobs_this_turn += 1;
         if *jobs_this_turn > JOBS_PER_TURN {
             *jobs_this_turn = 0;
-            py.detach(|| ());
+            gil::run_bytecode(py);
         }
-        gil::free_what_others_dropped(py);
         let call = job.payload().and_then(Payload::downcast::<Call>);
         let objects = call.and_then(Call::objects);
         let reply = Reply {
