@@ -632,3 +632,79 @@ def test_a_reducer_that_is_registered_with_multiprocessing_is_used_both_ways(ali
             print(*(it.trips for it in executor.map(echo, [Counted(0), Counted(10)])))
         """
     assert alike(definitions, work) == ["2 12"]
+
+
+def test_each_fork_has_what_the_host_has_changed_in_place(alike):
+    definitions = """
+        class Model:
+            history = []
+            def __init__(self): self.weight = 0
+            def __call__(self): return self.weight, self.history
+        model = Model()
+        def predict(): return model()
+        """
+    work = """
+        for epoch in range(2):
+            model.weight += 10
+            Model.history.append(epoch)
+            with ProcessPoolExecutor(1, ctx) as executor:
+                print(executor.submit(predict).result())
+        """
+    assert alike(definitions, work, "fork") == ["(10, [0])", "(20, [0, 1])"]
+
+
+def test_no_copy_replaces_what_a_fork_has_inherited(alike):
+    definitions = """
+        import functools, numpy
+        shared = numpy.frombuffer(mp.RawArray("d", 3))
+        def increase(array, place): array[place] += 1
+        bound = functools.partial(increase, shared, 0)
+        class Holder:
+            array, connection = shared, None
+            @classmethod
+            def connect(cls):
+                shared[:] += 10
+                cls.connection = "open"
+        def job(array=shared):
+            bound(), increase(Holder.array, 1), increase(array, 2)
+            return Holder.connection
+        """
+    work = """
+        with ProcessPoolExecutor(1, ctx, Holder.connect) as executor:
+            print(executor.submit(job).result(), shared)
+        """
+    assert alike(definitions, work, "fork") == ["open [11. 11. 11.]"]
+
+
+def test_a_global_that_is_dropped_after_the_fork_follows_and_is_not_kept(run):
+    definitions = """
+        import weakref
+        class Model: pass
+        model, models = Model(), [Model()]
+        def has_model(): return model is not None
+        """
+    work = """
+        with ProcessPoolExecutor(1, ctx) as executor:
+            executor.submit(int).result()
+            model = None
+            print(executor.submit(has_model).result())
+        last = weakref.ref(models[0])
+        del models
+        print(last())
+        """
+    assert run(definitions, work, "fork") == ["False", "None"]
+
+
+def test_an_initializer_has_the_globals_of_its_own_executors_start(run, style):
+    definitions = """
+        settings = {}
+        def remember():
+            global seen
+            seen = settings["round"]
+        """
+    work = """
+        for settings["round"] in range(3):
+            with ProcessPoolExecutor(1, initializer=remember) as executor:
+                print(executor.submit(lambda: seen).result())
+        """
+    assert run(definitions, work, style=style) == ["0", "1", "2"]

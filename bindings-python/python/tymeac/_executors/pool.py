@@ -179,9 +179,10 @@ class ProcessPool(Pool):
         self._initializer = Initializer(initializer, initargs, options["max_workers"])
 
     def _start(self) -> None:
+        _shipping.refresh()
         with contextlib.ExitStack() as provisions:
             if self._method == "fork":
-                self._prepare_fork()
+                self._prepare_fork(provisions)
             else:
                 self._prepare_spawn(provisions)
             _lifetime.start(self._engine, provisions.pop_all())
@@ -191,8 +192,10 @@ class ProcessPool(Pool):
             raise ValueError("an executor that was forked from the host has no code to reload")
         super().reload(queue, library)
 
-    def _prepare_fork(self) -> None:
-        self.audience = _shipping.Audience(can_fetch=True, is_forked=True)
+    def _prepare_fork(self, provisions: contextlib.ExitStack) -> None:
+        inheritance = _shipping.Inheritance()
+        provisions.callback(inheritance.forget)
+        self.audience = _shipping.Audience(can_fetch=True, inheritance=inheritance)
         opening = partial(children.open_forked, children.Heritage.now("fork"), self._initializer)
         self._engine.set_forked_template(
             QUEUE, Code(apply, opening, children.close, weakref.ref(self))

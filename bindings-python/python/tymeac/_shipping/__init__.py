@@ -5,6 +5,7 @@ What a worker can import goes by name; the rest goes by value. Each file uses on
     exceptions           a handler's failure, with its chain and tracebacks
     recipe               a queue's start
     audience             pickles a request's values, and remembers the manifests that they need
+    inheritance          what forked workers need not be sent
     sending              gathers the parcels of a manifest
     reducers             takes apart what plain pickle would send by name, or not at all
     special              arrays, and what `multiprocessing` knows how to send
@@ -19,11 +20,13 @@ Only `sending` and `reducers` need cloudpickle, so they are imported on first us
 
 from .audience import Audience, anyone, own_workers
 from .exceptions import dump_exception, load_exception
+from .inheritance import Inheritance
 from .receiving import labelled, load_labelled, take_in
-from .recipe import capture, dumps, has_generators, inherit, reseed, restore
+from .recipe import capture, dumps, has_generators, inherit, refresh, reseed, restore
 
 __all__ = [
     "Audience",
+    "Inheritance",
     "anyone",
     "capture",
     "dump_exception",
@@ -34,6 +37,7 @@ __all__ = [
     "load_exception",
     "load_labelled",
     "own_workers",
+    "refresh",
     "reseed",
     "restore",
     "take_in",

@@ -16,7 +16,8 @@ from weakref import ref
 
 from .._native import Annex, Manifest, Sightings
 from . import exception_state, origins, receiving, scopes
-from .scopes import SKELETON, Cache, Key, Namespace, Scope
+from .inheritance import Inheritance
+from .scopes import SKELETON, Cache, Key
 from .special import Output
 
 _FUNCTIONS = (FunctionType, type(lru_cache(len)))
@@ -66,14 +67,12 @@ def _names_main(frames: list[Any]) -> bool:
 class Audience:
     """The readers of a pickle, as far as they decide what has to go with it."""
 
-    def __init__(self, can_fetch: bool, is_forked: bool = False) -> None:
-        """If they `can_fetch`, they are this process's workers. Forked ones have its globals."""
+    def __init__(self, can_fetch: bool, inheritance: Inheritance | None = None) -> None:
+        """If they `can_fetch`, they are this process's workers. Forked ones have `inheritance`."""
         self.labels: Cache[int, tuple[ref[Any], Manifest]] = Cache()
         self._manifests: Cache[object, Manifest] = Cache()
         self._can_fetch = can_fetch
-        main = vars(sys.modules["__main__"]).copy() if is_forked else {}
-        # Code is walked even so, since what it uses may be rebound.
-        self._inherited = {name: scopes.hold(it) for name, it in main.items() if not callable(it)}
+        self._is_inherited = None if inheritance is None else inheritance.has
 
     def pickle(self, value: Any) -> tuple[list[Any], list[Any], Manifest | None]:
         """The frames, the large buffers, and the manifest if one is needed."""
@@ -115,15 +114,6 @@ class Audience:
         content = pickle.dumps(wrap(sending.records_of(parcels)))
         records = Annex(number, content, gathering.annexes) if self._can_fetch else content
         return Manifest(number, records, gathering.sightings)
-
-    def _is_inherited(self, scope: Scope, name: str, value: Any) -> bool:
-        if not (isinstance(scope, Namespace) and scope.name == "__main__"):
-            return False
-        held = self._inherited.get(name)
-        # Once another value has been sent, the first would have to be as well.
-        if held is not None and held() is not value:
-            self._inherited.pop(name, None)
-        return name in self._inherited
 
 
 def _dump(value: Any, output: Output) -> dict[Key, None]:

@@ -33,6 +33,13 @@ def is_library(names: Mapping[str, Any]) -> bool:
     return name not in MAIN_NAMES and (installed or is_standard(name))
 
 
+def own_modules() -> Iterator[tuple[str, dict[str, Any]]]:
+    """The name and globals of each module that is the program's own."""
+    for name, module in sys.modules.copy().items():
+        if type(module) is ModuleType and not is_library(vars(module)):
+            yield name, vars(module)
+
+
 def is_importable(name: str) -> bool:
     """Whether importing `name` afresh, on this `sys.path`, would give the module loaded here."""
     module = sys.modules.get(name)

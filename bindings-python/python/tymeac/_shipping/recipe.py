@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from types import ModuleType
 from typing import Any
 
 from . import origins, scopes, seeds
@@ -25,6 +24,14 @@ def dumps(value: Any, *, sharing: AbstractContextManager[object] | None = None) 
     return sending.dumps(value, sharing=sharing)
 
 
+def refresh() -> None:
+    """For a queue that starts: it must not get what was pickled for an earlier one."""
+    origins.forget_searches()
+    for scope in scopes.everything():
+        scope.refresh()
+    scopes.Cache.clear_all()
+
+
 def capture(handler: Hook, open: Hook | None, close: Hook | None) -> bytes:
     """The recipe from which a template gets these callables, with their globals as they are now.
 
@@ -32,10 +39,7 @@ def capture(handler: Hook, open: Hook | None, close: Hook | None) -> bytes:
     """
     from . import sending
 
-    origins.forget_searches()
-    for scope in scopes.everything():
-        scope.refresh()
-    scopes.Cache.clear_all()
+    refresh()
     try:
         # In one pickle, so that they share what they share here: an instance, a closure's cell.
         callables = sending.dumps((handler, open, close), check=True)
@@ -70,8 +74,7 @@ def inherit() -> None:
 
 def has_generators() -> bool:
     """Whether one of the program's own modules has a random generator."""
-    modules = [vars(it) for it in sys.modules.copy().values() if type(it) is ModuleType]
-    own = (names for names in modules if not origins.is_library(names) and "__file__" in names)
+    own = (names for _, names in origins.own_modules() if "__file__" in names)
     return any(seeds.is_generator(value) for names in own for value in names.values())
 
 

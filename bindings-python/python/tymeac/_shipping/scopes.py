@@ -269,9 +269,7 @@ def become_worker(hosts: frozenset[str], since: int) -> None:
 
 def take_baselines() -> None:
     """Note the program's own modules as loaded, before `open` or a job can change them."""
-    for name, module in sys.modules.copy().items():
-        if type(module) is ModuleType and not origins.is_library(vars(module)):
-            _baselines[name] = Baseline(vars(module))
+    _baselines.update((name, Baseline(names)) for name, names in origins.own_modules())
 
 
 def _after_fork() -> None:
