@@ -708,3 +708,42 @@ def test_an_initializer_has_the_globals_of_its_own_executors_start(run, style):
                 print(executor.submit(lambda: seen).result())
         """
     assert run(definitions, work, style=style) == ["0", "1", "2"]
+
+
+def test_what_the_script_shares_with_a_module_stays_the_workers_own(alike, tmp_path):
+    (tmp_path / "store.py").write_text(
+        dedent("""
+            table, limits, registered = bytearray(1), {"rows": 0}, None
+            def load(): table[0] = registered["db"]["is_open"] = 1
+            def rows(): return limits["rows"]
+            """)
+    )
+    definitions = """
+        import store
+        from store import limits as bounds, table
+        store.registered = state = {"db": {"is_open": 0}}
+        def job():
+            bounds["rows"] = 2
+            return table[0], state["db"]["is_open"], store.rows()
+        """
+    work = """
+        bounds["columns"] = 1
+        with ProcessPoolExecutor(1, ctx, store.load) as executor:
+            print(executor.submit(job).result())
+        """
+    assert alike(definitions, work) == ["(1, 1, 2)"]
+
+
+def test_writes_to_a_global_that_maps_a_file_reach_the_file(run, style, tmp_path):
+    (tmp_path / "cells").write_bytes(bytes(8))
+    definitions = """
+        import numpy
+        cells = numpy.memmap("cells", "u1", "r+", 2, (2, 3), "F")
+        def mark(column): cells[1, column] = 1
+        """
+    work = """
+        with ProcessPoolExecutor(1, max_tasks_per_child=1) as executor:
+            list(executor.map(mark, range(3)))
+        print(cells.tolist())
+        """
+    assert run(definitions, work, style=style) == ["[[0, 0, 0], [1, 1, 1]]"]

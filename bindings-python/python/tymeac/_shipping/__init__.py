@@ -8,8 +8,8 @@ What a worker can import goes by name; the rest goes by value. Each file uses on
     inheritance          what forked workers need not be sent
     sending              gathers the parcels of a manifest
     reducers             takes apart what plain pickle would send by name, or not at all
-    special              arrays, and what `multiprocessing` knows how to send
     receiving            decides what a parcel may change
+    special              arrays, and what `multiprocessing` knows how to send
     scopes               the namespaces and definitions that this process shares with others
     anatomy, origins     the parts of a function or class; what a fresh interpreter can import
     exception_state      the parts of one exception

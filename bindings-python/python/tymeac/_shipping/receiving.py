@@ -12,7 +12,7 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from .._native import Annex
-from . import anatomy, origins, scopes, seeds
+from . import anatomy, origins, scopes, seeds, special
 from .scopes import SKELETON, Cache, Definition, Key, Namespace, Parcel, Process, Scope
 
 Address = tuple[Namespace, str, int, list[Any]]  # home, qualified name, depth, fingerprint
@@ -137,6 +137,8 @@ def _apply(scope: Scope, name: str, parcel: Parcel) -> None:
     has_own = not rebound and name in names and (scope.is_loaded or isinstance(scope, Namespace))
     if has_own and not scope.baseline.holds(name, names[name]):
         return  # `open` or a job has set it
+    if has_own and parcel.alias is not None and _is_at(parcel.alias, names[name]):
+        return  # that module may have changed it, and would not see changes to a copy
     if has_own and scope.is_loaded and seeds.is_generator(names[name]):
         return  # with the host's, every worker would draw the same numbers
     if has_own and isinstance(scope, Definition) and (parcel.needs or not name[0].isalpha()):
@@ -155,8 +157,17 @@ def _apply(scope: Scope, name: str, parcel: Parcel) -> None:
         scope.bind(name, value)
 
 
+def _is_at(alias: tuple[str, str], value: Any) -> bool:
+    module = sys.modules.get(alias[0])
+    return (
+        type(module) is ModuleType and alias[1] in vars(module) and vars(module)[alias[1]] is value
+    )
+
+
 def _is_alike(own: Any, sent: Any) -> bool:
     """Whether `own` can stay, which keeps it identical to what the module's other objects hold."""
+    if (mapping := special.reduce_mapped(sent)) is not None:
+        return mapping == special.reduce_mapped(own)  # without reading the file
     with suppress(Exception):
         if own is sent or (type(own) is type(sent) and (own == sent) is True):
             return True

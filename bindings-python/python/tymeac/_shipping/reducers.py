@@ -75,6 +75,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.kinds.add(kind)
         if self._key is not None:
             special.check_global(value)
+            if reduction := special.reduce_mapped(value):
+                return reduction
         elif reduction := self._output.reduce(value):
             return reduction
         return self._sentinel(value) or _reduce_other(value) or NotImplemented

@@ -40,6 +40,7 @@ class Parcel(NamedTuple):
     needs: tuple[Key, ...]
     has_instances: bool  # of by-value classes, whose methods may run while it loads
     is_optional: bool = False  # code that goes by value assigns the name too
+    alias: tuple[str, str] | None = None  # another module that has the same object, and its name
 
 
 class Process:

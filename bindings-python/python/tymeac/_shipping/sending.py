@@ -6,9 +6,11 @@ one only then.
 """
 
 import pickle
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from enum import EnumMeta
+from types import FunctionType, ModuleType, NoneType
 from typing import Any
 
 from .._native import Annex, Sightings
@@ -18,6 +20,7 @@ from .reducers import Pickler, home_of
 from .scopes import SKELETON, Definition, Key, Namespace, Parcel, Scope
 
 _LARGE = 4096
+_NOT_DATA = (NoneType, int, float, str, bytes, type, FunctionType, ModuleType)
 
 _REMEDIES = (
     'Make it at the top of a script whose work is under `if __name__ == "__main__":`, so that each '
@@ -174,4 +177,20 @@ class Gathering:
             is_optional = isinstance(scope, Namespace) and name in scope.assigned
             return Parcel(version, problem, (), False, is_optional)
         has_instances = any(kind in scopes.definitions for kind in pickler.kinds)
-        return Parcel(version, content, tuple(pickler.needs), has_instances)
+        alias = _alias(scope, name, value) if isinstance(scope, Namespace) else None
+        return Parcel(version, content, tuple(pickler.needs), has_instances, alias=alias)
+
+
+def _alias(scope: Namespace, name: str, value: Any) -> tuple[str, str] | None:
+    """Where else a global is one, as after `from module import name`, if it can change in place."""
+    if name == SKELETON or issubclass(type(value), _NOT_DATA):
+        return None
+    for module, found in sys.modules.copy().items():
+        if type(found) is ModuleType and found is not scope.module:
+            if vars(found).get(name) is value:
+                return module, name
+    for module, names in origins.own_modules():
+        for other, held in names.copy().items() if names is not scope.globals else ():
+            if held is value:
+                return module, other
+    return None

@@ -1,6 +1,7 @@
 """Where a pickler writes, and what every one must treat apart: arrays, and the objects that
 `multiprocessing` knows how to send."""
 
+import os
 import sys
 from functools import partial
 from pickle import PickleBuffer
@@ -90,3 +91,15 @@ def check_global(value: Any) -> None:
     connection = getattr(sys.modules.get("multiprocessing.connection"), "Connection", ())
     if issubclass(type(value), connection):
         raise TypeError("cannot pickle 'Connection' object")
+
+
+def reduce_mapped(value: Any) -> tuple[Any, ...] | None:
+    """A global that maps a file is mapped again. A copy could be huge, and would lose all writes."""
+    kind = type(value)
+    if kind is not getattr(sys.modules.get("numpy"), "memmap", None):
+        return None
+    is_whole = type(value.base).__name__ == "mmap"  # A slice keeps the offset of its whole.
+    if not is_whole or value.mode == "c" or not os.path.isfile(value.filename or ""):
+        return None
+    mode, order = "r" if value.mode == "r" else "r+", "C" if value.flags.c_contiguous else "F"
+    return kind, (value.filename, value.dtype, mode, value.offset, value.shape, order)
