@@ -747,3 +747,12 @@ def test_writes_to_a_global_that_maps_a_file_reach_the_file(run, style, tmp_path
         print(cells.tolist())
         """
     assert run(definitions, work, style=style) == ["[[0, 0, 0], [1, 1, 1]]"]
+
+
+def test_a_worker_can_watch_its_parents_sentinel(alike, method):
+    definitions = """
+        from multiprocessing.connection import wait
+        def watch(): return wait([mp.parent_process().sentinel], 0)
+        """
+    work = "with ProcessPoolExecutor(1, ctx) as executor: print(executor.submit(watch).result())"
+    assert alike(definitions, work, method) == ["[]"]

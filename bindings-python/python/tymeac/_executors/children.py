@@ -17,6 +17,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from multiprocessing import context, process, resource_tracker, util
 from typing import Any, NamedTuple, TypeVar
 
@@ -80,6 +81,11 @@ class Heritage(NamedTuple):
 
 class _Parent(_process._ParentProcess):  # type: ignore[misc]
     """A worker does not outlive its host."""
+
+    @cached_property
+    def sentinel(self) -> int:
+        """For a watchdog to wait on. It never becomes ready."""
+        return os.pipe()[0]
 
     def is_alive(self) -> bool:
         return True
