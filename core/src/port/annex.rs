@@ -44,9 +44,14 @@ impl Annex {
     /// The number must be one that nothing else has: a random one, or its own in another process.
     pub fn new(number: u64, contents: Payload) -> Arc<Self> {
         os::process::count_forks();
-        let annex = Arc::new(Self { number, contents: contents.into_shared(), shelf: shelf() });
-        annex.shelf.annexes.lock().insert(number, Arc::downgrade(&annex));
-        annex
+        let (contents, shelf) = (contents.into_shared(), shelf());
+        let mut annexes = shelf.annexes.lock();
+        // Two threads may copy the same one. The second's end must not unlist the first.
+        annexes.get(&number).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let annex = Arc::new(Self { number, contents: contents.clone(), shelf: shelf.clone() });
+            annexes.insert(number, Arc::downgrade(&annex));
+            annex
+        })
     }
 
     #[inline]
@@ -89,5 +94,21 @@ impl Drop for Annex {
                 annexes.remove(&self.number);
             }
         }
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_that_is_made_twice_can_be_fetched_while_either_lives() {
+        let number = 0x5eed;
+        let new = || Annex::new(number, vec![7].into());
+        let first = new();
+        drop(new());
+        assert_eq!(Annex::contents_of(number).expect("it lives").bytes(), [7]);
+        drop(first);
+        assert!(Annex::find(number).is_none());
     }
 }
