@@ -136,3 +136,25 @@ def test_a_list_or_dictionary_that_comes_twice_or_holds_itself_stays_one(process
     first, second = work((shared, shared))
     assert first is second
     assert (back := work(looped))[0] is back
+
+
+@pytest.mark.parametrize("letter", [b"x", "x"])
+def test_a_large_string_that_comes_many_times_goes_once(process_queue, letter):
+    first, *others = process_queue(echo)([letter * MIB] * 50)
+    assert [it is first for it in others] == [True] * 49
+
+
+def test_a_dictionary_may_change_while_it_is_sent(process_queue):
+    def change():
+        while not is_over.is_set():
+            changing["extra"] = 1
+            del changing["extra"]
+
+    work, changing, is_over = process_queue(len), dict.fromkeys(range(20)), threading.Event()
+    (changer := threading.Thread(target=change)).start()
+    try:
+        requests = [work.submit(changing) for _ in range(500)]
+    finally:
+        is_over.set()
+        changer.join()
+    assert {it.result() for it in requests} <= {20, 21}

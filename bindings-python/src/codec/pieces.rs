@@ -10,7 +10,7 @@ use pyo3::types::PyBytes;
 use tymeac_core::{Annex, Foreign, Payload, prefer_huge_pages};
 
 /// Anything longer is a piece of its own.
-const LARGE: usize = 4096;
+pub const LARGE: usize = 4096;
 
 enum Piece {
     Bytes(PyBackedBytes),

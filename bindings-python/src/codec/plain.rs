@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 
 use super::Arguments;
-use super::pieces::Pieces;
+use super::pieces::{LARGE, Pieces};
 
 const NONE: u8 = 0;
 const FALSE: u8 = 1;
@@ -26,14 +26,15 @@ const MAX_VALUES: usize = 64;
 pub struct Writer<'a> {
     out: &'a mut Pieces,
     values: usize,
-    /// The addresses of the lists and dictionaries so far. One that comes twice must stay one.
-    mutables: Vec<usize>,
+    /// The addresses of the lists, dictionaries and large strings so far. One that comes twice must
+    /// stay one.
+    seen: Vec<usize>,
 }
 
 impl<'a> Writer<'a> {
     #[inline]
     pub fn new(out: &'a mut Pieces) -> Self {
-        Self { out, values: 0, mutables: Vec::new() }
+        Self { out, values: 0, seen: Vec::new() }
     }
 
     /// Returns `None` if something is not plain, here and below.
@@ -65,11 +66,11 @@ impl<'a> Writer<'a> {
         } else if let Ok(tuple) = value.cast_exact::<PyTuple>() {
             self.write_tuple(tuple.as_slice())?;
         } else if let Ok(bytes) = value.cast_exact::<PyBytes>() {
-            self.out.put(BYTES, bytes.as_bytes().len() as u64);
+            self.begin_string(BYTES, value, bytes.as_bytes().len())?;
             self.out.append(bytes);
         } else if let Ok(text) = value.cast_exact::<PyString>() {
             let text = text.to_str().ok()?;
-            self.out.put(STR, text.len() as u64);
+            self.begin_string(STR, value, text.len())?;
             self.out.small.extend(text.as_bytes());
         } else if let Ok(float) = value.cast_exact::<PyFloat>() {
             self.out.put(FLOAT, float.value().to_bits());
@@ -80,6 +81,8 @@ impl<'a> Writer<'a> {
             list.iter().try_for_each(|item| self.write_counted(&item, count))?;
         } else if let Ok(dict) = value.cast_exact::<PyDict>() {
             let count = self.begin_mutable(DICT, value, 2 * dict.len())?;
+            // The iterator panics if another thread changes the size.
+            let dict = if cfg!(Py_GIL_DISABLED) { &dict.copy().ok()? } else { dict };
             dict.iter().try_for_each(|(key, item)| {
                 self.write(&key).and(self.write_counted(&item, count))
             })?;
@@ -91,12 +94,26 @@ impl<'a> Writer<'a> {
 
     /// Returns where its count is. That grows with each item, in case another thread changes it.
     fn begin_mutable(&mut self, kind: u8, value: &Bound<'_, PyAny>, len: usize) -> Option<usize> {
-        if self.values + len > MAX_VALUES || self.mutables.contains(&value.as_ptr().addr()) {
+        if self.values + len > MAX_VALUES {
             return None;
         }
-        self.mutables.push(value.as_ptr().addr());
+        self.only_once(value)?;
         self.out.small.extend([kind, 0]);
         Some(self.out.small.len() - 1)
+    }
+
+    fn only_once(&mut self, value: &Bound<'_, PyAny>) -> Option<()> {
+        let address = value.as_ptr().addr();
+        (!self.seen.contains(&address)).then(|| self.seen.push(address))
+    }
+
+    #[inline]
+    fn begin_string(&mut self, kind: u8, value: &Bound<'_, PyAny>, len: usize) -> Option<()> {
+        if len > LARGE {
+            self.only_once(value)?;
+        }
+        self.out.put(kind, len as u64);
+        Some(())
     }
 
     fn write_counted(&mut self, item: &Bound<'_, PyAny>, count: usize) -> Option<()> {
