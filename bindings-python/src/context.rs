@@ -1,7 +1,11 @@
 //! Context variables, which follow a request to a thread.
 
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::{ffi, intern};
+
+use crate::gil::call;
+use crate::imported;
 
 /// A copy of this thread's, if it has any.
 #[inline]
@@ -9,6 +13,26 @@ pub fn of_caller(py: Python<'_>) -> PyResult<Option<Bound<'_, PyAny>>> {
     // SAFETY: the thread is attached, and the call returns a new reference or null.
     let context = unsafe { Bound::from_owned_ptr_or_err(py, ffi::PyContext_CopyCurrent()) }?;
     Ok((context.len()? > 0).then_some(context))
+}
+
+/// For a context that has been entered. Programs change `decimal`'s in place, which would reach the
+/// caller and the other jobs.
+fn unshare_decimals(context: &Bound<'_, PyAny>) -> PyResult<()> {
+    static VARIABLE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let py = context.py();
+    if VARIABLE.get(py).is_none()
+        && imported!(py, "sys", "modules")?.contains(intern!(py, "decimal"))?
+    {
+        let found = call(imported!(py, "tymeac._threads", "decimal_variable")?, ())?;
+        let _ = VARIABLE.set(py, found.unbind());
+    }
+    if let Some(variable) = VARIABLE.get(py).filter(|it| !it.is_none(py))
+        && context.contains(variable)?
+    {
+        let copy = call(&context.get_item(variable)?.getattr(intern!(py, "copy"))?, ())?;
+        variable.call_method1(py, intern!(py, "set"), (copy,))?;
+    }
+    Ok(())
 }
 
 /// The contexts in which one worker runs its jobs.
@@ -60,7 +84,10 @@ impl<'py> Contexts<'py> {
         let set = |(variable, value): &(Bound<'_, PyAny>, Bound<'_, PyAny>)| {
             variable.call_method1(intern!(py, "set"), (value,)).map(drop)
         };
-        let result = self.set_by_open.iter().try_for_each(set).and_then(|()| action());
+        let result = callers
+            .map_or(Ok(()), |_| unshare_decimals(&context))
+            .and_then(|()| self.set_by_open.iter().try_for_each(set))
+            .and_then(|()| action());
         // SAFETY: as above.
         if unsafe { ffi::PyContext_Exit(context.as_ptr()) } != 0 {
             return Err(PyErr::fetch(py));

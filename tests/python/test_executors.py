@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import decimal
 import gc
 import itertools
 import os
@@ -480,3 +481,14 @@ def test_a_failure_does_not_keep_its_callers_frames_until_a_collection(make):
         assert catch()() is None
     finally:
         gc.enable()
+
+
+def test_a_job_that_changes_its_decimal_context_changes_no_other(make):
+    def narrow():
+        before, decimal.getcontext().prec = decimal.getcontext().prec, 3
+        return before
+
+    executor = make("thread")
+    with decimal.localcontext(decimal.Context(prec=10)) as own:
+        assert [executor.submit(narrow).result() for _ in range(2)] == [10, 10]
+        assert own.prec == 10

@@ -1,5 +1,6 @@
 """Making the core's threads look to `threading` like its own."""
 
+import contextvars
 import itertools
 import os
 import sys
@@ -57,3 +58,11 @@ def adopt() -> Callable[[], None]:
 
 def run_bytecode() -> None:
     """Entering it lets the interpreter do what it has put off for this thread."""
+
+
+def decimal_variable() -> object:
+    """The variable in which `decimal` keeps its context, if it does. It has no public name."""
+    import decimal
+
+    (context := contextvars.Context()).run(decimal.getcontext)
+    return next((it for it in context if isinstance(context[it], decimal.Context)), None)
