@@ -1,8 +1,12 @@
 //! Those who follow a request as they would a `Future`: its done-callbacks, and the waiters of
 //! `concurrent.futures.wait` and `as_completed`.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -10,11 +14,33 @@ use pyo3::types::{PyFunction, PyString, PyTuple};
 
 use crate::coroutines;
 use crate::errors::OrRaise;
-use crate::gil::call;
+use crate::gil::{call, released};
 use crate::imported;
 use crate::request::RequestBase;
 
 type Request<'py> = Bound<'py, RequestBase>;
+
+/// How long a request's reader waits for its callbacks: Python's switch interval.
+const HEAD_START: Duration = Duration::from_millis(5);
+/// For this much of that, it does not sleep.
+const EAGERLY: Duration = Duration::from_micros(100);
+
+/// How many callbacks have returned, and how many had when a reader last waited in vain. While these
+/// are equal none waits, since the callbacks may be blocked by the reader itself.
+static CALLED_BACK: AtomicU64 = AtomicU64::new(0);
+static STALLED_AT: AtomicU64 = AtomicU64::new(u64::MAX);
+
+thread_local! {
+    /// Other callbacks may be in line behind what this thread is doing.
+    static IS_FOLLOWING: Cell<bool> = const { Cell::new(false) };
+}
+
+fn as_follower<R>(action: impl FnOnce() -> R) -> R {
+    let before = IS_FOLLOWING.replace(true);
+    let result = action();
+    IS_FOLLOWING.set(before);
+    result
+}
 
 /// No Python code runs, and no object is dropped, while it is locked.
 #[derive(Default)]
@@ -25,6 +51,8 @@ struct State {
     /// They run one at a time and in order, on the thread that `is_calling_back`.
     callbacks: VecDeque<Py<PyAny>>,
     is_calling_back: bool,
+    /// How many threads are trying to cancel it. If that succeeds, the callbacks are left to them.
+    cancellers: usize,
     waiters: Vec<Py<PyAny>>,
     /// The request's end will be announced.
     is_watched: bool,
@@ -64,7 +92,10 @@ pub fn add_callback(request: &Request<'_>, callback: Py<PyAny>) -> PyResult<()> 
         return invoke(request, callback);
     }
     request.get().followers().state().callbacks.push_back(callback);
-    on_done(request, |request| request.get().followers().calling_back_here(request, || Ok(())))
+    on_done(request, |request| {
+        request.get().followers().call_back(request, false);
+        Ok(())
+    })
 }
 
 impl Followers {
@@ -72,27 +103,67 @@ impl Followers {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// If the request has ended after `action`, this thread runs the callbacks, unless another is.
+    /// If `cancel` ends the request, this thread runs the callbacks. It runs no others, since its
+    /// caller may hold a lock that they take.
     pub fn calling_back_here<R>(
         &self,
         request: &Request<'_>,
-        action: impl FnOnce() -> PyResult<R>,
+        cancel: impl FnOnce() -> PyResult<R>,
     ) -> PyResult<R> {
-        if std::mem::replace(&mut self.state().is_calling_back, true) {
-            return action();
+        let core = request.get().core()?;
+        if core.outcome().is_some() {
+            return cancel();
         }
-        let result = action();
-        loop {
-            let mut state = self.state();
-            // Read under the lock: an end that comes later finds the turn free.
-            let has_ended = request.get().core().is_ok_and(|core| core.outcome().is_some());
-            let Some(callback) = state.callbacks.pop_front_if(|_| has_ended) else {
-                state.is_calling_back = false;
-                return result;
-            };
+        self.state().cancellers += 1;
+        let result = cancel();
+        self.state().cancellers -= 1;
+        if core.is_cancelled() {
+            self.call_back(request, true);
+        }
+        result
+    }
+
+    /// For a request that has ended.
+    fn call_back(&self, request: &Request<'_>, is_canceller: bool) {
+        let mut state = self.state();
+        let is_cancelled = || request.get().core().is_ok_and(|core| core.is_cancelled());
+        if state.is_calling_back || (!is_canceller && state.cancellers > 0 && is_cancelled()) {
+            return;
+        }
+        state.is_calling_back = true;
+        while let Some(callback) = state.callbacks.pop_front() {
             drop(state);
-            invoke(request, callback).unwrap_or_else(|it| it.write_unraisable(request.py(), None));
+            let called = as_follower(|| invoke(request, callback));
+            called.unwrap_or_else(|it| it.write_unraisable(request.py(), None));
+            CALLED_BACK.fetch_add(1, Relaxed);
+            state = self.state();
         }
+        state.is_calling_back = false;
+    }
+
+    /// For a request that has ended. A standard future's callbacks run before its waiter has the GIL
+    /// again, unless they are slow, and programs count on that.
+    pub fn let_callbacks_run(&self, py: Python<'_>) {
+        let is_behind = || {
+            let state = self.state();
+            state.is_calling_back || !state.callbacks.is_empty()
+        };
+        if !is_behind()
+            || IS_FOLLOWING.get()
+            || STALLED_AT.load(Relaxed) == CALLED_BACK.load(Relaxed)
+        {
+            return;
+        }
+        released(py, || {
+            let began = Instant::now();
+            while is_behind() {
+                match began.elapsed() {
+                    waited if waited < EAGERLY => thread::yield_now(),
+                    waited if waited < HEAD_START => thread::sleep(EAGERLY),
+                    _ => return STALLED_AT.store(CALLED_BACK.load(Relaxed), Relaxed),
+                }
+            }
+        });
     }
 }
 
@@ -100,8 +171,12 @@ impl Followers {
 /// held, that is left to the last holder.
 fn announce(request: &Request<'_>) -> PyResult<()> {
     let (py, this) = (request.py(), request.get());
+    if this.core()?.outcome().is_none() {
+        return Ok(());
+    }
+    this.followers().let_callbacks_run(py);
     let mut state = this.followers().state();
-    if state.holders > 0 || this.core()?.outcome().is_none() {
+    if state.holders > 0 {
         return Ok(());
     }
     state.is_announced = true;
@@ -168,7 +243,11 @@ impl Mirror {
         state.waiters.push(waiter.clone().unbind());
         let was_watched = std::mem::replace(&mut state.is_watched, true);
         drop(state);
-        if was_watched { Ok(()) } else { on_done(self.0.bind(py), announce) }
+        if was_watched {
+            Ok(())
+        } else {
+            on_done(self.0.bind(py), |it| as_follower(|| announce(it)))
+        }
     }
 
     fn remove(&self, waiter: &Bound<'_, PyAny>) {

@@ -483,6 +483,52 @@ def test_a_failure_does_not_keep_its_callers_frames_until_a_collection(make):
         gc.enable()
 
 
+def test_a_cancel_that_comes_too_late_runs_no_callback(make, isolation, gate):
+    executor, lock, had_the_lock = make(isolation, 4), threading.Lock(), []
+
+    def callback(_):
+        had_the_lock.append(lock.acquire(timeout=PATIENCE / 10))
+        if had_the_lock[-1]:
+            lock.release()
+
+    running = [gate.occupy(executor) for _ in range(4)]
+    for future in running:
+        future.add_done_callback(callback)
+    with lock:
+        gate.open()
+        while not all(it.done() for it in running):
+            assert not any(it.cancel() for it in running)
+        assert not any(it.cancel() for it in running)
+    executor.shutdown()
+    assert had_the_lock == [True] * 4
+
+
+@pytest.mark.parametrize("wait", [futures.wait, lambda them: list(futures.as_completed(them))])
+def test_quick_callbacks_have_run_when_a_wait_returns(executor, wait):
+    behind = 0
+    for _ in range(100):
+        called, submitted = [], [executor.submit(time.sleep, 0.0002) for _ in range(3)]
+        for future in submitted:
+            future.add_done_callback(called.append)
+        submitted[-1].wait()
+        wait(submitted)
+        behind += len(called) < 3
+    assert behind < 10  # A busy machine may keep them from their processor.
+
+
+def test_blocked_callbacks_do_not_hold_up_each_wait(executor, gate):
+    gate.occupy(executor)
+    lock, submitted = threading.Lock(), [executor.submit(echo, n) for n in range(2000)]
+    with lock:
+        for future in submitted:
+            future.add_done_callback(lambda _: lock.acquire() and lock.release())
+        gate.open()
+        submitted[-1].wait()
+        began = time.monotonic()
+        assert sum(it.result() for it in futures.wait(submitted).done) == sum(range(2000))
+        assert time.monotonic() - began < 3
+
+
 def test_a_job_that_changes_its_decimal_context_changes_no_other(make):
     def narrow():
         before, decimal.getcontext().prec = decimal.getcontext().prec, 3
