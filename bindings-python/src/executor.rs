@@ -64,22 +64,28 @@ impl Target {
         args: &Bound<'_, PyTuple>,
         kwargs: Option<&Bound<'_, PyDict>>,
     ) -> tymeac_core::Result<Request> {
-        let (py, mut is_unsendable) = (args.py(), false);
+        let (py, mut is_unsendable, mut owner) = (args.py(), false, None);
         let input = |readers| match &self.audience {
             None => codec::input(readers, args, kwargs, &mut None),
             Some((audience, labels)) => {
+                let (audience, labels) = (audience.bind(py), labels.bind(py));
                 let task =
-                    codec::encode_task(args.as_slice(), kwargs, audience.bind(py), labels.bind(py));
+                    codec::encode_task(args.as_slice(), kwargs, audience, labels, &mut owner);
                 task.map_err(|raised| {
                     is_unsendable = raised.is_instance_of::<PyException>(py);
                     errors::from_python(py, errors::standard_cause(py, raised))
                 })
             }
         };
-        match self.function.submit(input, self.options, &Interruptible(py)) {
+        let request = match self.function.submit(input, self.options, &Interruptible(py)) {
             Err(error) if is_unsendable => self.function.submit_failed(&error, &Interruptible(py)),
             other => other,
+        }?;
+        if let Some(owner) = owner {
+            // As in the standard pool, a manager's proxy or a temporary file lasts as long as its job.
+            let _ = request.on_done(None, move |_| _ = Python::try_attach(|_| drop(owner)));
         }
+        Ok(request)
     }
 }
 

@@ -756,3 +756,47 @@ def test_a_worker_can_watch_its_parents_sentinel(alike, method):
         """
     work = "with ProcessPoolExecutor(1, ctx) as executor: print(executor.submit(watch).result())"
     assert alike(definitions, work, method) == ["[]"]
+
+
+def test_an_argument_keeps_what_it_owns_until_its_job_has_ended(alike, method):
+    definitions = """
+        import tempfile
+        class Scratch:
+            def __init__(self): self.folder = tempfile.TemporaryDirectory()
+            def __getstate__(self): return {"path": self.folder.name}
+            def exists(self): return os.path.exists(self.path)
+        """
+    work = """
+        with ctx.Manager() as manager, ProcessPoolExecutor(1, ctx) as executor:
+            executor.submit(time.sleep, 0.1)
+            submitted = executor.submit(len, manager.list("ab")), executor.submit(Scratch().exists)
+            print([it.result() for it in submitted])
+        """
+    assert alike(definitions, work, method) == ["[2, True]"]
+
+
+@pytest.mark.parametrize("read", ["future.result()", "future.exception()", "wait([future])"])
+def test_ctrl_c_while_a_result_is_unpickled_is_raised_and_loses_nothing(run, read):
+    definitions = """
+        import signal
+        from concurrent.futures import wait
+        interrupts = [signal.SIGINT]
+        def arrive(value):
+            while interrupts:
+                signal.raise_signal(interrupts.pop())
+            return value
+        class Result:
+            def __reduce__(self): return arrive, ("whole",)
+        """
+    work = f"""
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        with ProcessPoolExecutor(1) as executor:
+            future = executor.submit(Result)
+        try:
+            {read}, future.result()
+            time.sleep(0)
+        except KeyboardInterrupt:
+            print("interrupted")
+        print(future.result())
+        """
+    assert run(definitions, work) == ["interrupted", "whole"]

@@ -13,11 +13,13 @@ import sys
 import threading
 import time
 import weakref
+from collections import UserList
 from concurrent import futures
 from concurrent.futures.process import BrokenProcessPool
 from concurrent.futures.thread import BrokenThreadPool
 
 import kit
+import numpy
 import pytest
 from kit import MOMENT, PATIENCE, assert_collected, echo, outcome, until
 
@@ -538,3 +540,20 @@ def test_a_job_that_changes_its_decimal_context_changes_no_other(make):
     with decimal.localcontext(decimal.Context(prec=10)) as own:
         assert [executor.submit(narrow).result() for _ in range(2)] == [10, 10]
         assert own.prec == 10
+
+
+def test_a_waiting_job_does_not_keep_its_array_beside_the_copy(make, gate):
+    executor, array = make("process"), numpy.zeros(10_000)
+    gate.occupy(executor)
+    executor.submit(len, array)
+    reference = weakref.ref(array)
+    del array
+    assert_collected(reference)
+
+
+def test_an_argument_is_let_go_though_nobody_looks_at_its_future(make):
+    executor, argument, is_gone = make("process"), UserList(), threading.Event()
+    weakref.finalize(argument, is_gone.set)
+    executor.submit(len, argument)
+    del argument
+    assert is_gone.wait(PATIENCE)

@@ -89,6 +89,7 @@ fn encode_call(
     out.finish().or_raise(py)
 }
 
+/// Returns the call if it may own something that its pickle only names.
 #[inline]
 fn write_call<'a, 'py: 'a>(
     py: Python<'py>,
@@ -96,25 +97,27 @@ fn write_call<'a, 'py: 'a>(
     args: &[Bound<'_, PyAny>],
     kwargs: Option<&Bound<'_, PyDict>>,
     audience: impl FnOnce() -> PyResult<&'a Bound<'py, PyAny>>,
-) -> PyResult<()> {
+) -> PyResult<Option<Py<PyAny>>> {
     let start = out.small.len();
     if Writer::new(out).write_call(args, kwargs).is_some() {
-        return Ok(());
+        return Ok(None);
     }
     out.truncate(start);
     let call = (PyTuple::new(py, args)?, kwargs).into_pyobject(py)?;
-    pickled::write(out, &call, audience()?, true)
-        .map_err(|it| cannot(py, "pickle the arguments", it))
+    let may_own = pickled::write(out, &call, audience()?, true)
+        .map_err(|it| cannot(py, "pickle the arguments", it))?;
+    Ok(may_own.then(|| call.into_any().unbind()))
 }
 
 /// What an executor's processes are to run: `args` begin with the function. `labels` are those that
-/// `audience` has made so far.
+/// `audience` has made so far. It leaves the call as `owner` if that has to outlive the job.
 #[inline]
 pub fn encode_task(
     args: &[Bound<'_, PyAny>],
     kwargs: Option<&Bound<'_, PyDict>>,
     audience: &Bound<'_, PyAny>,
     labels: &Bound<'_, PyDict>,
+    owner: &mut Option<Py<PyAny>>,
 ) -> PyResult<Payload> {
     let (py, function, mut out) = (audience.py(), &args[0], Pieces::default());
     let label = match known_label(function, labels) {
@@ -127,7 +130,8 @@ pub fn encode_task(
             out.hold(annex);
         }
     }
-    write_call(py, &mut out, &args[usize::from(label.is_some())..], kwargs, || Ok(audience))?;
+    let args = &args[usize::from(label.is_some())..];
+    *owner = write_call(py, &mut out, args, kwargs, || Ok(audience))?;
     out.finish().or_raise(py)
 }
 

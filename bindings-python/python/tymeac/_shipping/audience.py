@@ -74,16 +74,16 @@ class Audience:
         self._can_fetch = can_fetch
         self._is_inherited = None if inheritance is None else inheritance.has
 
-    def pickle(self, value: Any) -> tuple[list[Any], list[Any], Manifest | None]:
-        """The frames, the large buffers, and the manifest if one is needed."""
+    def pickle(self, value: Any) -> tuple[list[Any], list[Any], Manifest | None, bool]:
+        """The frames, the large buffers, the manifest if one is needed, and `may_own`."""
         output = Output(False, not self._can_fetch)
         needs = _dump(value, output)
         if not needs:
-            return output.frames, output.buffers, None
+            return output.frames, output.buffers, None, output.may_own
         manifest = self._manifests.get(key := tuple(needs))
         if manifest is None or not manifest.is_current():
             manifest = self._manifests.keep(key, self._gather(needs, lambda records: records))
-        return output.frames, output.buffers, manifest
+        return output.frames, output.buffers, manifest, output.may_own
 
     def label(self, function: Any) -> Manifest | None:
         """A manifest that has `function` itself, unless that has state of its own to bring."""

@@ -7,10 +7,20 @@ from functools import partial
 from pickle import PickleBuffer
 from types import MethodDescriptorType, MethodType, WrapperDescriptorType
 from typing import Any
+from weakref import getweakrefcount
+
+from . import origins
 
 _LARGE = 4096
 # `multiprocessing` has reducers for these too, from before pickle had its own.
 _ORDINARY = frozenset({MethodType, MethodDescriptorType, WrapperDescriptorType, partial})
+
+
+def _pickling_of(kind: Any) -> tuple[object, ...]:
+    return kind.__reduce_ex__, kind.__reduce__, getattr(kind, "__getstate__", None)
+
+
+_ORDINARY_PICKLING = _pickling_of(object)
 
 
 class Output:
@@ -21,6 +31,7 @@ class Output:
         self.write = self.frames.append
         self.buffers: list[tuple[memoryview, bool]] = []  # with whether each is a private copy
         self.ordinary: set[int] = set()  # the ids of kinds that have needed nothing special
+        self.may_own = False  # something that the pickle only names, and that goes when it does
         self._is_alone, self._may_outlast_us = is_alone, may_outlast_us
         self._copies: dict[int, Any] = {}
         self._shared: dict[int, tuple[Any, Any]] = {}
@@ -47,6 +58,7 @@ class Output:
         kind = type(value)
         if kind.__module__ == "numpy" and kind.__name__ == "ndarray":
             return None if self._is_alone else self._reduce_array(value)
+        self.may_own = self.may_own or _may_own(value)
         if kind.__module__ == "multiprocessing.synchronize":
             return _check_lock(value)
         if (reducer := self._sharing_reducer(kind)) is None:
@@ -75,6 +87,19 @@ class Output:
         return copy.__reduce_ex__(5)
 
 
+def _may_own(value: Any) -> bool:
+    """Whether it has a finalizer, or could be hiding from the pickler something that has."""
+    kind: Any = type(value)
+    if kind.__module__ == "builtins":
+        return False
+    if getweakrefcount(value) or hasattr(kind, "__del__"):
+        return True
+    is_plain_data = origins.is_standard(module := str(kind.__module__)) or module.startswith(
+        "numpy"
+    )
+    return not is_plain_data and _pickling_of(kind) != _ORDINARY_PICKLING
+
+
 def _check_lock(value: Any) -> None:
     """One of a fork context has no name by which another process could open it."""
     is_for_a_child = sys.modules["multiprocessing.context"].get_spawning_popen() is not None
@@ -94,7 +119,7 @@ def check_global(value: Any) -> None:
 
 
 def reduce_mapped(value: Any) -> tuple[Any, ...] | None:
-    """A global that maps a file is mapped again. A copy could be huge, and would lose all writes."""
+    """A global that maps a file is mapped again. A copy could be huge, and would lose writes."""
     kind = type(value)
     if kind is not getattr(sys.modules.get("numpy"), "memmap", None):
         return None
