@@ -800,3 +800,55 @@ def test_ctrl_c_while_a_result_is_unpickled_is_raised_and_loses_nothing(run, rea
         print(future.result())
         """
     assert run(definitions, work) == ["interrupted", "whole"]
+
+
+def test_globals_that_the_host_has_not_changed_still_share_their_objects(alike, method):
+    definitions = """
+        class Step:
+            def __init__(self, number): self.run = lambda: number
+        steps = [Step(number) for number in range(50)]
+        known, by_name = set(steps), {"first": steps[0]}
+        def look(): return steps[0] in known, by_name["first"] is steps[0]
+        """
+    work = "with ProcessPoolExecutor(1, ctx) as executor: print(executor.submit(look).result())"
+    assert alike(definitions, work, method) == ["(True, True)"]
+
+
+def test_what_an_initializer_sets_by_way_of_another_name_stays(alike, method):
+    definitions = """
+        def make_box():
+            box = {}
+            class Local: value = None
+            return lambda value: box.update(value=value), lambda: box.get("value"), Local
+        put, get, Local = make_box()
+        class Model:
+            class Settings: value = None
+            def __init__(self): self.layers = {"first": [0]}
+        model = Model()
+        first = model.layers["first"]
+        def load():
+            put(1)
+            first[0], Local.value, Model.Settings.value = 2, 3, 4
+        def look(): return get(), model.layers, Local.value, Model.Settings.value
+        """
+    work = """
+        with ProcessPoolExecutor(1, ctx, load) as executor:
+            print(executor.submit(look).result())
+        """
+    assert alike(definitions, work, method) == ["(1, {'first': [2]}, 3, 4)"]
+
+
+def test_a_global_that_differs_only_in_a_closure_or_a_set_follows_the_host(run):
+    definitions = """
+        class Tag:
+            def __init__(self, text): self.text = text
+        def adder(n): return lambda: n
+        add, pick, tags = adder(1), [lambda: 1, lambda: 2], {Tag("a")}
+        def look(): return add(), pick[0](), [it.text for it in tags]
+        """
+    work = """
+        add, pick, tags = adder(2), pick[::-1], {Tag("b")}
+        with ProcessPoolExecutor(1) as executor:
+            print(executor.submit(look).result())
+        """
+    assert run(definitions, work) == ["(2, 2, ['b'])"]

@@ -9,6 +9,7 @@ What a worker can import goes by name; the rest goes by value. Each file uses on
     sending              gathers the parcels of a manifest
     reducers             takes apart what plain pickle would send by name, or not at all
     receiving            decides what a parcel may change
+    likeness             whether a worker's own global is as good as the host's
     special              arrays, and what `multiprocessing` knows how to send
     scopes               the namespaces and definitions that this process shares with others
     anatomy, origins     the parts of a function or class; what a fresh interpreter can import

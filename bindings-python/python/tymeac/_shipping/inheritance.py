@@ -20,10 +20,13 @@ class Inheritance:
         for module, names in origins.own_modules():
             self._note(module, names.copy())
         main = vars(sys.modules["__main__"])
-        for value in main.copy().values():
-            if _is_defined_in(main, value):
+        values, seen = list(main.copy().values()), set()
+        for value in values:  # which grows meanwhile
+            if id(value) not in seen and _is_defined_in(main, value):
+                seen.add(id(value))
                 scope = scopes.definition(value)  # now, so that the workers know its token
-                self._note(scope.token, scope.names())
+                self._note(scope.token, attributes := scope.names())
+                values += attributes.values()
 
     def _note(self, owner: str, names: Mapping[str, Any]) -> None:
         for name, value in names.items():
@@ -50,8 +53,12 @@ class Inheritance:
 def _is_defined_in(main: dict[str, Any], value: Any) -> bool:
     if not issubclass(type(value), (type, FunctionType)) or type(value).__hash__ is None:
         return False
-    is_the_scripts = getattr(value, "__module__", None) in origins.MAIN_NAMES
-    return is_the_scripts and origins.depth_at(main.__getitem__, value) is not None
+    if getattr(value, "__module__", None) not in origins.MAIN_NAMES:
+        return False
+    if type(value) is not FunctionType:
+        return True
+    # Any other goes whole, and has no scope.
+    return "." not in value.__qualname__ and origins.depth_at(main.__getitem__, value) is not None
 
 
 def _is_code(value: Any) -> bool:

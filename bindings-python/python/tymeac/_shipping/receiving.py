@@ -6,13 +6,13 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
 from importlib import import_module
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from .._native import Annex
-from . import anatomy, origins, scopes, seeds, special
+from . import anatomy, origins, scopes, seeds
+from .likeness import is_alike
 from .scopes import SKELETON, Cache, Definition, Key, Namespace, Parcel, Process, Scope
 
 Address = tuple[Namespace, str, int, list[Any]]  # home, qualified name, depth, fingerprint
@@ -153,7 +153,7 @@ def _apply(scope: Scope, name: str, parcel: Parcel) -> None:
         if has_own or name == "__annotations__":
             return
         raise TypeError(f"{scope.describe(name)} cannot be unpickled: {error!r}") from error
-    if not (has_own and _is_alike(names[name], value)):
+    if not (has_own and is_alike(names[name], value)):
         scope.bind(name, value)
 
 
@@ -162,18 +162,6 @@ def _is_at(alias: tuple[str, str], value: Any) -> bool:
     return (
         type(module) is ModuleType and alias[1] in vars(module) and vars(module)[alias[1]] is value
     )
-
-
-def _is_alike(own: Any, sent: Any) -> bool:
-    """Whether `own` can stay, which keeps it identical to what the module's other objects hold."""
-    if (mapping := special.reduce_mapped(sent)) is not None:
-        return mapping == special.reduce_mapped(own)  # without reading the file
-    with suppress(Exception):
-        if own is sent or (type(own) is type(sent) and (own == sent) is True):
-            return True
-    with suppress(Exception):
-        return pickle.dumps(own) == pickle.dumps(sent)
-    return False
 
 
 # Pickles call the rest.

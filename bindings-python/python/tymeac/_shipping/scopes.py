@@ -16,9 +16,10 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from itertools import islice
 from threading import RLock
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, ClassVar, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary, WeakValueDictionary, ref
 
@@ -27,7 +28,7 @@ from . import anatomy, origins
 
 SKELETON = ""
 Key = tuple[str, str]  # a scope's token, and a name in it
-_WATCHED_ITEMS = 64
+_WATCHED_ITEMS, _WATCHED_IN_ALL = 64, 128
 _CACHED = 512
 
 K = TypeVar("K")
@@ -63,22 +64,39 @@ class Baseline:
     def holds(self, name: str, value: Any) -> bool:
         if name not in self.names or self.names[name] is not value:
             return False
-        (size, items), (old_size, old_items) = _contents(value), self._contents[name]
-        return size == old_size and list(map(id, items)) == list(map(id, old_items))
+        (sizes, items), (old_sizes, old_items) = _contents(value), self._contents[name]
+        return sizes == old_sizes and list(map(id, items)) == list(map(id, old_items))
 
 
-def _contents(value: Any) -> tuple[int, list[Any]]:
-    """A shallow look inside, enough to notice that a cache or a settings object was filled."""
+def _contents(value: Any) -> tuple[list[int], list[Any]]:
+    """A limited look inside, enough to notice that a cache or a settings object was filled."""
+    sizes: list[int] = []
+    found = [value]
+    for each in found:  # which grows meanwhile
+        if len(found) > _WATCHED_IN_ALL:
+            break
+        size, items = _look_inside(each, is_outermost=not sizes)
+        sizes.append(size)
+        found += items
+    return sizes, found
+
+
+def _look_inside(value: Any, is_outermost: bool) -> tuple[int, list[Any]]:
     kind = type(value)  # not isinstance, which would wake a lazy proxy
-    if issubclass(kind, (list, set, deque)):
-        return len(value), list(islice(value, _WATCHED_ITEMS))
+    for container in (list, tuple, set, deque):
+        if issubclass(kind, container):
+            return container.__len__(value), list(islice(container.__iter__(value), _WATCHED_ITEMS))
     if issubclass(kind, dict):
         return dict.__len__(value), list(islice(dict.values(value), _WATCHED_ITEMS))
-    if kind.__dictoffset__ and not issubclass(kind, (type, ModuleType, FunctionType)):
-        try:
-            return _contents(object.__getattribute__(value, "__dict__"))
-        except (AttributeError, TypeError):
-            pass
+    if kind is FunctionType:
+        return 0, list(anatomy.closure(value).values())
+    if kind is MethodType:
+        return 0, [value.__self__]
+    # Such as a logger or a path, which changes by being used.
+    is_machinery = not is_outermost and origins.is_standard(str(kind.__module__))
+    if kind.__dictoffset__ and not (is_machinery or issubclass(kind, (type, ModuleType))):
+        with suppress(AttributeError, TypeError):
+            return _look_inside(object.__getattribute__(value, "__dict__"), False)
     return 0, []
 
 

@@ -186,9 +186,9 @@ def _alias(scope: Namespace, name: str, value: Any) -> tuple[str, str] | None:
     if name == SKELETON or issubclass(type(value), _NOT_DATA):
         return None
     for module, found in sys.modules.copy().items():
-        if type(found) is ModuleType and found is not scope.module:
-            if vars(found).get(name) is value:
-                return module, name
+        is_another = type(found) is ModuleType and found is not scope.module
+        if is_another and vars(found).get(name) is value:
+            return module, name
     for module, names in origins.own_modules():
         for other, held in names.copy().items() if names is not scope.globals else ():
             if held is value:
