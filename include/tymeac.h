@@ -64,6 +64,10 @@
  *       As `weighted_threshold`, summed up to the new part's list and shared among busy workers.
  *   weight (1)
  *       How much sooner the first lists reach the last two thresholds.
+ *   slow_threshold (none)
+ *       The recent mean run time past which the queue turns slow, and parks what waits in it.
+ *   slow_workers (none)
+ *       The most workers of a slow queue, if that is fewer than `max_workers`.
  *   max_deferred (1024)
  *       The most deferred or `async` jobs that one worker has open.
  *   wait_timeout (none)
@@ -87,19 +91,31 @@
  *   timeout (none)
  *       The caller's patience, from the call to the outcome.
  *   when_full (reject)
- *       With no room in a wait list or in `max_bytes`, `reject` refuses the request and `wait` blocks its caller.
+ *       With no room in a wait list or under a limit of the scheduler's, `reject` refuses the request and `wait` blocks its caller.
  *   agent (none)
  *       A queue that runs last, and sees how every other part ended.
+ *   sync_min (3)
+ *       The least that the limit of `delegate` falls to.
+ *   sync_max (50)
+ *       The most that it climbs to.
+ *   sync_fast (500ms)
+ *       It climbs while delegated requests take less than this on average.
+ *   sync_slow (5s)
+ *       It falls while they take more than this, which is also the longest that `delegate` waits.
+ *   keep_for (inherit)
+ *       How long a delegated outcome is kept for `fetch`. By default it is the scheduler's `keep_for`.
  *
  * Of a scheduler:
+ *   max_in_flight (none)
+ *       The most unfinished requests, not counting the parked. Its handlers' own may exceed it.
  *   max_payload (4GiB)
  *       The largest input or output.
  *   max_bytes (25%)
- *       The most bytes of inputs and notifications held at once: a size, or a share of the usable memory.
+ *       The most bytes of inputs, notifications and unfetched outcomes held at once: a size, or a share of the usable memory.
  *   keep_for (24h)
- *       How long a notification is kept for a `wait_for` that has not come yet.
+ *       How long a notification is kept for its `wait_for`, and a delegated outcome for `fetch`.
  *   max_kept (100000)
- *       The most notifications kept. Past it a new one is refused.
+ *       The most unclaimed notifications and unfetched requests together. Past it a new one is refused.
  *   max_stalled (10000)
  *       The most stalled requests. Past it the oldest is dropped, logged and counted.
  */
@@ -121,7 +137,7 @@ typedef enum tymeac_status {
   TYMEAC_WAIT_LIST_FULL = 2,
   // The queue is disabled, or all of its workers are stuck.
   TYMEAC_NO_WORKER = 3,
-  // There is no memory, thread or descriptor to spare for it, or max_bytes or max_kept is reached.
+  // There is no memory, thread or descriptor to spare for it, or max_in_flight, max_bytes or max_kept is reached.
   TYMEAC_OVERLOADED = 4,
   // The scheduler is shutting down, or has shut down.
   TYMEAC_SHUTDOWN = 5,
@@ -167,7 +183,7 @@ typedef enum tymeac_isolation {
 // tymeac_job_defer until it is finished.
 typedef struct tymeac_job tymeac_job;
 
-#define TYMEAC_CALL_OPTIONS_INIT {sizeof(tymeac_call_options), 0, 0, NULL}
+#define TYMEAC_CALL_OPTIONS_INIT {sizeof(tymeac_call_options), 0, 0, NULL, NULL}
 
 // What callers name: a queue, or a function of one or more.
 typedef struct tymeac_function tymeac_function;
@@ -198,8 +214,11 @@ typedef struct {
   int priority;
   // The caller's patience, from the call to the outcome. 0: the function's. -1: no limit.
   int64_t timeout_ms;
-  // For tymeac_submit and tymeac_wait_for: if not NULL, the request is delivered to tymeac_next
-  // when it ends.
+  // If not NULL, requests to this function with the same key are the same work: while one is
+  // unfinished, another is not run but shares its outcome. It is copied. 1 to 4,096 bytes of UTF-8.
+  const char *key;
+  // For tymeac_submit, tymeac_delegate and tymeac_wait_for: if not NULL, the request is delivered
+  // to tymeac_next when it ends.
   void *tag;
 } tymeac_call_options;
 
@@ -240,8 +259,8 @@ typedef void (*tymeac_stalled_visitor)(const tymeac_stalled_request *request, vo
 extern "C" {
 #endif // __cplusplus
 
-// Makes a scheduler with no queues. It starts nothing before tymeac_start. `name` may be NULL.
-// Returns NULL on failure.
+// Makes a scheduler with no queues. It starts nothing before tymeac_start. `name` is for
+// tymeac_get, and may be NULL. Returns NULL on failure.
 //
 // Ownership: the name is copied. End the scheduler with tymeac_free.
 // Threads: any.
@@ -368,6 +387,13 @@ tymeac_status tymeac_shutdown(tymeac_scheduler *scheduler, int64_t grace_ms);
 // Threads: no other call on the scheduler or its functions may be under way or follow, but for
 // those that its handlers and callbacks make during the shutdown.
 void tymeac_free(tymeac_scheduler *scheduler);
+
+// Finds a scheduler of this process by its name: the newest, if there are several. In a worker
+// process it finds the host's too. Returns NULL if there is none.
+//
+// Ownership: whoever made it. It is valid until their tymeac_free.
+// Threads: any.
+tymeac_scheduler *tymeac_get(const char *name);
 
 // Has a queue start no more jobs. It goes on accepting requests, whose clocks go on running. A
 // shutdown resumes it.
@@ -530,6 +556,53 @@ tymeac_bytes tymeac_part_queue(const tymeac_request *part);
 //
 // Threads: any, once no other call on the request is under way.
 void tymeac_request_free(tymeac_request *request);
+
+// Makes a request, and waits for it only while load is light: for no longer than sync_slow, and
+// not at all if too many delegated requests are unfinished or the estimate is longer than that.
+//
+// Returns the outcome, the reason why it was refused, or TYMEAC_PENDING. A pending request is kept
+// for tymeac_fetch, even once it has been freed. `options` may be NULL.
+//
+// Ownership: the input is copied. `*out` is NULL after a refusal; otherwise the caller frees it
+// with tymeac_request_free, whatever the outcome.
+// Threads: any.
+tymeac_status tymeac_delegate(const tymeac_function *function,
+                              const void *input,
+                              size_t len,
+                              const tymeac_call_options *options,
+                              tymeac_request **out);
+
+// Finds a request that tymeac_delegate returned pending, by its `id` or else by its `key`; the
+// other is NULL. Returns its outcome or TYMEAC_PENDING, or TYMEAC_NOT_FOUND if none is kept. Once
+// this has returned the outcome the request is forgotten, unless `keep` is true. So it is after
+// keep_for.
+//
+// Ownership: `*out` is NULL if none was found; otherwise it is a new handle, which the caller frees
+// with tymeac_request_free.
+// Threads: any.
+tymeac_status tymeac_fetch(const tymeac_function *function,
+                           const char *id,
+                           const char *key,
+                           bool keep,
+                           tymeac_request **out);
+
+// Whether tymeac_fetch would find the request. False after a failure too.
+//
+// Threads: any.
+bool tymeac_exists(const tymeac_function *function, const char *id, const char *key);
+
+// Estimates the milliseconds until any request ends, rounded up, from the work ahead of it, the
+// workers and recent run times. 0 once it has ended. -1 if there is nothing to go by: a queue of
+// its function has finished no job yet, or is paused.
+//
+// Threads: any.
+int64_t tymeac_eta_ms(const tymeac_request *request);
+
+// Whether the request started no work, since its key was that of an unfinished one. It then has
+// that one's id.
+//
+// Threads: any.
+bool tymeac_is_duplicate(const tymeac_request *request);
 
 // A descriptor for poll or epoll, readable while tymeac_next has a request. Returns -1 on failure.
 //

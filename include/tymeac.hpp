@@ -269,6 +269,12 @@ class RequestRef {
     }
 
     std::string id() const { return tymeac_request_id(handle_).text; }
+    bool duplicate() const noexcept { return tymeac_is_duplicate(handle_); }
+    // std::nullopt if there is nothing to go by.
+    std::optional<std::chrono::milliseconds> eta() const noexcept {
+        std::chrono::milliseconds left(tymeac_eta_ms(handle_));
+        return left.count() < 0 ? std::nullopt : std::optional(left);
+    }
     void *tag() const noexcept { return tymeac_tag(handle_); }
     std::string queue() const { return std::string(detail::view(tymeac_part_queue(handle_))); }
 
@@ -323,6 +329,12 @@ class Function {
     [[nodiscard]] Function with_timeout(Timeout timeout) const noexcept {
         return with(&tymeac_call_options::timeout_ms, detail::patience(timeout));
     }
+    [[nodiscard]] Function with_key(std::string_view key) const {
+        auto copy = std::make_shared<const detail::Text>(key);
+        Function changed = with<const char *>(&tymeac_call_options::key, *copy);
+        changed.key_ = std::move(copy);
+        return changed;
+    }
     // What is submitted with a tag comes out of its scheduler's next() when it ends.
     [[nodiscard]] Function with_tag(void *tag) const noexcept {
         return with(&tymeac_call_options::tag, tag);
@@ -330,10 +342,8 @@ class Function {
 
     std::string call(std::string_view input = {}) const {
         tymeac_request *made = nullptr;
-        tymeac_status status = tymeac_call(handle_, input.data(), input.size(), &options_, &made);
-        if (!made)
-            detail::check(status);
-        return Request(made).result();
+        return adopt(tymeac_call(handle_, input.data(), input.size(), &options_, &made), made)
+            .result();
     }
     std::string operator()(std::string_view input = {}) const { return call(input); }
     [[nodiscard]] Request submit(std::string_view input = {}) const {
@@ -346,8 +356,36 @@ class Function {
     void post(std::string_view input = {}) const {
         detail::check(tymeac_post(handle_, input.data(), input.size(), &options_));
     }
+    // It has ended if load is light. Otherwise its status() is TYMEAC_PENDING, and it is kept.
+    [[nodiscard]] Request delegate(std::string_view input = {}) const {
+        tymeac_request *made = nullptr;
+        return adopt(tymeac_delegate(handle_, input.data(), input.size(), &options_, &made), made);
+    }
+
+    // What delegate() returned pending. Once fetched finished it is forgotten, unless `keep`.
+    [[nodiscard]] Request fetch(std::string_view id, bool keep = false) const {
+        tymeac_request *made = nullptr;
+        return adopt(tymeac_fetch(handle_, detail::Text(id), nullptr, keep, &made), made);
+    }
+    [[nodiscard]] Request fetch_by_key(std::string_view key, bool keep = false) const {
+        tymeac_request *made = nullptr;
+        return adopt(tymeac_fetch(handle_, nullptr, detail::Text(key), keep, &made), made);
+    }
+    bool exists(std::string_view id) const {
+        return tymeac_exists(handle_, detail::Text(id), nullptr);
+    }
+    bool exists_by_key(std::string_view key) const {
+        return tymeac_exists(handle_, nullptr, detail::Text(key));
+    }
 
   private:
+    // If there is a request, the status is that request's own.
+    static Request adopt(tymeac_status status, tymeac_request *&made) {
+        if (!made)
+            detail::check(status);
+        return Request(made);
+    }
+
     template <class T> Function with(T tymeac_call_options::*option, T value) const noexcept {
         Function changed = *this;
         changed.options_.*option = value;
@@ -356,6 +394,7 @@ class Function {
 
     const tymeac_function *handle_;
     tymeac_call_options options_ = TYMEAC_CALL_OPTIONS_INIT;
+    std::shared_ptr<const detail::Text> key_;
 };
 
 // A scheduler's common storage.
@@ -499,6 +538,11 @@ class SchedulerRef {
             detail::check(tymeac_set(handle_, target, detail::Text(name), detail::Text(value)));
     }
 };
+
+// The newest scheduler of this name in this process, or in a worker process its host's.
+inline SchedulerRef get(std::string_view name) {
+    return SchedulerRef(detail::check(tymeac_get(detail::Text(name))));
+}
 
 class DeferredJob;
 

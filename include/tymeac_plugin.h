@@ -83,6 +83,12 @@ typedef struct {
   __typeof__(tymeac_pause) *pause_;
   __typeof__(tymeac_resume) *resume_;
   __typeof__(tymeac_kill) *kill_;
+  __typeof__(tymeac_get) *get_;
+  __typeof__(tymeac_delegate) *delegate_;
+  __typeof__(tymeac_fetch) *fetch_;
+  __typeof__(tymeac_exists) *exists_;
+  __typeof__(tymeac_eta_ms) *eta_ms_;
+  __typeof__(tymeac_is_duplicate) *is_duplicate_;
 } tymeac_plugin_table;
 
 // One for the whole library, however many of its files include this.
@@ -429,5 +435,41 @@ static inline tymeac_status tymeac_plugin_kill(tymeac_scheduler *scheduler, cons
   return table ? table->kill_(scheduler, queue, worker_id) : TYMEAC_INVALID;
 }
 #define tymeac_kill tymeac_plugin_kill
+
+static inline tymeac_scheduler *tymeac_plugin_get(const char *name) {
+  TYMEAC_PLUGIN_FIND(NULL, get_);
+  return table ? table->get_(name) : NULL;
+}
+#define tymeac_get tymeac_plugin_get
+
+static inline tymeac_status tymeac_plugin_delegate(const tymeac_function *function, const void *input, size_t len, const tymeac_call_options *options, tymeac_request **out) {
+  TYMEAC_PLUGIN_FIND(NULL, delegate_);
+  return table ? table->delegate_(function, input, len, options, out) : TYMEAC_INVALID;
+}
+#define tymeac_delegate tymeac_plugin_delegate
+
+static inline tymeac_status tymeac_plugin_fetch(const tymeac_function *function, const char *id, const char *key, bool keep, tymeac_request **out) {
+  TYMEAC_PLUGIN_FIND(NULL, fetch_);
+  return table ? table->fetch_(function, id, key, keep, out) : TYMEAC_INVALID;
+}
+#define tymeac_fetch tymeac_plugin_fetch
+
+static inline bool tymeac_plugin_exists(const tymeac_function *function, const char *id, const char *key) {
+  TYMEAC_PLUGIN_FIND(NULL, exists_);
+  return table ? table->exists_(function, id, key) : 0;
+}
+#define tymeac_exists tymeac_plugin_exists
+
+static inline int64_t tymeac_plugin_eta_ms(const tymeac_request *request) {
+  TYMEAC_PLUGIN_FIND(NULL, eta_ms_);
+  return table ? table->eta_ms_(request) : 0;
+}
+#define tymeac_eta_ms tymeac_plugin_eta_ms
+
+static inline bool tymeac_plugin_is_duplicate(const tymeac_request *request) {
+  TYMEAC_PLUGIN_FIND(NULL, is_duplicate_);
+  return table ? table->is_duplicate_(request) : 0;
+}
+#define tymeac_is_duplicate tymeac_plugin_is_duplicate
 
 #endif  // TYMEAC_PLUGIN_H

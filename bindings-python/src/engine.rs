@@ -75,6 +75,14 @@ impl Binding for PyBinding {
         });
     }
 
+    fn warn(&self, news: &str) {
+        Python::try_attach(|py| {
+            let logged =
+                imported!(py, "tymeac._errors", "log_news").and_then(|it| call(it, (news,)));
+            logged.map_or_else(|raised| raised.write_unraisable(py, None), drop);
+        });
+    }
+
     fn log(&self, record: &[u8]) {
         Python::try_attach(|py| {
             let handled =
@@ -130,6 +138,11 @@ impl Engine {
     #[staticmethod]
     fn stand_in(address: &str) -> Self {
         Scheduler::stand_in(address, PyBinding).into()
+    }
+
+    #[staticmethod]
+    fn in_host(py: Python<'_>, name: &str, on_trust: bool) -> PyResult<Self> {
+        Ok(Scheduler::in_host(name, on_trust, PyBinding).or_raise(py)?.into())
     }
 
     #[staticmethod]

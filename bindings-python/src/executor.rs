@@ -76,7 +76,7 @@ impl Target {
                 })
             }
         };
-        match self.function.submit(input, self.options, &Interruptible(py)) {
+        match self.function.submit(input, &self.options, &Interruptible(py)) {
             Err(error) if is_unsendable => self.function.submit_failed(&error, &Interruptible(py)),
             other => other,
         }
@@ -125,7 +125,7 @@ impl ExecutorBase {
         };
         self.0.store(Some(Arc::new(Target {
             function: function.core.clone(),
-            options: CallOptions { insists: true, ..function.options },
+            options: CallOptions { insists: true, ..function.options.clone() },
             epoch: fork_epoch(),
             audience: audience.map(with_labels).transpose()?,
         })));

@@ -53,6 +53,22 @@ pub unsafe fn take<'py>(py: Python<'py>, outcome: &Outcome) -> Opened<Bound<'py,
     or_failure(py, codec::decode_result(py, bytes.into(), output.is_encoded()).map(Ok))
 }
 
+/// As [`open`], for a request that shares the work of another. A thread's result is read through
+/// the `family` that all such requests have.
+pub fn open_shared<'py>(
+    py: Python<'py>,
+    family: Option<&Family>,
+    request: &Request,
+    outcome: &Outcome,
+) -> Opened<Bound<'py, PyAny>> {
+    let is_the_works = matches!(request.status(), Status::Ok | Status::Failed);
+    match (family, request.behind().filter(|_| is_the_works), request.parts()) {
+        (Some(family), Some(work), []) => or_failure(py, family.read(py, work)),
+        (.., []) => open(py, outcome),
+        (.., parts) => Family::or_new(py, family).open(py, parts, outcome),
+    }
+}
+
 /// A failure to open an outcome becomes the request's exception.
 #[inline]
 pub fn or_failure<'py>(
@@ -68,6 +84,10 @@ fn parcel(outcome: &Outcome) -> Option<&Parcel> {
         Ok(output) => output.downcast(),
         Err(error) => error.detail().filter(|_| error.status() == Status::Failed),
     }
+}
+
+pub fn has_parcel(outcome: &Outcome) -> bool {
+    parcel(outcome).is_some()
 }
 
 fn deadline(timeout: Option<f64>) -> PyResult<Time> {
@@ -136,6 +156,8 @@ impl RequestBase {
         let wrapper = call_slice(imported!(py, "tymeac._request", "Request")?, &[], None)?
             .cast_into::<Self>()?;
         let (request, family) = submit()?;
+        let family =
+            if request.behind().is_some() { Family::of_holder(py, &request) } else { family };
         family.map(|family| wrapper.get().family.set(family));
         wrapper.get().core.fill(request);
         Ok(wrapper)
@@ -186,9 +208,13 @@ impl RequestBase {
         if is_sole_reader && outcome.as_ref().is_ok_and(Payload::is_on_heap) {
             return Ok(self.take_output(py, outcome));
         }
+        let is_shared = request.behind().is_some();
         let open = || {
             let opened = match (parts, outcome, self.pool()) {
-                ([], Err(error), Some(pool)) => or_failure(py, pool.exception(py, error).map(Err)),
+                ([], Err(error), Some(pool)) if error.status() != Status::Failed => {
+                    or_failure(py, pool.exception(py, error).map(Err))
+                }
+                ([], ..) if is_shared => open_shared(py, self.family.get(), request, outcome),
                 ([], ..) => open(py, outcome),
                 (parts, ..) => self.family(py).open(py, parts, outcome),
             };
@@ -196,7 +222,7 @@ impl RequestBase {
         };
         // Moving runs no Python code, so other readers can wait for it with the GIL held. Decoding
         // may, and can safely be done twice.
-        let decoded = (parcel(outcome).is_none() || !parts.is_empty()).then(open);
+        let decoded = (parcel(outcome).is_none() || !parts.is_empty() || is_shared).then(open);
         Ok(self.opened.get_or_init(|| decoded.unwrap_or_else(open)))
     }
 
@@ -243,6 +269,27 @@ impl RequestBase {
     #[getter]
     fn id(&self) -> PyResult<String> {
         Ok(self.core()?.id().to_string())
+    }
+
+    /// Whether it started no work, since its key was that of an unfinished request.
+    #[getter]
+    fn duplicate(&self) -> PyResult<bool> {
+        Ok(self.core()?.standing().is_duplicate)
+    }
+
+    /// An estimate of the seconds until it ends, from the work ahead, the workers and recent run
+    /// times. None if a queue of its function has finished no job yet, or is paused.
+    fn eta(&self, py: Python<'_>) -> PyResult<Option<f64>> {
+        Ok(self.core()?.eta().or_raise(py)?.map(|eta| eta.as_secs_f64()))
+    }
+
+    fn _is_delegated(&self) -> PyResult<bool> {
+        Ok(self.core()?.standing().is_delegated)
+    }
+
+    /// How many seconds `delegate` waits for it.
+    fn _patience(&self, py: Python<'_>) -> PyResult<f64> {
+        Ok(self.core()?.patience().or_raise(py)?.as_secs_f64())
     }
 
     /// Its parts by queue, the agent included. Each is a request that can be read once it has ended.
@@ -355,8 +402,11 @@ impl RequestBase {
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         self.family.get().map_or(Ok(()), |family| family.traverse(visit))?;
-        // An agent's outcome is that of the whole too, so neither is its only owner.
-        let owner = self.core.get().filter(|it| it.parts().is_empty() && !it.is_agent());
+        // An agent's outcome is that of the whole too, so neither is its only owner. A holder's is
+        // its work's.
+        let is_owner =
+            |it: &&Request| it.parts().is_empty() && !it.is_agent() && it.behind().is_none();
+        let owner = self.core.get().filter(is_owner);
         let unread = owner.and_then(Request::outcome).and_then(parcel);
         unread.map_or(Ok(()), |parcel| parcel.traverse(visit))?;
         visit.call(self.opened.get().map(|(Ok(object) | Err(object))| object))

@@ -38,7 +38,7 @@ statuses! {
     Pending = 1, c"PENDING", "Not an error: it has not ended yet.";
     WaitListFull = 2, c"WAIT_LIST_FULL", "No wait list of this priority or a later one has room.";
     NoWorker = 3, c"NO_WORKER", "The queue is disabled, or all of its workers are stuck.";
-    Overloaded = 4, c"OVERLOADED", "There is no memory, thread or descriptor to spare for it, or max_bytes or max_kept is reached.";
+    Overloaded = 4, c"OVERLOADED", "There is no memory, thread or descriptor to spare for it, or max_in_flight, max_bytes or max_kept is reached.";
     Shutdown = 5, c"SHUTDOWN", "The scheduler is shutting down, or has shut down.";
     TooLarge = 6, c"TOO_LARGE", "The input or the output is larger than max_payload.";
     Failed = 7, c"FAILED", "The handler said that it failed, or one of several parts failed.";
@@ -181,6 +181,10 @@ impl Error {
         Self::new(Status::Cancelled, "the request was cancelled")
     }
 
+    pub(crate) fn let_go() -> Self {
+        Self::new(Status::Cancelled, "its holder let go of it")
+    }
+
     pub(crate) fn shut_down() -> Self {
         Self::new(Status::Shutdown, "the scheduler has been shut down")
     }
@@ -196,6 +200,14 @@ impl Error {
 
     pub(crate) fn is_accident(&self) -> bool {
         self.status() == Status::WorkerCrash && self.detail::<ByOperator>().is_none()
+    }
+
+    pub(crate) fn at_max_kept(limit: u64) -> Self {
+        let message = format_args!(
+            "max_kept ({limit}) requests and notifications await a fetch or a wait_for; \
+             raise that or lower keep_for"
+        );
+        Self::new(Status::Overloaded, message)
     }
 
     pub(crate) fn too_large(what: &str, len: usize, limit: u64) -> Self {

@@ -32,9 +32,10 @@ pub use options::CallOptions;
 pub use os::last_gasp::thread_has_exited;
 pub use os::process::exit_if_forked_since;
 pub use os::{Time, file_of, fork_epoch, prefer_huge_pages};
-pub use port::{Annex, StalledRequest, log_to_host};
+pub use port::{Annex, Sought, StalledRequest, log_to_host};
 pub use request::{
-    Foreign, Hold, Id, Mailbox, NamedPart, Outcome, Payload, Request, Serial, Watch, has_event_loop,
+    Companion, Foreign, Hold, Id, Mailbox, NamedPart, Outcome, Payload, Request, Serial, Standing,
+    Watch, has_event_loop,
 };
 pub use scheduler::{Scheduler, Shutdown};
 pub use services::Binding;

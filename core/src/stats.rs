@@ -6,14 +6,31 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Stats {
-    /// Requests that were accepted and have not ended.
+    /// Requests that were accepted, have not ended, and have not been parked.
     pub in_flight: u64,
     /// What counts against `max_bytes`.
     pub held_bytes: u64,
+    /// What counts against `max_kept`.
+    pub kept: u64,
     /// The length of the stalled list, and how many it has had no room for.
     pub stalled: u64,
     pub stalled_dropped: u64,
     pub queues: BTreeMap<String, QueueStats>,
+    pub functions: BTreeMap<String, FunctionStats>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct FunctionStats {
+    /// `delegate` waits while fewer than this many delegated requests are unfinished.
+    pub sync_limit: usize,
+    /// How many are.
+    pub delegated: usize,
+    /// Delegated requests that `fetch` would find, finished or not.
+    pub kept: usize,
+    /// Outcomes that nobody fetched within `keep_for`.
+    pub expired: u64,
+    /// Requests that shared the work of another with their key.
+    pub duplicates: u64,
 }
 
 impl Stats {
@@ -27,8 +44,12 @@ pub struct QueueStats {
     pub state: QueueState,
     /// The parts in each wait list.
     pub waiting: Vec<u64>,
-    /// Waiting parts that do not count as in flight. Every one counts, so there are none.
+    /// Those of them that do not count as in flight, since the queue is slow or has been.
     pub parked: u64,
+    /// In seconds, of the latest jobs and those that are running.
+    pub mean_run_time: Option<f64>,
+    pub turned_slow: u64,
+    pub turned_normal: u64,
     pub accepted: u64,
     pub completed: u64,
     /// Accepted parts that ended in any other way than success.
@@ -55,6 +76,7 @@ pub struct SchedulingFailures {
 pub enum QueueState {
     #[default]
     Normal,
+    Slow,
     Paused,
     Disabled,
 }

@@ -110,12 +110,12 @@ fn caller(which: usize, echo: Echo, scheduler: &Scheduler) -> Vec<Runs> {
         let mut call = CallOptions { priority, ..CallOptions::default() };
         let payload = |_| Ok(Payload::from(input(number)));
         if random.bool() {
-            function.post(payload, call, &Uninterrupted).unwrap();
+            function.post(payload, &call, &Uninterrupted).unwrap();
             continue;
         }
         call.timeout =
             (random.u8(..50) == 0).then(|| Some(Duration::from_micros(random.u64(..500))));
-        let request = match function.submit(payload, call, &Uninterrupted) {
+        let request = match function.submit(payload, &call, &Uninterrupted) {
             Err(refusal) if refusal.status() == Status::RequestTimeout => {
                 verdicts[number - first] = Runs::Never;
                 continue;

@@ -1,6 +1,6 @@
 //! Making requests.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use tymeac_core::{
     CallOptions, Error, Function, Payload, Request, Result, Status, Time, Uninterrupted,
 };
 
-use crate::arguments::{self, limit, null};
+use crate::arguments::{self, limit, null, optional_text};
 use crate::event_loop::Inbox;
 use crate::request::{tymeac_request, wait};
 use crate::status::{last_error, status_of, tymeac_status};
@@ -28,17 +28,20 @@ pub struct tymeac_call_options {
     pub priority: c_int,
     /// The caller's patience, from the call to the outcome. 0: the function's. -1: no limit.
     pub timeout_ms: i64,
-    /// For tymeac_submit and tymeac_wait_for: if not NULL, the request is delivered to tymeac_next
-    /// when it ends.
+    /// If not NULL, requests to this function with the same key are the same work: while one is
+    /// unfinished, another is not run but shares its outcome. It is copied. 1 to 4,096 bytes of UTF-8.
+    pub key: *const c_char,
+    /// For tymeac_submit, tymeac_delegate and tymeac_wait_for: if not NULL, the request is delivered
+    /// to tymeac_next when it ends.
     pub tag: *mut c_void,
 }
 
-/// The arguments that all three verbs share.
-struct Call<'a> {
-    function: &'a tymeac_function,
-    input: &'a [u8],
-    options: CallOptions,
-    tag: *mut c_void,
+/// The arguments that all four verbs share.
+pub(crate) struct Call<'a> {
+    pub function: &'a tymeac_function,
+    pub input: &'a [u8],
+    pub options: CallOptions,
+    pub tag: *mut c_void,
 }
 
 impl Call<'_> {
@@ -48,7 +51,7 @@ impl Call<'_> {
     /// # Safety
     /// The header's rule for pointers.
     #[inline(always)]
-    unsafe fn read(
+    pub unsafe fn read(
         function: *const tymeac_function,
         input: *const c_void,
         len: usize,
@@ -66,14 +69,14 @@ impl Call<'_> {
     }
 
     #[inline(always)]
-    fn submit(self) -> Result<Request> {
-        self.function.core.submit(|_| Payload::copy_of(self.input), self.options, &Uninterrupted)
+    fn submit(&self) -> Result<Request> {
+        self.function.core.submit(|_| Payload::copy_of(self.input), &self.options, &Uninterrupted)
     }
 }
 
 /// The usual cause is a `tymeac_lookup` in the same expression, whose words should not be lost.
 #[cold]
-fn no_function() -> Error {
+pub(crate) fn no_function() -> Error {
     match last_error().filter(|last| last.status() == Status::NotFound) {
         Some(last) => Error::invalid(format_args!("{}; before that: {last}", null("function"))),
         None => null("function"),
@@ -83,7 +86,7 @@ fn no_function() -> Error {
 /// Returns the tag too.
 ///
 /// # Safety
-/// `given` must be null, or valid for as many bytes as its first field says.
+/// `given` must be null, or valid for as many bytes as its first field says, and so its key.
 #[inline(always)]
 pub(crate) unsafe fn read_options(
     given: *const tymeac_call_options,
@@ -98,11 +101,14 @@ pub(crate) unsafe fn read_options(
         ));
     }
     // SAFETY: the caller's promise, and the size is ours.
-    let &tymeac_call_options { priority, timeout_ms, tag, .. } = unsafe { &*given };
+    let &tymeac_call_options { priority, timeout_ms, key, tag, .. } = unsafe { &*given };
     let negative = |_| Error::invalid(format_args!("priority is {priority}; 1 is the highest"));
     let priority = Some(usize::try_from(priority).map_err(negative)?).filter(|it| *it > 0);
     let timeout = (timeout_ms != 0).then(|| limit(timeout_ms, "timeout_ms")).transpose()?;
-    Ok((CallOptions { priority, timeout, insists: false }, tag))
+    let mut options = CallOptions { priority, timeout, ..CallOptions::default() };
+    // SAFETY: the caller's promise.
+    options.set_key(unsafe { optional_text(key, "key") }?)?;
+    Ok((options, tag))
 }
 
 /// Makes a request and waits for it. Returns the outcome, or the reason why it was refused.
@@ -176,6 +182,6 @@ pub unsafe extern "C" fn tymeac_post(
         // SAFETY: the header's rule for pointers.
         let call = unsafe { Call::read(function, input, len, options) }?;
         let input = |_| Payload::copy_of(call.input);
-        call.function.core.post(input, call.options, &Uninterrupted).map(|()| Status::Ok)
+        call.function.core.post(input, &call.options, &Uninterrupted).map(|()| Status::Ok)
     })
 }

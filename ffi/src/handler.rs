@@ -39,8 +39,11 @@ pub(crate) struct CBinding;
 
 impl Binding for CBinding {
     fn report(&self, what: &str, error: &Error) {
-        let line = format!("tymeac: {what}: {}\n", error.to_printable());
-        let _ = std::io::stderr().write_all(line.as_bytes());
+        self.warn(&format!("{what}: {}", error.to_printable()));
+    }
+
+    fn warn(&self, news: &str) {
+        let _ = std::io::stderr().write_all(format!("tymeac: {news}\n").as_bytes());
     }
 }
 

@@ -9,11 +9,15 @@
 // In the order of the header.
 mod scheduler;
 
+mod registry;
+
 mod operating;
 
 mod function;
 
 mod request;
+
+mod delegating;
 
 mod event_loop;
 

@@ -20,6 +20,7 @@ use crate::event_loop::Inbox;
 use crate::function::tymeac_function;
 use crate::handler::{CBinding, CHandler, tymeac_close_hook, tymeac_handler, tymeac_open_hook};
 use crate::plugin::{Plugin, installed_template};
+use crate::registry::{register, unregister};
 use crate::status::{status_of, tymeac_status, value_of};
 
 /// Owns queues and functions.
@@ -36,7 +37,9 @@ impl tymeac_scheduler {
     /// It is boxed since its plugins' jobs point to it. It must outlive them.
     pub fn new(core: Arc<Scheduler>) -> Box<Self> {
         let (inbox, handlers, plugins, functions) = Default::default();
-        Box::new(Self { core, inbox, handlers, plugins, functions })
+        let scheduler = Box::new(Self { core, inbox, handlers, plugins, functions });
+        register(&scheduler);
+        scheduler
     }
 
     /// A library that cannot be read is no error yet. The queue fails to start until it can be.
@@ -65,6 +68,12 @@ impl tymeac_scheduler {
     }
 }
 
+impl Drop for tymeac_scheduler {
+    fn drop(&mut self) {
+        unregister(self);
+    }
+}
+
 /// Schedulers that were freed under a stuck handler, which may come back and use their handles.
 /// They are kept here rather than forgotten, for the sake of the host's leak checker.
 static LEFT_BEHIND: Mutex<Vec<&tymeac_scheduler>> = Mutex::new(Vec::new());
@@ -81,8 +90,8 @@ fn is_process(isolation: tymeac_isolation) -> Result<bool> {
     }
 }
 
-/// Makes a scheduler with no queues. It starts nothing before tymeac_start. `name` may be NULL.
-/// Returns NULL on failure.
+/// Makes a scheduler with no queues. It starts nothing before tymeac_start. `name` is for
+/// tymeac_get, and may be NULL. Returns NULL on failure.
 ///
 /// Ownership: the name is copied. End the scheduler with tymeac_free.
 /// Threads: any.
@@ -349,6 +358,7 @@ pub unsafe extern "C" fn tymeac_free(scheduler: *mut tymeac_scheduler) {
         match running.core.shutdown(None, &Uninterrupted) {
             Err(error) if error.status() == Status::Deadlock => return Err(error),
             Ok(Shutdown::ThreadsLeft) => {
+                unregister(running);
                 running.inbox.close();
                 LEFT_BEHIND.lock().push(running);
             }

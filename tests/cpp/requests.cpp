@@ -214,3 +214,25 @@ CASE(in_a_forked_copy_a_wait_and_a_call_throw_and_the_scheduler_can_go) {
     held.release();
     CHECK(held.holder.output() == "0");
 }
+
+CASE(a_key_outlives_its_string_and_finds_what_was_delegated) {
+    Held held;
+    held.scheduler.set("work", {{"sync_min", 0}, {"sync_max", 0}});
+    tymeac::Function keyed = held.work.with_key(std::string(100, 'k')).with_priority(1);
+    Request first = keyed.delegate(), second = keyed.delegate();
+    CHECK(!first.duplicate() && second.duplicate() && !first.eta());
+    CHECK_STATUS(held.work.fetch(first.id()).status(), TYMEAC_PENDING);
+    held.release();
+    CHECK(second.output() == "1" && first.eta() == 0ms);
+    CHECK(held.work.fetch_by_key(std::string(100, 'k'), true).result() == "1");
+    CHECK(held.work.exists(first.id()) && !held.work.exists_by_key("other"));
+    CHECK(held.work.fetch(first.id()).result() == "1");
+    THROWN(TYMEAC_NOT_FOUND, static_cast<void>(held.work.fetch(first.id())));
+    THROWN(TYMEAC_INVALID, static_cast<void>(held.work.with_key("").delegate()));
+}
+
+THREAD_CASE(a_scheduler_is_found_by_its_name) {
+    Scheduler named("named");
+    CHECK(tymeac::get("named").handle() == named.handle());
+    THROWN(TYMEAC_NOT_FOUND, tymeac::get("nameless"));
+}

@@ -78,6 +78,18 @@ HANDLER(poll_for_inner) {
     return pass_on(job, request);
 }
 
+// Its input names a scheduler. Replies with what was delegated to "inner" there with the key "k".
+HANDLER(fetch_inner) {
+    char name[64] = "";
+    memcpy(name, tymeac_job_input(job).data, tymeac_job_input(job).len);
+    const tymeac_function *inner = tymeac_lookup(tymeac_get(name), "inner");
+    tymeac_request *request;
+    REQUIRE(tymeac_exists(inner, NULL, "k"));
+    REQUIRE(tymeac_fetch(inner, NULL, "k", false, &request) == TYMEAC_OK);
+    REQUIRE(tymeac_eta_ms(request) == 0 && !tymeac_is_duplicate(request));
+    return pass_on(job, request);
+}
+
 // Replies with the value of the key "asked", and stores its input as "told".
 HANDLER(swap_values) {
     tymeac_scheduler *scheduler = tymeac_job_scheduler(job);

@@ -125,6 +125,15 @@ def test_a_plugin_calls_a_python_handler(plugin, python_queue, symbol):
         work(b"zz")
 
 
+def test_a_plugin_fetches_what_python_delegated_to_a_thread_of_another_scheduler(plugin):
+    with tymeac.Scheduler("reports") as other:
+        inner = other.add_queue("inner", bytes.upper, isolation="thread", sync_min=0, sync_max=0)
+        other.pause("inner")
+        request = inner.options(key="k").delegate(b"abc")
+        other.resume("inner")
+        assert request.result(PATIENCE) == plugin("fetch_inner", "table.c")(b"reports") == b"ABC"
+
+
 def test_a_python_result_that_is_not_bytes_does_not_reach_a_plugin(plugin, python_queue):
     python_queue("inner", len)
     with pytest.raises(tymeac.HandlerError, match="bytes"):

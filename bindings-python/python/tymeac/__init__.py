@@ -28,7 +28,7 @@ from ._function import Function
 from ._launching import include_dir
 from ._native import Job, job
 from ._request import Request
-from ._scheduler import Scheduler
+from ._scheduler import Scheduler, get
 from ._stalled import StalledRequest
 from ._storage import Storage
 
@@ -77,6 +77,7 @@ __all__ = [
     "WaitListFullError",
     "WorkerCrashError",
     "WorkerError",
+    "get",
     "include_dir",
     "job",
 ]

@@ -53,14 +53,14 @@ _inboxes: WeakValueDictionary[int, _Inbox] = WeakValueDictionary()
 
 
 def until_ended(request: Request[Any]) -> Generator[Any, None, None]:
-    """Passes a cancel on in both directions."""
+    """Passes a cancel on in both directions, but a delegated request outlasts those who wait."""
     try:
         if not request.done():
             yield from _sleep_on(request)
         elif not next(_streak) and asyncio._get_running_loop() is not None:
             yield
     except asyncio.CancelledError:
-        if not request.cancel():
+        if not request._is_delegated() and not request.cancel():
             request._give_back()
         raise
     if request.cancelled():
@@ -78,6 +78,19 @@ def _sleep_on(request: Request[Any]) -> Generator[Any, None, None]:
         inbox.actions.pop(token, None)
         if watch is not None:
             watch.end()
+
+
+async def linger(request: Request[Any]) -> None:
+    """Waits for as long as `delegate` would. That has an end, so it is no deadlock."""
+    if request.done() or not (patience := request._patience()):
+        return
+    inbox, ended = _Inbox.of(asyncio.get_running_loop()), asyncio.Event()
+    token, timer = inbox.expect(request, ended.set), inbox.loop.call_later(patience, ended.set)
+    try:
+        await ended.wait()
+    finally:
+        inbox.actions.pop(token, None)
+        timer.cancel()
 
 
 def chain(request: Request[Any], callback: FunctionType) -> bool:

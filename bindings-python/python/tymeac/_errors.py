@@ -52,7 +52,7 @@ class NoWorkerError(Error, status="NO_WORKER"):
 
 
 class OverloadedError(Error, status="OVERLOADED"):
-    """No memory, thread or descriptor is to spare, or `max_bytes` or `max_kept` is reached."""
+    """`max_in_flight`, `max_bytes` or `max_kept` is reached, or the system has no more to give."""
 
 
 class ShutdownError(Error, status="SHUTDOWN"):
@@ -167,3 +167,7 @@ def of_parts(message: str, parts: dict[str, Request[Any]]) -> PartsError:
 
 def log_stalled(what: str, message: str, error: BaseException) -> None:
     logger.error("%s: %s", what, message, exc_info=error if error.__traceback__ else None)
+
+
+def log_news(news: str) -> None:
+    logger.warning("%s", news)

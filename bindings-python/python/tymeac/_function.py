@@ -25,6 +25,7 @@ R = TypeVar("R")
 class RequestOptions(TypedDict, total=False):
     priority: int
     timeout: Duration | None
+    key: str | int | None
 
 
 class Function(FunctionBase[P, R]):
@@ -39,11 +40,24 @@ class Function(FunctionBase[P, R]):
     _changes: list[tuple[str, str]]
 
     def options(self, **options: Unpack[RequestOptions]) -> Function[P, R]:
-        """This function with another `priority` or `timeout` for the requests made through it."""
+        """This function with a `priority`, `timeout` or `key` for the requests made through it.
+
+        While a request with a key is unfinished, another with the same is not run: it is a
+        `duplicate`, and shares the outcome.
+        """
         changes = as_pairs(options)  # type: ignore[arg-type]
         changed = Function(self, changes)
         changed.__dict__ = dict(self.__dict__, _changes=self._changes + changes)
         return changed
+
+    async def delegate_async(self, /, *args: P.args, **kwargs: P.kwargs) -> Request[R]:
+        """`delegate`, without blocking the event loop while it waits for the outcome."""
+        from ._awaiting import linger  # asyncio is slow to import.
+
+        request = self._begin_delegation(*args, **kwargs)
+        await linger(request)
+        self._end_delegation(request)
+        return request
 
     def map(self, *iterables: Iterable[Any]) -> Iterator[R]:
         """Submits a request for each set of arguments now, and yields the results in order.

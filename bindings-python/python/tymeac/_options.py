@@ -18,7 +18,18 @@ class HasFileno(Protocol):
 Value: TypeAlias = Duration | Iterable[int | HasFileno] | None
 
 
+def key_as_text(key: object) -> str:
+    """So a user's number is the same key whether it came from a database or from a URL."""
+    if isinstance(key, bool) or not isinstance(key, str | int):
+        raise TypeError(f"the key of a request is a str or an int, not a {type(key).__name__}")
+    if key == "":
+        raise ValueError("the key of a request cannot be empty")
+    return key if isinstance(key, str) else str(int(key))
+
+
 def as_text(option: str, value: Value) -> str:
+    if option == "key":
+        return "" if value is None else key_as_text(value)
     if value is None:
         return "none"
     if isinstance(value, str):
@@ -37,6 +48,6 @@ def as_pairs(options: Mapping[str, Value]) -> list[tuple[str, str]]:
         return [(option, as_text(option, value)) for option, value in options.items()]
     except TypeError:
         # A misspelt name is the likelier mistake, and the more helpful to hear of.
-        for option in options:
+        for option in options.keys() - {"key"}:
             check_option(option)
         raise

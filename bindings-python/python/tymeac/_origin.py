@@ -28,6 +28,10 @@ def loading() -> Iterator[None]:
         _is_loading = False
 
 
+def is_loading() -> bool:
+    return _is_loading
+
+
 def is_importing() -> bool:
     return _is_loading or _module_being_run() is not None
 

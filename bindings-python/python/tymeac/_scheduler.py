@@ -21,7 +21,7 @@ from typing import (
     overload,
 )
 
-from . import _launching, _lifetime, _logs, _origin, _shipping
+from . import _launching, _lifetime, _logs, _named, _origin, _shipping
 from ._code import Code
 from ._function import Function
 from ._native import Engine
@@ -61,6 +61,7 @@ class Scheduler:
         alias = _origin.new_alias()
         self._set_up(name, alias, _origin.host_engine(alias))
         self._engine.set(None, as_pairs(options))
+        _named.add(self)
 
     def _set_up(self, name: str | None, alias: str | None, host: Engine | None) -> None:
         self.name, self._alias = name, alias
@@ -296,6 +297,7 @@ class Scheduler:
         """
         if self._host is None:
             _lifetime.shut_down(self._engine, as_text("grace", grace))
+            _named.release(self)
         elif _origin.is_worker and not _origin.is_importing():
             self._host.shutdown("0")  # It is refused, as a thread's is.
 
@@ -354,6 +356,7 @@ class Scheduler:
         for name, code in self._process_queues.items():
             self._engine.set_template(name, *self._template(code))
         _lifetime.start(self._engine)
+        _named.hold(self)
 
     def _template(self, code: Code) -> tuple[list[str], bytes]:
         """The command that starts a template, and the recipe for its handler."""
@@ -374,6 +377,21 @@ def find(name: str | None, address: str, alias: str | None) -> Scheduler:
     else:
         scheduler = Scheduler.__new__(Scheduler)
         scheduler._set_up(name, None, Engine.stand_in(address))
+        _named.hold(scheduler)
+    return scheduler
+
+
+def get(name: str) -> Scheduler:
+    """The scheduler of this name in this process, or in a worker process its host's.
+
+    If there are several it is the newest. Raises `NotFoundError` if there is none.
+    """
+    if not isinstance(name, str):
+        raise TypeError(f"a scheduler goes by its name, a str, not by {name!r}")
+    if (scheduler := _named.find(name)) is None:
+        scheduler = Scheduler.__new__(Scheduler)
+        scheduler._set_up(name, None, Engine.in_host(name, _origin.is_loading()))
+        _named.add(scheduler)
     return scheduler
 
 

@@ -1,14 +1,14 @@
 //! Payloads that are Python's own objects, on their way to and from a thread. Each is three words,
 //! which the core keeps in the request's record.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
-use tymeac_core::{Finalized, Foreign, Payload};
+use tymeac_core::{Companion, Finalized, Foreign, Payload};
 
-use crate::parts::Family;
+use crate::parts::{Family, KeptFamily};
 
 /// A call on its way to a thread.
 pub struct Call(Finalized<Form>);
@@ -107,8 +107,10 @@ impl Parcel {
 
 /// An object that has its bytes with it if a process needs them.
 macro_rules! encoded_if_need_be {
-    ($object:ty) => {
+    ($object:ty $(, $more:item)?) => {
         impl Foreign for $object {
+            $($more)?
+
             fn has_objects(&self) -> bool {
                 true
             }
@@ -132,5 +134,11 @@ macro_rules! encoded_if_need_be {
     };
 }
 
-encoded_if_need_be!(Call);
+encoded_if_need_be!(
+    Call,
+    fn companion(&self) -> Option<Arc<dyn Companion>> {
+        let family = self.objects()?.family.as_ref()?;
+        Some(Arc::new(KeptFamily(Python::attach(|py| family.clone_ref(py)).into())))
+    }
+);
 encoded_if_need_be!(Parcel);

@@ -1,14 +1,34 @@
-//! Finding room for a request: in every one of its queues, or in none.
+//! Finding room for a request: under the scheduler's limits and in every one of its queues, or
+//! nowhere.
 
 use std::mem;
 use std::time::Duration;
+
+use smallvec::SmallVec;
 
 use super::route::{Route, Step};
 use crate::error::{Error, Result, Status};
 use crate::options::{CallOptions, WhenFull};
 use crate::os::{self, Time};
-use crate::request::{Home, Payload, Serial};
+use crate::request::{Home, Payload, Permit, Place, Serial};
 use crate::sync::Patience;
+
+/// How often a caller that waits for `max_in_flight` counts the requests that have no permit.
+const RECOUNT: Duration = Duration::from_millis(5);
+
+/// What has been reserved for a request. It must be used, or [given up](Route::back_out).
+pub struct Room {
+    /// One for each part.
+    pub serials: SmallVec<[Serial; 4]>,
+    pub permit: Option<Permit>,
+}
+
+/// Why a request cannot be admitted now.
+enum Obstacle<'a> {
+    InFlight,
+    Full(&'a Step),
+    Refused(&'a Step, Error),
+}
 
 /// What one request has been promised.
 #[derive(Clone, Copy)]
@@ -22,7 +42,7 @@ pub struct Terms {
 
 impl Terms {
     /// Waits for room, for as long as the request's timeout allows.
-    fn wait(
+    pub fn wait(
         self,
         patience: &dyn Patience,
         nap: &mut (dyn FnMut(Time) -> bool + Send),
@@ -43,7 +63,7 @@ impl Terms {
 
 impl Route {
     #[inline(always)]
-    pub fn terms(&self, call: CallOptions) -> Terms {
+    pub fn terms(&self, call: &CallOptions) -> Terms {
         let timeout = call.timeout.unwrap_or(self.options.timeout);
         Terms {
             priority: call.priority.unwrap_or(self.options.priority).max(1),
@@ -65,7 +85,7 @@ impl Route {
     pub fn admit_at_once(&self, input: &Payload, terms: Terms) -> Option<Serial> {
         let Step { queue, settings, .. } = &self.steps[0];
         let is_ordinary = input.size() as u64 <= self.uncounted_size
-            && !self.readers.several
+            && self.is_plain
             && !(self.readers.only_bytes && input.is_encoded())
             && os::has_memory_in_reserve();
         if is_ordinary { queue.reserve(terms.priority, settings).ok()? } else { None }
@@ -128,56 +148,143 @@ impl Route {
         }
     }
 
-    /// Reserves room for a part in the first queue alone.
-    pub fn admit_one(
-        &self,
-        input: &mut Payload,
-        terms: Terms,
-        patience: &dyn Patience,
-    ) -> Result<Serial> {
-        let first = &self.steps[0];
-        match first.queue.reserve(terms.priority, &first.settings) {
-            Ok(Some(serial)) => Ok(serial),
-            _ => Ok(self.admit(&[first], input, terms, patience)?[0]),
-        }
-    }
-
     /// Reserves room for a part in each of `steps`. A caller that waits holds none meanwhile, nor
     /// any of `max_bytes`.
-    pub fn admit(
-        &self,
-        steps: &[&Step],
+    pub fn admit<'a>(
+        &'a self,
+        steps: impl Iterator<Item = &'a Step> + Clone,
         input: &mut Payload,
         terms: Terms,
         patience: &dyn Patience,
-    ) -> Result<Vec<Serial>> {
-        let (mut serials, mut has_waited) = (Vec::with_capacity(steps.len()), false);
-        while let Some(step) = steps.get(serials.len()) {
-            let changed = has_waited.then(|| step.queue.settings());
-            let reserved =
-                step.queue.reserve(terms.priority, changed.as_ref().unwrap_or(&step.settings));
-            if let Ok(Some(serial)) = reserved {
-                serials.push(serial);
-                continue;
-            }
-            steps
-                .iter()
-                .zip(serials.drain(..))
-                .for_each(|(step, serial)| step.queue.back_out(serial));
+    ) -> Result<Room> {
+        let mut has_waited = false;
+        loop {
+            let obstacle = match self.reserve(steps.clone(), terms, has_waited) {
+                Ok(room) => return Ok(room),
+                Err(obstacle) => obstacle,
+            };
             let was_charged = input.uncharge();
-            reserved
-                .and_then(|_| self.when_full(step, terms, patience))
-                .map_err(|cause| self.refusal(step, &cause))?;
+            let (step, waited) = match obstacle {
+                Obstacle::InFlight => (&self.steps[0], self.when_at_max_in_flight(terms, patience)),
+                Obstacle::Full(step) => (step, self.when_full(step, terms, patience)),
+                Obstacle::Refused(step, cause) => (step, Err(cause)),
+            };
+            waited.map_err(|cause| self.refusal(step, &cause))?;
             if was_charged {
                 self.accept(input, terms, patience)?;
             }
             has_waited = true;
         }
-        Ok(serials)
+    }
+
+    fn reserve<'a>(
+        &'a self,
+        steps: impl Iterator<Item = &'a Step> + Clone,
+        terms: Terms,
+        has_waited: bool,
+    ) -> Result<Room, Obstacle<'a>> {
+        let permit =
+            self.is_metered.then(|| self.permit().ok_or(Obstacle::InFlight)).transpose()?;
+        let mut room = Room { serials: SmallVec::new(), permit };
+        for step in steps.clone() {
+            let changed = has_waited.then(|| step.queue.settings());
+            match step.queue.reserve(terms.priority, changed.as_ref().unwrap_or(&step.settings)) {
+                Ok(Some(serial)) => room.serials.push(serial),
+                other => {
+                    Self::back_out(steps, room);
+                    return Err(other.map_or_else(
+                        |cause| Obstacle::Refused(step, cause),
+                        |_| Obstacle::Full(step),
+                    ));
+                }
+            }
+        }
+        Ok(room)
+    }
+
+    pub fn back_out<'a>(steps: impl Iterator<Item = &'a Step>, room: Room) {
+        steps.zip(room.serials).for_each(|(step, serial)| step.queue.back_out(serial));
+    }
+
+    fn permit(&self) -> Option<Permit> {
+        let commons = self.commons();
+        if self.is_parked_at_once() {
+            Some(Permit::parked(&commons.flow))
+        } else if commons.services.employs_this_thread() {
+            Some(Permit::take_anyway(&commons.flow))
+        } else {
+            Permit::try_take(&commons.flow, commons.unpermitted()).or_else(|| {
+                // Parts that process workers have finished may still have their permits.
+                self.steps.iter().for_each(|step| step.queue.catch_up());
+                Permit::try_take(&commons.flow, commons.recount_unpermitted())
+            })
+        }
+    }
+
+    fn is_parked_at_once(&self) -> bool {
+        self.steps.iter().any(|step| step.earlier.is_empty() && step.queue.is_slow())
+    }
+
+    /// Whether a caller on this thread waits for room, rather than being refused.
+    pub fn may_wait(&self) -> bool {
+        self.options.when_full == WhenFull::Wait
+            && !self.commons().services.must_not_block_this_thread()
+    }
+
+    /// Returns once a permit is worth asking for again.
+    #[cold]
+    fn when_at_max_in_flight(&self, terms: Terms, patience: &dyn Patience) -> Result<()> {
+        let (commons, first) = (self.commons(), &self.steps[0].queue);
+        let quota = &commons.flow.in_flight;
+        first.check_open()?;
+        if !self.may_wait() {
+            let message = format_args!(
+                "max_in_flight ({}) requests are unfinished; raise that or max_workers, or set \
+                 slow_threshold on a queue that holds up the others",
+                quota.limit()
+            );
+            return Err(Error::new(Status::Overloaded, message));
+        }
+        let is_worth_trying = || {
+            quota.has_room(commons.recount_unpermitted())
+                || self.is_parked_at_once()
+                || first.check_open().is_err()
+        };
+        let nap = &mut |until: Time| loop {
+            let recount = Time::after((commons.unpermitted() > 0).then_some(RECOUNT));
+            let has_come = quota.freed.wait_until(until.min(recount), || {
+                first.collect();
+                is_worth_trying()
+            });
+            if has_come || until.has_passed() {
+                return has_come;
+            }
+        };
+        terms.wait(patience, nap, "max_in_flight had no room", "that")
+    }
+
+    /// A place under `max_kept`, for a request that is to be delegated.
+    pub fn place_to_keep(&self, terms: Terms, patience: &dyn Patience) -> Result<Place> {
+        let (quota, first) = (&self.commons().kept, &self.steps[0]);
+        let wait = || {
+            first.queue.check_open()?;
+            if !self.may_wait() {
+                return Err(Error::at_max_kept(quota.limit()));
+            }
+            let is_worth_trying = || quota.has_room(0) || first.queue.check_open().is_err();
+            let nap = &mut |until| quota.freed.wait_until(until, is_worth_trying);
+            terms.wait(patience, nap, "max_kept had no room", "that")
+        };
+        loop {
+            if let Some(place) = Place::try_take(quota) {
+                return Ok(place);
+            }
+            wait().map_err(|cause| self.refusal(first, &cause))?;
+        }
     }
 
     #[cold]
-    fn refusal(&self, step: &Step, cause: &Error) -> Error {
+    pub fn refusal(&self, step: &Step, cause: &Error) -> Error {
         step.queue.count_refusal(cause.status());
         let refusal = cause.in_queue(step.queue.name());
         if self.readers.several { refusal.in_function(&self.name) } else { refusal }

@@ -4,21 +4,22 @@
 //! out of its wait list until they have ended. The end of each part is a sink, so nothing here
 //! blocks but [`Home::stop`], and no lock is held while a part is entered or ended.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
-use super::admission::Terms;
+use super::admission::{Room, Terms};
 use super::clocks;
 use super::route::{Route, Step};
-use crate::error::{Error, Result, Status};
+use crate::error::{Error, Status};
 use crate::port::StalledRequest;
 use crate::queue::{Commons, Stall};
 use crate::request::{
-    Force, Foreign, Home, Id, NamedPart, Outcome, Payload, Request, Role, Serial, Share, Ticket,
+    Force, Home, Id, NamedPart, Outcome, Payload, Request, Role, Serial, Share, Ticket,
 };
 use crate::services::Services;
-use crate::sync::{Mutex, Patience};
+use crate::sync::Mutex;
 
 pub struct Join {
     route: Arc<Route>,
@@ -31,6 +32,7 @@ pub struct Join {
     unfinished: AtomicUsize,
     /// What it lets go of when it concludes: the ticket of the whole, and the input.
     open: Mutex<Option<(Ticket, Payload)>>,
+    pub hearers: OnceLock<Weak<dyn Hearers>>,
 }
 
 struct Turn {
@@ -39,23 +41,37 @@ struct Turn {
     held: Mutex<Option<Ticket>>,
 }
 
-/// The agent's output, as that of the whole.
-struct OutputOf(Request);
+/// Those who will hear of a request's end, if that is not just whoever has it.
+pub trait Hearers: Send + Sync {
+    fn include_a_post(&self) -> bool;
+
+    fn are_listening(&self) -> bool;
+}
+
+/// A stalled request's id and next attempt, with the parts of it that stand.
+pub type Again<'a> = (Id, u32, &'a [NamedPart]);
 
 impl Join {
-    /// `again` is a stalled request's id, with the parts of it that stand.
-    pub fn begin(
+    /// The steps of a route for which a new request needs room.
+    pub fn steps_to_run<'a>(
+        route: &'a Route,
+        kept: &'a [NamedPart],
+    ) -> impl Iterator<Item = &'a Step> + Clone {
+        route.steps.iter().filter(|step| kept.iter().all(|(name, _)| name != step.queue.name()))
+    }
+
+    /// Returns the whole too. Nothing runs before [`Self::start`].
+    pub fn new(
         route: &Arc<Route>,
-        mut input: Payload,
+        Room { serials, permit }: Room,
+        input: Payload,
         (role, terms): (Role, Terms),
-        again: Option<(Id, u32, &[NamedPart])>,
-        patience: &dyn Patience,
-    ) -> Result<Request> {
+        again: Option<Again<'_>>,
+    ) -> (Arc<Self>, Request) {
         let (attempt, kept) = again.map_or((1, &[][..]), |(_, attempt, kept)| (attempt, kept));
         let kept = |step: &Step| kept.iter().find(|(name, _)| name == step.queue.name());
-        let to_run: Vec<&Step> = route.steps.iter().filter(|step| kept(step).is_none()).collect();
-        let serials = route.admit(&to_run, &mut input, terms, patience)?;
-        let id = again.map_or_else(|| to_run[0].queue.id(serials[0]), |(id, ..)| id);
+        let permit = permit.map(Arc::new);
+        let id = again.map_or_else(|| route.steps[0].queue.id(serials[0]), |(id, ..)| id);
 
         let (input, mut serials) = (input.into_shared(), serials.into_iter());
         let mut parts: Vec<NamedPart> = Vec::with_capacity(route.steps.len());
@@ -73,6 +89,7 @@ impl Join {
                     let serial = serials.next().expect("it was admitted");
                     let (part, ticket) = step.queue.hold(serial, share, role);
                     part.set_kin(id, kin);
+                    permit.iter().for_each(|permit| part.set_permit(permit.clone()));
                     (part, Some(ticket))
                 }
             };
@@ -80,16 +97,25 @@ impl Join {
             turns.push(Turn { blockers: (step.earlier.len() + 1).into(), held: Mutex::new(held) });
         }
         let (route, priority, unfinished) = (route.clone(), terms.priority, parts.len().into());
-        let open = Mutex::default();
-        let join = Arc::new(Self { route, id, attempt, priority, parts, turns, unfinished, open });
+        let (open, hearers) = Default::default();
+        let join = Arc::new(Self {
+            route,
+            id,
+            attempt,
+            priority,
+            parts,
+            turns,
+            unfinished,
+            open,
+            hearers,
+        });
         let (whole, ticket) = Request::taken(join.clone(), role);
         *join.open.lock() = Some((ticket, input));
-        join.start();
-        clocks::start_timeout(&whole, terms);
-        Ok(whole)
+        permit.into_iter().for_each(|permit| whole.set_permit(permit));
+        (join, whole)
     }
 
-    fn start(self: &Arc<Self>) {
+    pub fn start(self: &Arc<Self>) {
         let joined = &self.commons().joined;
         joined.requests.fetch_add(1, Relaxed);
         joined.parts.fetch_add(self.parts.len() as u64, Relaxed);
@@ -115,6 +141,7 @@ impl Join {
             let latest = (!may_block).then(|| queue.settings());
             let settings = latest.as_ref().unwrap_or(settings);
             queue.release(ticket, self.priority, settings, may_block);
+            queue.park_if_slow(&self.parts[place].1);
             clocks::start_wait_timeout(&self.parts[place].1, settings);
         }
     }
@@ -166,7 +193,11 @@ impl Join {
     }
 
     fn why_stalled(&self, whole: &Request, error: &Error) -> Option<&'static str> {
-        let is_post = whole.role() == Role::Post;
+        let (is_post, has_audience) = match self.hearers.get().map(Weak::upgrade) {
+            Some(Some(hearers)) => (hearers.include_a_post(), hearers.are_listening()),
+            Some(None) => (false, false),
+            None => (whole.role() == Role::Post, whole.has_audience()),
+        };
         if Request::agent_among(whole.parts()).is_none() {
             return is_post.then_some("a post failed");
         }
@@ -178,7 +209,7 @@ impl Join {
                 | Status::WorkerCrash
                 | Status::MemoryLimit
         );
-        let is_heard = !is_post && whole.is_taken() && whole.has_audience();
+        let is_heard = !is_post && whole.is_taken() && has_audience;
         match has_run {
             true => (!is_heard).then_some("an agent failed with nobody to hear of it"),
             false => Some("an agent could not run"),
@@ -187,11 +218,8 @@ impl Join {
 
     /// Call it once every part has ended.
     fn outcome(&self) -> Outcome {
-        if let Some(agent) = Request::agent_among(&self.parts)
-            && let Some(outcome) = agent.outcome()
-        {
-            let output = |_| Payload::foreign(OutputOf(agent.clone()));
-            return outcome.as_ref().map(output).map_err(Error::clone);
+        if let Some(outcome) = Request::agent_among(&self.parts).and_then(Request::share_outcome) {
+            return outcome;
         }
         let failures: Vec<&Error> =
             self.parts.iter().filter_map(|(_, part)| part.outcome()?.as_ref().err()).collect();
@@ -208,7 +236,7 @@ impl Join {
     }
 
     fn commons(&self) -> &Commons {
-        self.route.steps[0].queue.commons()
+        self.route.commons()
     }
 
     fn unfinished_parts(&self) -> impl DoubleEndedIterator<Item = &NamedPart> {
@@ -255,6 +283,17 @@ impl Home for Join {
         &self.parts
     }
 
+    /// That of its longest path.
+    fn eta(&self, _: &Request) -> Option<Duration> {
+        let mut ends: Vec<Duration> = Vec::with_capacity(self.parts.len());
+        for (step, (_, part)) in self.route.steps.iter().zip(&self.parts) {
+            let delay = step.earlier.iter().map(|it| ends[*it]).max().unwrap_or_default();
+            let has_ended = part.outcome().is_some();
+            ends.push(if has_ended { delay } else { step.queue.eta_after(part, delay)? });
+        }
+        ends.into_iter().max()
+    }
+
     fn has_started(&self, _: &Request) -> bool {
         self.parts.iter().any(|(_, part)| part.outcome().is_some() || part.is_running())
     }
@@ -268,29 +307,5 @@ impl Home for Join {
 
     fn listen(&self, _: &Request) {
         self.parts.iter().for_each(|(_, part)| part.listen());
-    }
-}
-
-impl OutputOf {
-    fn output(&self) -> &Payload {
-        self.0.outcome().and_then(|outcome| outcome.as_ref().ok()).expect("it has succeeded")
-    }
-}
-
-impl Foreign for OutputOf {
-    fn bytes(&self) -> &[u8] {
-        self.output().bytes()
-    }
-
-    fn is_encoded(&self) -> bool {
-        self.output().is_encoded()
-    }
-
-    fn size(&self) -> usize {
-        self.output().size()
-    }
-
-    fn write_to(&self, write: &mut dyn FnMut(&[u8])) {
-        self.output().write_to(write);
     }
 }

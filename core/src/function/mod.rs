@@ -2,13 +2,22 @@
 
 mod admission;
 mod clocks;
+mod delegating;
+mod draft;
 mod join;
+mod kept;
+mod keys;
+mod lobby;
 mod route;
 mod shape;
+mod sync_limit;
+mod work;
 
 use std::sync::Arc;
+use std::{iter, mem};
 
 use arc_swap::ArcSwap;
+pub use lobby::Lobby;
 use once_cell::race::OnceBool;
 pub use route::{Readers, Route};
 pub use shape::Shape;
@@ -20,7 +29,9 @@ use crate::queue::Stall;
 use crate::request::{Home, Payload, Request, Role, Serial, Share};
 use crate::sync::Patience;
 use admission::Terms;
+use draft::Draft;
 use join::Join;
+use work::Interest;
 
 /// A handle that stays valid across changes of options, shutdowns and restarts.
 pub struct Function {
@@ -55,10 +66,15 @@ impl Function {
     pub fn submit(
         &self,
         input: impl FnOnce(Readers) -> Result<Payload>,
-        options: CallOptions,
+        options: &CallOptions,
         patience: &dyn Patience,
     ) -> Result<Request> {
         self.with_route(|route| match route {
+            Ok(route) if options.key.is_some() => {
+                let input = input(route.readers.sharing())?;
+                Ok(begin_keyed(route, input, Role::Ordinary, options, patience)?
+                    .expect("it is no post"))
+            }
             Ok(route) => {
                 let (input, terms) = (input(route.readers)?, route.terms(options));
                 match route.admit_at_once(&input, terms) {
@@ -69,6 +85,7 @@ impl Function {
             }
             Err(uplink) => {
                 let (function, input) = (self.name.clone(), input(self.readers_in_host(uplink)?)?);
+                let options = options.clone();
                 uplink.begin(&self.scheduler.address, Errand::Submit { function, input, options })
             }
         })
@@ -78,7 +95,7 @@ impl Function {
     pub fn post(
         &self,
         input: impl FnOnce(Readers) -> Result<Payload>,
-        options: CallOptions,
+        options: &CallOptions,
         patience: &dyn Patience,
     ) -> Result<()> {
         self.with_route(|route| {
@@ -86,6 +103,10 @@ impl Function {
                 Ok(route) => route,
                 Err(uplink) => return self.post_to_host(uplink, input, options),
             };
+            if options.key.is_some() {
+                let input = input(route.readers.sharing())?;
+                return begin_keyed(route, input, Role::Post, options, patience).map(drop);
+            }
             let (input, terms) = (input(route.readers)?, route.terms(options));
             match route.admit_at_once(&input, terms) {
                 Some(serial) => post_alone(route, serial, input, terms),
@@ -100,9 +121,10 @@ impl Function {
     pub fn submit_failed(&self, error: &Error, patience: &dyn Patience) -> Result<Request> {
         self.with_route(|route| {
             let route = route.map_err(|_| error.clone())?;
-            let (step, terms) = (&route.steps[0], route.terms(CallOptions::default()));
-            let serial = route.admit_one(&mut Payload::default(), terms, patience)?;
-            let (request, ticket) = step.queue.hold(serial, Payload::default(), Role::Ordinary);
+            let (step, terms) = (&route.steps[0], route.terms(&CallOptions::default()));
+            let room = route.admit(iter::once(step), &mut Payload::default(), terms, patience)?;
+            let (request, ticket) =
+                step.queue.hold(room.serials[0], Payload::default(), Role::Ordinary);
             step.queue.withdraw(&request, error);
             step.queue.release(ticket, terms.priority, &step.settings, true);
             Ok(request)
@@ -124,16 +146,16 @@ impl Function {
         &self,
         uplink: &'static Uplink,
         input: impl FnOnce(Readers) -> Result<Payload>,
-        options: CallOptions,
+        options: &CallOptions,
     ) -> Result<()> {
-        let input = input(self.readers_in_host(uplink)?)?;
+        let (input, options) = (input(self.readers_in_host(uplink)?)?, options.clone());
         let post = Command::Post { function: self.name.clone(), input, options };
         uplink.ask(&self.scheduler.address, post).map(drop)
     }
 
     /// Posts what has failed of a stalled request, under its old id and with no `timeout`.
     pub(crate) fn retry(&self, stall: &Stall, patience: &dyn Patience) -> Result<()> {
-        let StalledRequest { id, input, mut parts, .. } = stall.request.clone();
+        let StalledRequest { id, mut input, mut parts, .. } = stall.request.clone();
         let (attempt, terms) =
             (stall.attempt + 1, Terms { priority: stall.priority, expiry: None, insists: false });
         let route = self.route.load_full();
@@ -141,20 +163,22 @@ impl Function {
         match parts.last().map(|(_, last)| last.role()) {
             None => {
                 let mut share = Payload::foreign(Share::new(id, attempt, input, Vec::new()));
-                let serials = route.admit(&[&route.steps[0]], &mut share, terms, patience)?;
-                post_alone(route, serials[0], share, terms);
+                let room = route.admit(route.steps.iter().take(1), &mut share, terms, patience)?;
+                Draft::new(route, room, share, (Role::Post, terms), None).start();
                 return Ok(());
             }
             // It has seen the failures of the others, so it alone runs again.
             Some(Role::Agent) => drop(parts.pop()),
             Some(_) => parts.retain(|(_, part)| part.status() == Status::Ok),
         }
-        if route.steps.iter().all(|step| parts.iter().any(|(name, _)| name == step.queue.name())) {
+        let to_run = Join::steps_to_run(route, &parts);
+        if to_run.clone().next().is_none() {
             let message = "it has no agent any more, so nothing is left to run";
             return Err(Error::invalid(message).in_function(&self.name));
         }
-        Join::begin(route, input, (Role::Post, terms), Some((id, attempt, &parts)), patience)
-            .map(drop)
+        let room = route.admit(to_run, &mut input, terms, patience)?;
+        Draft::new(route, room, input, (Role::Post, terms), Some((id, attempt, &parts))).start();
+        Ok(())
     }
 
     /// In a worker process, `action` gets the way to the host instead.
@@ -184,18 +208,36 @@ fn begin(
     patience: &dyn Patience,
 ) -> Result<Option<Request>> {
     route.accept(&mut input, terms, patience)?;
-    if route.readers.several {
-        return Join::begin(route, input, (role, terms), None, patience).map(Some);
-    }
-    let serial = route.admit_one(&mut input, terms, patience)?;
-    if role == Role::Post {
-        post_alone(route, serial, input, terms);
+    let room = route.admit(route.steps.iter(), &mut input, terms, patience)?;
+    if role == Role::Post && route.is_plain {
+        post_alone(route, room.serials[0], input, terms);
         return Ok(None);
     }
-    Ok(Some(enter_alone(route, serial, input, (role, terms))))
+    let request = Draft::new(route, room, input, (role, terms), None).start();
+    clocks::start_timeout(&request, terms);
+    Ok(Some(request))
 }
 
-/// For a request that has been admitted to the route's first queue alone, here and below.
+#[inline(never)]
+fn begin_keyed(
+    route: &Arc<Route>,
+    input: Payload,
+    role: Role,
+    options: &CallOptions,
+    patience: &dyn Patience,
+) -> Result<Option<Request>> {
+    let interest = |input: &mut Payload| match role {
+        Role::Post => {
+            *input = mem::take(input).into_shared();
+            Interest::Post(input.clone())
+        }
+        _ => Interest::Submit,
+    };
+    let terms = (options.key.as_deref(), route.terms(options));
+    Ok(keys::share(route, input, terms, interest, patience)?.request)
+}
+
+/// For a plain request that has been admitted, here and below.
 #[inline]
 fn enter_alone(
     route: &Route,
@@ -204,7 +246,8 @@ fn enter_alone(
     (role, terms): (Role, Terms),
 ) -> Request {
     let step = &route.steps[0];
-    let request = step.queue.enter(serial, input, role, terms.priority, &step.settings);
+    let (request, ticket) = step.queue.record(serial, input, role);
+    step.queue.enter(ticket, terms.priority, &step.settings);
     clocks::start_timeout(&request, terms);
     clocks::start_wait_timeout(&request, &step.settings);
     request

@@ -1,11 +1,12 @@
 //! A function in a running scheduler: its queues in order, with the options in force.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::Shape;
+use super::{Lobby, Shape};
 use crate::error::Result;
-use crate::options::FunctionOptions;
-use crate::queue::Queue;
+use crate::options::{FunctionOptions, SchedulerOptions};
+use crate::queue::{Commons, Queue};
 use crate::worker::Settings;
 
 /// All that admission reads, replaced whole when any of it changes.
@@ -17,6 +18,12 @@ pub struct Route {
     pub readers: Readers,
     /// An input up to this size is neither too large nor counted against `max_bytes`.
     pub uncounted_size: u64,
+    /// Its requests need a [`Permit`](crate::request::Permit).
+    pub is_metered: bool,
+    /// They need none, and have one part.
+    pub is_plain: bool,
+    pub keep_for: Option<Duration>,
+    pub lobby: Arc<Lobby>,
 }
 
 /// The place of one part in a function.
@@ -40,10 +47,17 @@ pub struct Readers {
     pub elsewhere: bool,
     /// One that needs them plain, not encoded.
     pub only_bytes: bool,
-    /// It may be more than one.
+    /// It may be more than one, or its outcome may have more than one.
     pub several: bool,
     /// They are this process's workers, so they can fetch its [annexes](crate::Annex).
     pub are_own: bool,
+}
+
+impl Readers {
+    /// For a request with a key, or one that is delegated.
+    pub(super) fn sharing(self) -> Self {
+        Self { several: true, ..self }
+    }
 }
 
 impl Route {
@@ -51,7 +65,8 @@ impl Route {
     pub fn new(
         name: &str,
         shape: &Shape,
-        options: &FunctionOptions,
+        (options, inherited): (&FunctionOptions, &SchedulerOptions),
+        lobby: Arc<Lobby>,
         queue: impl Fn(&str) -> Result<Arc<Queue>>,
     ) -> Result<Self> {
         let order = &shape.order;
@@ -87,6 +102,23 @@ impl Route {
         };
         let Settings { max_payload, max_bytes, .. } = &*steps[0].settings;
         let uncounted_size = max_bytes.uncounted_size().min(*max_payload);
-        Ok(Self { name: name.to_owned(), steps, options: options.clone(), readers, uncounted_size })
+        let is_metered = inherited.max_in_flight.is_some()
+            || steps.iter().any(|step| step.settings.options.slow_threshold.is_some());
+        Ok(Self {
+            name: name.to_owned(),
+            steps,
+            options: options.clone(),
+            readers,
+            uncounted_size,
+            is_metered,
+            is_plain: !is_metered && !readers.several,
+            keep_for: options.keep_for.unwrap_or(inherited.keep_for),
+            lobby,
+        })
+    }
+
+    #[inline]
+    pub fn commons(&self) -> &Commons {
+        self.steps[0].queue.commons()
     }
 }

@@ -5,15 +5,29 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{FunctionOptions, unknown};
-use crate::error::Result;
+use crate::error::{Error, Result};
+
+/// The longest key: of a request, of a notification, or in the common storage.
+const MAX_KEY: usize = 4096;
+
+pub fn check_key(key: &str) -> Result<()> {
+    if key.len() > MAX_KEY || key.contains('\0') {
+        return Err(Error::invalid(format_args!(
+            "a key must be at most {MAX_KEY} bytes long, with no NUL"
+        )));
+    }
+    Ok(())
+}
 
 /// What one request does differently from its function.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct CallOptions {
     /// From 1.
     pub priority: Option<usize>,
     /// `Some(None)` lifts the function's own.
     pub timeout: Option<Option<Duration>>,
+    /// Requests to one function with the same key are the same work.
+    pub key: Option<Box<str>>,
     /// If the function waits when it is full, then so does a handler or a callback that finds no room
     /// in `max_bytes`, and an input that is larger than all of that goes in alone.
     #[serde(skip)]
@@ -30,6 +44,16 @@ impl CallOptions {
             "timeout" => self.timeout = Some(parsed.timeout),
             _ => return Err(unknown(option, "request")),
         }
+        Ok(())
+    }
+
+    /// An empty key is far more often a missing value than a name, and would merge unrelated work.
+    pub fn set_key(&mut self, key: Option<&str>) -> Result<()> {
+        if key == Some("") {
+            return Err(Error::invalid("the key of a request cannot be empty"));
+        }
+        key.map(check_key).transpose()?;
+        self.key = key.map(Box::from);
         Ok(())
     }
 }

@@ -8,10 +8,10 @@ use std::os::fd::RawFd;
 use std::time::Duration;
 
 use crate::error::{Error, Result, suggestion};
-pub use call::CallOptions;
+pub use call::{CallOptions, check_key};
 use value::{
-    amount, count, descriptors, duration, memory, optional, positive_duration, size, text,
-    when_full,
+    amount, count, descriptors, duration, memory, optional, or_inherited, positive_duration, size,
+    text, when_full,
 };
 
 /// The most wait lists that a queue may have.
@@ -87,6 +87,10 @@ options! {
             "As `weighted_threshold`, summed up to the new part's list and shared among busy workers.";
         weight: f64 = "1", amount,
             "How much sooner the first lists reach the last two thresholds.";
+        slow_threshold: Option<Duration> = "none", optional(positive_duration),
+            "The recent mean run time past which the queue turns slow, and parks what waits in it.";
+        slow_workers: Option<usize> = "none", optional(count(1..=MAX_WORKERS)),
+            "The most workers of a slow queue, if that is fewer than `max_workers`.";
         max_deferred: usize = "1024", count(1..=usize::MAX),
             "The most deferred or `async` jobs that one worker has open.";
         wait_timeout: Option<Duration> = "none", optional(positive_duration),
@@ -114,23 +118,35 @@ options! {
         timeout: Option<Duration> = "none", optional(duration),
             "The caller's patience, from the call to the outcome.";
         when_full: WhenFull = "reject", when_full,
-            "With no room in a wait list or in `max_bytes`, `reject` refuses the request and `wait` blocks its caller.";
+            "With no room in a wait list or under a limit of the scheduler's, `reject` refuses the request and `wait` blocks its caller.";
         agent: Option<String> = "none", optional(text),
             "A queue that runs last, and sees how every other part ended.";
+        sync_min: usize = "3", count(0..=usize::MAX),
+            "The least that the limit of `delegate` falls to.";
+        sync_max: usize = "50", count(0..=usize::MAX),
+            "The most that it climbs to.";
+        sync_fast: Duration = "500ms", duration,
+            "It climbs while delegated requests take less than this on average.";
+        sync_slow: Duration = "5s", duration,
+            "It falls while they take more than this, which is also the longest that `delegate` waits.";
+        keep_for: Option<Option<Duration>> = "inherit", or_inherited(optional(duration)),
+            "How long a delegated outcome is kept for `fetch`. By default it is the scheduler's `keep_for`.";
     }
 }
 
 options! {
     /// The options of a scheduler.
     SchedulerOptions {
+        max_in_flight: Option<usize> = "none", optional(count(1..=usize::MAX)),
+            "The most unfinished requests, not counting the parked. Its handlers' own may exceed it.";
         max_payload: Option<u64> = "4GiB", optional(size(0..=u64::MAX)),
             "The largest input or output.";
         max_bytes: Option<u64> = "25%", optional(memory),
-            "The most bytes of inputs and notifications held at once: a size, or a share of the usable memory.";
+            "The most bytes of inputs, notifications and unfetched outcomes held at once: a size, or a share of the usable memory.";
         keep_for: Option<Duration> = "24h", optional(duration),
-            "How long a notification is kept for a `wait_for` that has not come yet.";
+            "How long a notification is kept for its `wait_for`, and a delegated outcome for `fetch`.";
         max_kept: Option<usize> = "100000", optional(count(0..=usize::MAX)),
-            "The most notifications kept. Past it a new one is refused.";
+            "The most unclaimed notifications and unfetched requests together. Past it a new one is refused.";
         max_stalled: Option<usize> = "10000", optional(count(0..=usize::MAX)),
             "The most stalled requests. Past it the oldest is dropped, logged and counted.";
     }
@@ -149,12 +165,31 @@ impl QueueOptions {
             || self.weighted_threshold.or(self.average_threshold).is_some()
     }
 
+    /// Whether the host must know when each job begins.
+    #[inline]
+    pub(crate) fn times_every_job(&self) -> bool {
+        self.run_timeout.is_some() || self.slow_threshold.is_some()
+    }
+
     /// Checks the options against each other.
     pub(crate) fn check(&self) -> Result<()> {
         let Self { min_workers, max_workers, .. } = self;
         if min_workers > max_workers {
             return Err(Error::invalid(format_args!(
                 "min_workers ({min_workers}) is above max_workers ({max_workers})"
+            )));
+        }
+        Ok(())
+    }
+}
+
+impl FunctionOptions {
+    /// Checks the options against each other.
+    pub(crate) fn check(&self) -> Result<()> {
+        let Self { sync_min, sync_max, .. } = self;
+        if sync_min > sync_max {
+            return Err(Error::invalid(format_args!(
+                "sync_min ({sync_min}) is above sync_max ({sync_max})"
             )));
         }
         Ok(())

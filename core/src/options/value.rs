@@ -12,11 +12,23 @@ use crate::os;
 type Parsed<T> = Result<T, String>;
 
 pub fn optional<T>(parse: impl Fn(&str) -> Parsed<T>) -> impl Fn(&str) -> Parsed<Option<T>> {
+    unless("none", parse)
+}
+
+/// `None` stands for the scheduler's option of the same name.
+pub fn or_inherited<T>(parse: impl Fn(&str) -> Parsed<T>) -> impl Fn(&str) -> Parsed<Option<T>> {
+    unless("inherit", parse)
+}
+
+fn unless<T>(
+    word: &'static str,
+    parse: impl Fn(&str) -> Parsed<T>,
+) -> impl Fn(&str) -> Parsed<Option<T>> {
     move |text| {
-        if text.trim().eq_ignore_ascii_case("none") {
+        if text.trim().eq_ignore_ascii_case(word) {
             return Ok(None);
         }
-        parse(text).map(Some).map_err(|expected| expected + ", or none")
+        parse(text).map(Some).map_err(|expected| format!("{expected}, or {word}"))
     }
 }
 

@@ -80,6 +80,7 @@ impl Babbler {
             4 => return Up::Deferred(if script.flag() { ToHost::Here } else { ToHost::Retiring }),
             5 => return Up::Log(payload(script)),
             6 => Question::Cancel { request: handle(script), force: script.flag() },
+            7 if script.flag() => Question::Eta(handle(script)),
             7 => Question::IsRunning(handle(script)),
             8 => Question::LetGo(handle(script)),
             9 if script.flag() => Question::Annex(handle(script).0),
@@ -93,7 +94,7 @@ impl Babbler {
     fn command(&self, script: &mut Script<'_>) -> Command {
         let key = name(script);
         let id = self.ids.get(script.below(4)).copied();
-        match (script.below(15), id) {
+        match (script.below(17), id) {
             (0, _) => {
                 Command::Post { function: key, input: payload(script), options: call(script) }
             }
@@ -116,6 +117,8 @@ impl Babbler {
             (12, _) => Command::Notify { key, value: payload(script), is_returned: script.flag() },
             (13, Some(id)) => Command::Retry(id),
             (14, Some(id)) => Command::Purge(id),
+            (15, Some(id)) => Command::Unclaim { function: key, id },
+            (16, _) => Command::Exists { function: key, sought: sought(script) },
             _ => Command::Stalled,
         }
     }
@@ -153,12 +156,23 @@ pub fn error(script: &mut Script<'_>) -> Error {
 
 fn call(script: &mut Script<'_>) -> CallOptions {
     let priority = script.maybe(|script| script.number() as usize);
-    CallOptions { priority, timeout: script.maybe(|script| script.maybe(duration)), insists: false }
+    let timeout = script.maybe(|script| script.maybe(duration));
+    CallOptions { priority, timeout, key: script.maybe(name).map(Box::from), insists: false }
+}
+
+fn sought(script: &mut Script<'_>) -> Sought {
+    script.pick(&[Sought::Id, Sought::Key])(name(script))
 }
 
 fn errand(script: &mut Script<'_>) -> Errand {
-    match script.below(4) {
+    match script.below(6) {
         0 => Errand::WaitFor { key: name(script), timeout: script.maybe(duration) },
+        1 => Errand::Delegate {
+            function: name(script),
+            input: payload(script),
+            options: call(script),
+        },
+        2 => Errand::Fetch { function: name(script), sought: sought(script), keep: script.flag() },
         _ => {
             Errand::Submit { function: name(script), input: payload(script), options: call(script) }
         }

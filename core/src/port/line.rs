@@ -163,6 +163,9 @@ impl Line {
                 Ok(Answer::Done)
             }
             Question::Annex(number) => Ok(Answer::Value(Annex::contents_of(number))),
+            Question::Eta(request) => {
+                self.find(request).map_or(Ok(None), |it| it.eta()).map(Answer::Span)
+            }
             Question::Ping => Ok(Answer::Done),
             Question::IsRunning(request) => {
                 Ok(Answer::Flag(self.find(request).is_some_and(|it| it.is_running())))
@@ -175,6 +178,7 @@ impl Line {
         let accepted = Accepted {
             id: request.id(),
             role: request.role(),
+            standing: request.standing(),
             queue: request.queue().map(ToString::to_string),
             parts: request
                 .parts()

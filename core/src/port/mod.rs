@@ -24,7 +24,7 @@ pub use uplink::Uplink;
 
 use crate::error::{Error, Result};
 use crate::options::CallOptions;
-use crate::request::{Hold, Id, NamedPart, Outcome, Payload, Request, Role, Serial};
+use crate::request::{Hold, Id, NamedPart, Outcome, Payload, Request, Role, Serial, Standing};
 
 /// Reaches the schedulers of the host, each by its address.
 pub trait Port: Send + Sync {
@@ -37,7 +37,16 @@ pub trait Port: Send + Sync {
 #[derive(Serialize, Deserialize)]
 pub enum Errand {
     Submit { function: String, input: Payload, options: CallOptions },
+    Delegate { function: String, input: Payload, options: CallOptions },
+    Fetch { function: String, sought: Sought, keep: bool },
     WaitFor { key: String, timeout: Option<Duration> },
+}
+
+/// How a delegated request is asked for. Text that is no id at all finds nothing, like any other.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Sought {
+    Id(String),
+    Key(String),
 }
 
 /// What is answered at once.
@@ -47,6 +56,15 @@ pub enum Command {
         function: String,
         input: Payload,
         options: CallOptions,
+    },
+    /// `delegate` has returned this request finished.
+    Unclaim {
+        function: String,
+        id: Id,
+    },
+    Exists {
+        function: String,
+        sought: Sought,
     },
     /// Says whether a function takes only plain bytes. Fails unless there is one of this name.
     Lookup(String),
@@ -102,6 +120,7 @@ pub enum Answer {
     Done,
     Flag(bool),
     Number(i64),
+    Span(Option<Duration>),
     Value(Option<Payload>),
     Names(Vec<String>),
     Stats(crate::stats::Stats),
@@ -171,6 +190,7 @@ enum Question {
         force: bool,
     },
     IsRunning(Handle),
+    Eta(Handle),
     Annex(u64),
     /// The worker has no more use for the outcome.
     LetGo(Handle),
@@ -193,6 +213,7 @@ enum Down<O = Outcome> {
 struct Accepted {
     id: Id,
     role: Role,
+    standing: Standing,
     queue: Option<String>,
     parts: Vec<(String, Role)>,
 }

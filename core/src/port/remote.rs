@@ -4,13 +4,15 @@ use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::uplink::{Reply, Uplink};
 use super::{Accepted, Answer, Handle, Question, Up};
 use crate::error::Error;
 use crate::os::Time;
 use crate::request::{
-    Force, Hold, Home, Id, NamedPart, Outcome, Request, Role, Serial, Ticket, Watch, Watcher,
+    Force, Hold, Home, Id, NamedPart, Outcome, Request, Role, Serial, Standing, Ticket, Watch,
+    Watcher,
 };
 use crate::services::Services;
 
@@ -18,6 +20,7 @@ pub struct Remote {
     uplink: &'static Uplink,
     handle: Handle,
     id: Id,
+    standing: Standing,
     queue: Option<Arc<str>>,
     parts: Vec<NamedPart>,
 }
@@ -27,11 +30,12 @@ impl Remote {
     pub(super) fn accepted(
         uplink: &'static Uplink,
         number: u64,
-        Accepted { id, role, queue, parts }: Accepted,
+        Accepted { id, role, standing, queue, parts }: Accepted,
         tickets: &mut HashMap<Handle, Ticket>,
     ) -> Request {
-        let mut make = |handle, role, queue, parts| {
-            let home = Arc::new(Self { uplink, handle, id, queue, parts });
+        let mut make = |handle: Handle, role, queue, parts| {
+            let standing = if handle.1.is_none() { standing } else { Standing::default() };
+            let home = Arc::new(Self { uplink, handle, id, standing, queue, parts });
             let (request, ticket) = Request::taken(home, role);
             tickets.insert(handle, ticket);
             request
@@ -48,7 +52,8 @@ impl Remote {
 
     pub fn ended(uplink: &'static Uplink, id: Id, queue: Arc<str>, outcome: Outcome) -> Request {
         let handle = (uplink.next_number(), None);
-        let home = Self { uplink, handle, id, queue: Some(queue), parts: Vec::new() };
+        let (standing, parts) = Default::default();
+        let home = Self { uplink, handle, id, standing, queue: Some(queue), parts };
         let (request, ticket) = Request::taken(Arc::new(home), Role::Ordinary);
         ticket.publish(outcome);
         request
@@ -82,6 +87,17 @@ impl Home for Remote {
     fn has_started(&self, _: &Request) -> bool {
         let reply = self.uplink.put(Question::IsRunning(self.handle));
         matches!(reply, Ok(Reply::Answer(Answer::Flag(true))))
+    }
+
+    fn eta(&self, _: &Request) -> Option<Duration> {
+        match self.uplink.put(Question::Eta(self.handle)) {
+            Ok(Reply::Answer(Answer::Span(eta))) => eta,
+            _ => None,
+        }
+    }
+
+    fn standing(&self) -> Standing {
+        self.standing
     }
 
     fn collect(&self) {

@@ -162,7 +162,7 @@ impl Uplink {
         let _ = self.put(Question::LetGo(request));
         let ticket = self.pending.lock().requests.remove(&request);
         // Its sinks may refer to it.
-        ticket.map(|ticket| ticket.publish(Err(Error::new(Status::Cancelled, "it was let go of"))));
+        ticket.map(|ticket| ticket.publish(Err(Error::let_go())));
     }
 
     pub(super) fn next_number(&self) -> u64 {

@@ -1,6 +1,7 @@
 //! What the queues of one run of a scheduler have in common.
 
 use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Weak};
 
 use crossbeam_utils::CachePadded;
@@ -8,8 +9,11 @@ use crossbeam_utils::CachePadded;
 use super::Queue;
 use super::stalled::{Stall, Stalled};
 use super::waits::Waits;
+use super::workload::Workload;
 use crate::port::{Port, StalledRequest};
+use crate::request::{Flow, Quota};
 use crate::services::Services;
+use crate::sync::Mutex;
 
 pub struct Commons {
     pub services: Arc<Services>,
@@ -18,6 +22,12 @@ pub struct Commons {
     /// Weak, since its entries keep their queues alive.
     stalled: Weak<Stalled>,
     pub joined: CachePadded<Joined>,
+    pub flow: Arc<Flow>,
+    /// No fewer than the requests in flight that have no permit, being older than `max_in_flight`.
+    unpermitted: AtomicU64,
+    /// For `max_kept`.
+    pub kept: Arc<Quota>,
+    workloads: Mutex<Vec<Weak<Workload>>>,
 }
 
 /// The unfinished requests of several parts, and their unfinished parts.
@@ -39,7 +49,49 @@ impl Commons {
             port: Box::new(port),
             stalled: Arc::downgrade(stalled),
             joined: CachePadded::default(),
+            flow: Arc::default(),
+            unpermitted: 0.into(),
+            kept: Arc::default(),
+            workloads: Mutex::default(),
         })
+    }
+
+    pub(super) fn enrol(&self, workload: &Arc<Workload>) {
+        self.workloads.lock().push(Arc::downgrade(workload));
+    }
+
+    /// The unfinished requests that are not parked. It asks every queue.
+    pub fn in_flight(&self) -> u64 {
+        let workloads: Vec<_> = self.workloads.lock().iter().filter_map(Weak::upgrade).collect();
+        let parts: u64 =
+            workloads.iter().map(|it| it.unfinished_parts().saturating_sub(it.strays())).sum();
+        let alone = parts.saturating_sub(self.joined.parts.load(Relaxed));
+        (alone + self.joined.requests.load(Relaxed)).saturating_sub(self.flow.parked())
+    }
+
+    /// Call it once new requests get permits.
+    pub fn set_max_in_flight(&self, limit: Option<usize>) {
+        if limit.is_some() && self.flow.in_flight.limit() == u64::MAX {
+            self.unpermitted.store(self.count_unpermitted(), SeqCst);
+        }
+        self.flow.in_flight.set_limit(limit);
+    }
+
+    #[inline]
+    pub fn unpermitted(&self) -> u64 {
+        self.unpermitted.load(SeqCst)
+    }
+
+    /// They end without a word, so whoever finds no room counts them again.
+    pub fn recount_unpermitted(&self) -> u64 {
+        if self.unpermitted() > 0 {
+            self.unpermitted.fetch_min(self.count_unpermitted(), SeqCst);
+        }
+        self.unpermitted()
+    }
+
+    fn count_unpermitted(&self) -> u64 {
+        self.in_flight().saturating_sub(self.flow.in_flight.used())
     }
 
     /// Lists and logs a failure that has no caller to go to.

@@ -1,12 +1,16 @@
 //! A queue: its wait lists, and the workers that serve them.
 
 mod commons;
+mod gaps;
 mod gate;
 mod growth;
 mod operating;
+mod outlook;
 #[cfg(any(test, fuzzing))]
 mod rigged;
 mod roster;
+mod run_times;
+mod slowness;
 mod stalled;
 mod wait_list;
 mod wait_lists;
@@ -15,6 +19,7 @@ mod workload;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use crate::error::{Error, Result, Status};
 use crate::os::Time;
@@ -127,23 +132,25 @@ impl Queue {
         self.workload.count_refusal(status);
     }
 
-    /// Enters a part with a record, and returns the caller's reference to it.
+    /// Makes the record of a part that is about to [enter](Self::enter).
     #[inline]
-    pub fn enter(
+    pub fn record(
         self: &Arc<Self>,
         serial: Serial,
         input: Payload,
         role: Role,
-        priority: usize,
-        settings: &Settings,
-    ) -> Request {
-        let (request, ticket) = match role {
+    ) -> (Request, Ticket) {
+        match role {
             Role::Post => self.record_post(serial, input),
             _ => Request::new(self.clone(), serial, input, role),
-        };
+        }
+    }
+
+    #[inline]
+    pub fn enter(&self, ticket: Ticket, priority: usize, settings: &Settings) {
+        let serial = ticket.request().serial();
         let part = Part { serial, input: Payload::default(), ticket: Some(ticket) };
         self.push(part, priority, settings, true);
-        request
     }
 
     /// A clock may end it while its job has the input, so it keeps its own for the stalled list.
@@ -156,6 +163,11 @@ impl Queue {
             }
         }));
         (post, ticket)
+    }
+
+    /// Puts a request of this queue alone on the stalled list.
+    pub fn stall(&self, request: &Request, input: Payload, error: Error) {
+        self.workload.stall(request.serial(), input, error);
     }
 
     /// Enters a post that nothing will refer to.
@@ -212,6 +224,22 @@ impl Queue {
     /// [`Home::stop`] it never blocks.
     pub fn withdraw(&self, part: &Request, reason: &Error) -> bool {
         self.workload.withdraw(part, reason)
+    }
+
+    #[inline]
+    pub fn is_slow(&self) -> bool {
+        self.workload.monitor.is_slow()
+    }
+
+    /// Call it after a part has entered its wait list.
+    #[inline]
+    pub fn park_if_slow(&self, part: &Request) {
+        self.is_slow().then(|| part.permit().inspect(|permit| permit.park()));
+    }
+
+    /// The time until an unfinished part ends, if it cannot start for `delay`.
+    pub fn eta_after(&self, part: &Request, delay: Duration) -> Option<Duration> {
+        self.workload.eta(part.serial(), delay)
     }
 
     pub fn stats(&self) -> QueueStats {
@@ -288,6 +316,10 @@ impl Home for Queue {
         if !self.withdraw(request, reason) {
             self.crew.stop(request, reason, force);
         }
+    }
+
+    fn eta(&self, request: &Request) -> Option<Duration> {
+        self.eta_after(request, Duration::ZERO)
     }
 
     fn has_started(&self, request: &Request) -> bool {

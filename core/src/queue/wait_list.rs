@@ -9,8 +9,9 @@ use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 
 use crossbeam_utils::CachePadded;
 
+use super::gaps::Gaps;
 use crate::request::Request;
-use crate::sync::{Fifo, Mutex};
+use crate::sync::{Fifo, Guard, Mutex};
 use crate::worker::Part;
 
 /// Fewer withdrawn entries than this are not worth a sweep.
@@ -29,6 +30,7 @@ pub struct WaitList {
     dead: AtomicI64,
     /// Parts that have room and no entry yet.
     held: CachePadded<AtomicU64>,
+    gaps: Mutex<Gaps>,
 }
 
 #[derive(Default)]
@@ -57,6 +59,18 @@ impl WaitList {
     #[inline]
     pub fn release_room(&self) {
         self.departures.fetch_add(1, SeqCst);
+    }
+
+    /// As [`Self::release_room`], for a part that may not be the oldest.
+    pub fn release_out_of_turn(&self, arrival: u64) {
+        let mut gaps = self.gaps.lock();
+        gaps.add(arrival, self.departures.fetch_add(1, SeqCst) + 1);
+    }
+
+    /// How many of the parts that came before this arrival are still waiting.
+    pub fn ahead_of(&self, arrival: u64) -> u64 {
+        let gaps = self.gaps.lock();
+        (arrival + gaps.from(arrival)).saturating_sub(self.departures.load(SeqCst))
     }
 
     pub fn arrivals(&self) -> u64 {
@@ -150,22 +164,29 @@ impl WaitList {
     }
 
     /// One of the requests has been withdrawn. Its entry stays until a worker or a sweep meets it.
-    pub fn note_withdrawal(&self) {
-        self.release_room();
+    pub fn note_withdrawal(&self, arrival: u64) {
+        self.release_out_of_turn(arrival);
         let dead = self.dead.fetch_add(1, Relaxed) + 1;
         if dead >= MIN_SWEEP && dead as u64 > self.depth() {
-            self.sweep();
+            // Only when most entries are dead, so it costs each withdrawal a constant.
+            drop(self.sweep());
         }
     }
 
-    /// Runs only when most entries are dead, so it costs each withdrawal a constant.
-    fn sweep(&self) {
+    /// Shows each part that is waiting, oldest first. Workers wait meanwhile.
+    pub fn visit(&self, visitor: impl FnMut(&Part)) {
+        self.sweep().iter().for_each(visitor);
+    }
+
+    /// Moves the entries that are alive to the front lane, and returns that.
+    fn sweep(&self) -> Guard<'_, VecDeque<Part>> {
         let mut front = self.front.lock();
         self.front_is_in_use.store(true, SeqCst);
         front.extend((0..self.entries.span()).map_while(|_| self.entries.pop()));
         let before = front.len();
         front.retain(|entry| entry.request().is_none_or(Request::is_waiting));
         self.dead.fetch_sub((before - front.len()) as i64, Relaxed);
+        front
     }
 }
 

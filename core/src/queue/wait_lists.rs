@@ -63,6 +63,13 @@ impl WaitLists {
         None
     }
 
+    /// How many parts would start before this one, if no more came.
+    pub fn ahead_of(&self, serial: Serial) -> u64 {
+        let own = self.of(serial);
+        let outranking: u64 = self.iter().take(serial.list()).map(WaitList::ready).sum();
+        outranking + own.ahead_of(serial.arrival()).min(own.ready())
+    }
+
     /// The depth of each of the first `count` lists, and of later ones as far as any has parts.
     pub fn depths(&self, count: usize) -> Vec<u64> {
         let mut depths: Vec<u64> = self.iter().map(WaitList::depth).collect();

@@ -1,4 +1,4 @@
-//! `max_bytes`: how much of a scheduler's inputs it holds at once.
+//! `max_bytes`: how many bytes of payloads a scheduler holds at once.
 
 use std::collections::BTreeSet;
 use std::mem;
@@ -57,6 +57,11 @@ pub struct Allowance {
 /// A payload that counts for as long as it, or a clone of it, lives.
 pub(super) struct Charged {
     pub payload: Payload,
+    _charge: Charge,
+}
+
+/// Bytes that count for as long as this lives.
+pub struct Charge {
     budget: Arc<Budget>,
     size: u64,
 }
@@ -78,7 +83,10 @@ impl Allowance {
         let (budget, size) = (&self.budget, size as u64);
         let add = |held: u64| Some(held.saturating_add(size)).filter(|sum| *sum <= self.limit);
         match budget.held.fetch_update(SeqCst, SeqCst, add) {
-            Ok(_) => Ok(Payload::shared(Charged { payload, budget: budget.clone(), size })),
+            Ok(_) => Ok(Payload::shared(Charged {
+                payload,
+                _charge: Charge { budget: budget.clone(), size },
+            })),
             Err(_) => Err(payload),
         }
     }
@@ -108,6 +116,12 @@ impl Allowance {
 impl Budget {
     pub fn held(&self) -> u64 {
         self.held.load(SeqCst)
+    }
+
+    /// For what is here already, and cannot be refused.
+    pub fn charge_anyway(self: &Arc<Self>, size: u64) -> Charge {
+        self.held.fetch_add(size, SeqCst);
+        Charge { budget: self.clone(), size }
     }
 
     pub fn has_line(&self) -> bool {
@@ -167,7 +181,7 @@ impl Payload {
     }
 }
 
-impl Drop for Charged {
+impl Drop for Charge {
     fn drop(&mut self) {
         self.budget.held.fetch_sub(self.size, SeqCst);
         self.budget.changed.notify();

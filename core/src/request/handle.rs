@@ -6,7 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::state::Phase;
-use super::{Force, Hold, Home, Id, NamedPart, Outcome, Request, Role, Serial};
+use super::{
+    Companion, Force, Hold, Home, Id, NamedPart, Outcome, Permit, Request, Role, Serial, Standing,
+};
 use crate::error::{Error, Result, Status};
 use crate::os::Time;
 use crate::sync::{Patience, with_spinner};
@@ -36,6 +38,28 @@ impl Request {
 
     pub fn is_agent(&self) -> bool {
         self.role() == Role::Agent
+    }
+
+    pub fn standing(&self) -> Standing {
+        self.home().standing()
+    }
+
+    /// The work whose outcome it is to share, if that is in this process.
+    #[inline]
+    pub fn behind(&self) -> Option<&Self> {
+        matches!(self.role(), Role::Holder | Role::Onlooker).then(|| self.home().behind())?
+    }
+
+    /// As [`Home::take_companion`].
+    #[inline]
+    pub fn take_companion(&self) -> Option<Arc<dyn Companion>> {
+        self.behind().and_then(|_| self.home().take_companion())
+    }
+
+    /// An estimate of the time left, if there is anything to go by. Zero once it has ended.
+    pub fn eta(&self) -> Result<Option<Duration>> {
+        let eta = self.poll()?.is_none().then(|| self.home().eta(self)).flatten();
+        Ok(self.outcome().map_or(eta, |_| Some(Duration::ZERO)))
     }
 
     /// The outcome, if the job is over. Never blocks.
@@ -70,6 +94,23 @@ impl Request {
         Ok(self.outcome())
     }
 
+    /// How long `delegate` or `fetch` waits for it: not at all if that looks to be in vain.
+    pub fn patience(&self) -> Result<Duration> {
+        let patience = self.standing().patience;
+        let is_vain = patience.is_zero() || self.eta()? > Some(patience);
+        Ok(if is_vain { Duration::ZERO } else { patience })
+    }
+
+    /// Waits for that long. This wait has an end of its own, so it is taken in polls, which are not
+    /// mistaken for a deadlock.
+    pub fn linger(&self, patience: &impl Patience) -> Result<()> {
+        let deadline = Time::now() + self.patience()?;
+        while self.wait(deadline.min(Time::now() + LONGEST_POLL), patience)?.is_none()
+            && !deadline.has_passed()
+        {}
+        Ok(())
+    }
+
     fn sleep(&self, deadline: Time) {
         let record = self.record();
         let has_slept = !record.state.has_listener() && record.home.sleep_nearby(self, deadline);
@@ -87,7 +128,7 @@ impl Request {
     /// Withdraws the parts that are waiting, and with `force` ends those that are running too.
     /// Returns whether the request has now ended as cancelled.
     pub fn cancel(&self, force: bool) -> Result<bool> {
-        if self.poll()?.is_none() && !self.is_agent() {
+        if (self.poll()?.is_none() && !self.is_agent()) || (force && self.standing().is_shared) {
             self.stop(&Error::cancelled(), if force { Force::Kill } else { Force::None });
         } else if force {
             // A plain cancel has ended the whole and left some of them running.
@@ -131,7 +172,8 @@ impl Request {
     /// Call it when its holder is done with it.
     #[inline]
     pub fn let_go(&self) {
-        let is_minded = matches!(self.role(), Role::WaitFor | Role::WithRemoteAgent);
+        let is_minded =
+            matches!(self.role(), Role::WaitFor | Role::WithRemoteAgent | Role::Onlooker);
         if is_minded
             && self.outcome().is_none()
             && !self.has_callback()
@@ -197,6 +239,15 @@ impl Request {
     /// Makes it a part of the request `id`.
     pub(crate) fn set_kin(&self, id: Id, earlier: Vec<Self>) {
         let _ = self.record().extras().kin.set((id, earlier));
+    }
+
+    /// Call it before the request can end, and for a part after [`Self::set_kin`].
+    pub(crate) fn set_permit(&self, permit: Arc<Permit>) {
+        let _ = self.record().extras().permit.set(permit);
+    }
+
+    pub(crate) fn permit(&self) -> Option<&Permit> {
+        self.record().extras.get()?.permit.get().map(|permit| &**permit)
     }
 
     /// The parts that this one comes after.

@@ -25,6 +25,10 @@ impl Serial {
     pub fn list(self) -> usize {
         (self.0 >> Self::LIST_SHIFT) as usize
     }
+
+    pub fn arrival(self) -> u64 {
+        self.0 & ((1 << Self::LIST_SHIFT) - 1)
+    }
 }
 
 /// A queue's secret, without which one id says nothing about another.
@@ -38,7 +42,7 @@ impl IdKey {
 }
 
 /// Shown as 32 hexadecimal digits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Id(u128);
 
 impl FromStr for Id {

@@ -7,20 +7,25 @@ mod id;
 mod mailbox;
 mod payload;
 mod pool;
+mod quota;
 mod record;
 mod share;
+mod sharing;
 mod state;
 mod watch;
 
 use std::any::Any;
 use std::sync::Arc;
+use std::time::Duration;
 
-pub use budget::{Allowance, Budget};
+pub use budget::{Allowance, Budget, Charge};
 pub use id::{Id, IdKey, Serial};
 pub use mailbox::Mailbox;
 pub use payload::{Foreign, Payload};
+pub use quota::{Flow, Permit, Place, Quota};
 pub use record::{Ending, Request, Ticket};
 pub use share::Share;
+pub use sharing::{Companion, Standing};
 pub use watch::{Hold, Watch, Watcher, has_event_loop, start_event_loop, watched_by};
 
 use serde::{Deserialize, Serialize};
@@ -51,6 +56,10 @@ pub enum Role {
     WaitFor,
     /// A worker's request with an agent, whose failure is stalled once the holder has gone.
     WithRemoteAgent,
+    /// It is one claim on work that others may share.
+    Holder,
+    /// It came from `fetch`, and only looks on at such work, for as long as its holder is there.
+    Onlooker,
 }
 
 /// How far an attempt to stop a request goes if its job has started.
@@ -64,8 +73,8 @@ pub enum Force {
     Kill,
 }
 
-/// A request's way up to what holds it: a queue, a join, the notifications, or the host of a
-/// worker process.
+/// A request's way up to what holds it: a queue, a join, shared work, the notifications, or the
+/// host of a worker process.
 pub trait Home: Any + Send + Sync {
     fn services(&self) -> &Arc<Services>;
 
@@ -87,6 +96,25 @@ pub trait Home: Any + Send + Sync {
     /// Whether a job of a request that has been taken has really begun.
     fn has_started(&self, _request: &Request) -> bool {
         false
+    }
+
+    /// The time left until an unfinished request ends, if there is anything to go by.
+    fn eta(&self, _request: &Request) -> Option<Duration> {
+        None
+    }
+
+    fn standing(&self) -> Standing {
+        Standing::default()
+    }
+
+    /// The request in this process whose outcome it is to share.
+    fn behind(&self) -> Option<&Request> {
+        None
+    }
+
+    /// That one's companion. A reader takes it once, so that its binding owns it from then on.
+    fn take_companion(&self) -> Option<Arc<dyn Companion>> {
+        None
     }
 
     /// How often to poll before a binding lets go of its interpreter, which a worker process does

@@ -8,6 +8,7 @@ use std::{fmt, mem};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use super::Companion;
 use super::budget::Charged;
 use super::compact::Compact;
 use crate::error::{Error, Result};
@@ -29,6 +30,11 @@ pub trait Foreign: Any + Send + Sync {
     /// Whether it holds objects that only a thread of the binding's can free.
     fn has_objects(&self) -> bool {
         false
+    }
+
+    /// That of an input whose outcome may be objects.
+    fn companion(&self) -> Option<Arc<dyn Companion>> {
+        None
     }
 
     /// As [`Payload::is_encoded`].
@@ -251,6 +257,10 @@ impl Payload {
         if self.has_objects() && Services::own_this_thread() {
             services.callbacks.run(Box::new(|| drop(self)));
         }
+    }
+
+    pub(crate) fn companion(&self) -> Option<Arc<dyn Companion>> {
+        self.as_foreign()?.companion()
     }
 
     pub(super) fn has_objects(&self) -> bool {

@@ -17,7 +17,7 @@ use std::sync::{Arc, OnceLock};
 use once_cell::race::OnceBox;
 
 use super::state::{Phase, State};
-use super::{Home, Id, Outcome, Payload, Role, Serial, Sink, pool};
+use super::{Home, Id, Outcome, Payload, Permit, Role, Serial, Sink, pool};
 use crate::sync::{Cell, Mutex};
 
 /// The state word and a small outcome share a cache line: a waiting caller needs only that one.
@@ -42,6 +42,14 @@ pub(super) struct Extras {
     /// Of one part among several: the request's id, and the parts that it comes after.
     pub kin: OnceLock<(Id, Vec<Request>)>,
     pub attachment: OnceLock<Box<dyn Any + Send + Sync>>,
+    /// Its own, or that of the whole if it has kin.
+    pub permit: OnceLock<Arc<Permit>>,
+}
+
+impl Extras {
+    fn give_back_permit(&self) {
+        self.permit.get().filter(|_| self.kin.get().is_none()).inspect(|it| it.give_back());
+    }
 }
 
 impl Record {
@@ -204,6 +212,8 @@ impl Ending {
     pub fn publish(self, outcome: Outcome) {
         let request = self.0;
         let record = request.record();
+        // First, so that a caller who hears of the end finds room for its next request.
+        record.extras.get().inspect(|extras| extras.give_back_permit());
         // SAFETY: rule 3.
         record.outcome.write(|cell| unsafe { cell.write(Some(outcome)) });
         if record.state.publish_and_release() {

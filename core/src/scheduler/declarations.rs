@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::phases::Phase;
 use super::storage::Storage;
 use crate::error::{Error, Result, Status, suggestion};
-use crate::function::{Function, Route, Shape};
+use crate::function::{Function, Lobby, Route, Shape};
 use crate::options::{self, FunctionOptions, QueueOptions, SchedulerOptions};
 use crate::os;
 use crate::port::Identity;
@@ -77,7 +76,7 @@ fn apply(
 }
 
 impl DeclaredQueue {
-    pub fn check(&self) -> Result<()> {
+    fn check(&self) -> Result<()> {
         match self.options.keep_fds.iter().find(|fd| !os::is_open(**fd)) {
             Some(fd) => Err(Error::invalid(format_args!("keep_fds has {fd}, which is not open"))),
             None => self.options.check(),
@@ -107,6 +106,15 @@ impl Declarations {
             storage,
             stalled,
         }
+    }
+
+    /// Checks the options against each other.
+    pub fn check(&self) -> Result<()> {
+        for (name, queue) in &self.queues {
+            queue.check().map_err(|error| error.in_queue(name))?;
+        }
+        let mut functions = self.functions.iter();
+        functions.try_for_each(|(name, it)| it.options.check().map_err(|it| it.in_function(name)))
     }
 
     pub fn allowance(&self) -> Allowance {
@@ -196,6 +204,7 @@ impl Declarations {
         apply(options, &mut function, Some(&mut queue.options))
             .and_then(|()| queue.check_isolation(&queue.options))
             .and_then(|()| queue.check())
+            .and_then(|()| function.check())
             .and_then(|()| self.check_agent(&shape, &function))
             .map_err(|error| error.in_queue(name))?;
         if let Phase::Running(run) = &self.phase {
@@ -227,6 +236,7 @@ impl Declarations {
             queues.iter().try_for_each(|queue| self.check_queue("queue", queue))?;
             let shape = shape.with_after(after)?;
             apply(options, &mut function, None)?;
+            function.check()?;
             self.check_agent(&shape, &function).map(|()| shape)
         };
         let shape = declare().map_err(|error| error.in_function(name))?;
@@ -289,6 +299,9 @@ impl Declarations {
             self.check_agent(&function.shape, &changed.0)?;
             queue.zip(changed.1.as_ref()).map(|(it, new)| it.check_isolation(new)).transpose()?;
             // Before the start, options may pass through a contradiction on their way.
+            if let Phase::Running(_) = self.phase {
+                changed.0.check()?;
+            }
             if let (Phase::Running(_), Some(old), Some(new)) = (&self.phase, queue, &changed.1) {
                 new.check()?;
                 if new.keep_fds != old.options.keep_fds {
@@ -319,14 +332,15 @@ impl Declarations {
         self.options = changed;
         self.stalled.set_limit(self.options.max_stalled);
         self.apply_to(|_| true);
+        let _ = self.phase.run().map(|run| run.set_limits(&self.options));
         Ok(())
     }
 
     fn route(&self, name: &str, shape: &Shape, options: &FunctionOptions) -> Result<Route> {
-        self.phase.run()?;
+        let lobby = self.phase.run()?.lobby(name);
         // A queue that was added during a shutdown, or after one, has not been started.
         let started = |queue: &str| self.queues[queue].started.clone().ok_or_else(Error::shut_down);
-        Route::new(name, shape, options, started)
+        Route::new(name, shape, (options, &self.options), lobby, started)
     }
 
     pub fn reroute(&self, which: impl Fn(&str) -> bool) {
@@ -346,20 +360,20 @@ impl Declarations {
         };
         let queues: BTreeMap<_, _> =
             self.queues.iter().map(|(name, queue)| (name.clone(), stats(queue))).collect();
-        let mut in_flight: u64 =
-            queues.values().map(|it| it.accepted - it.completed - it.failed).sum();
-        if let Ok(run) = self.phase.run() {
-            let joined = &run.commons.joined;
-            in_flight = in_flight.saturating_sub(joined.parts.load(Relaxed))
-                + joined.requests.load(Relaxed);
-        }
+        let run = self.phase.run().ok();
+        let functions = self.functions.iter().map(|(name, function)| {
+            let lobby = run.map(|run| run.lobby(name));
+            (name.clone(), Lobby::stats(lobby.as_deref(), &function.options))
+        });
         let (stalled, stalled_dropped) = self.stalled.counts();
         Stats {
-            in_flight,
+            in_flight: run.map_or(0, |run| run.commons.in_flight()),
+            kept: run.map_or(0, |run| run.commons.kept.used()),
             held_bytes: self.stalled.budget().held(),
             stalled,
             stalled_dropped,
             queues,
+            functions: functions.collect(),
         }
     }
 }

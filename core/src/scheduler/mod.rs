@@ -16,7 +16,7 @@ use parking_lot::MutexGuard;
 use crate::error::{Error, Result, Status};
 use crate::function::Function;
 use crate::os;
-use crate::port::{Answer, Command, Errand, Identity, StalledRequest, StorageCommand};
+use crate::port::{Answer, Command, Errand, Identity, StalledRequest, StorageCommand, Uplink};
 use crate::queue::Closure;
 use crate::request::{Hold, Id, Payload, Request, Serial};
 use crate::services::{Binding, Services};
@@ -24,7 +24,7 @@ use crate::stats::Stats;
 use crate::sync::{Patience, Uninterrupted, without_finalizers};
 use crate::worker::Isolation;
 use declarations::Declarations;
-use original::Original;
+use original::{BY_NAME, Original};
 use phases::Phase;
 use registry::Host;
 pub use shutdown::Shutdown;
@@ -54,22 +54,36 @@ impl Scheduler {
     ) -> Result<Self> {
         name.map(|name| declarations::check_name("scheduler", name)).transpose()?;
         os::process::count_forks();
-        let original = Arc::new(Original::new(Identity::unique(), alias));
+        let original = Arc::new(Original::new(Identity::unique(), name, alias));
         registry::register(&original);
         Ok(Self { original, binding: Arc::new(binding) })
     }
 
     /// For a worker process, or its template: it stands for the host's scheduler of that address.
     pub fn stand_in(address: &str, binding: impl Binding + 'static) -> Self {
-        let original = Arc::new(Original::new(Identity::standing_for(address), None));
+        let original = Arc::new(Original::new(Identity::standing_for(address), None, None));
         Self { original, binding: Arc::new(binding) }
     }
 
     /// For a template: it takes what an import declares, there and in each worker, and reaches
     /// no host.
     pub fn private(binding: impl Binding + 'static) -> Self {
-        let original = Arc::new(Original::new(Identity::private(), None));
+        let original = Arc::new(Original::new(Identity::private(), None, None));
         Self { original, binding: Arc::new(binding) }
+    }
+
+    /// For a worker process: a stand-in for the host's scheduler of this name. A template, which
+    /// cannot ask yet, may take it `on_trust`.
+    pub fn in_host(name: &str, on_trust: bool, binding: impl Binding + 'static) -> Result<Self> {
+        let identity = Identity::standing_for(&format!("{BY_NAME}{name}"));
+        let original = Arc::new(Original::new(identity, Some(name), None));
+        let found = Self { original, binding: Arc::new(binding) };
+        let is_there = on_trust || (Uplink::current().is_some() && found.names().is_ok());
+        is_there.then_some(found).ok_or_else(|| registry::not_found(name))
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.original.name.as_deref()
     }
 
     pub fn address(&self) -> &str {
@@ -271,6 +285,8 @@ impl Scheduler {
         if !self.is_original() {
             return Ok(());
         }
+        // Outlives the lock: dropping what it has kept may run a finalizer of the binding's.
+        let _last_run = self.declarations()?.phase.run().ok().cloned();
         let mut declarations = self.declarations()?;
         match declarations.phase {
             Phase::Running(_) => Ok(()),

@@ -7,7 +7,9 @@ use std::time::Duration;
 use crate::error::{Error, Result, Status};
 use crate::options::SchedulerOptions;
 use crate::os::{self, Time};
-use crate::request::{Allowance, Force, Home, Id, IdKey, Payload, Request, Role, Serial, Ticket};
+use crate::request::{
+    self, Allowance, Force, Home, Id, IdKey, Payload, Quota, Request, Role, Serial, Ticket,
+};
 use crate::services::{Alarm, Services, weakly};
 use crate::sync::{Guard, Mutex};
 
@@ -19,6 +21,7 @@ const MIDDLE: u64 = 1 << 63;
 
 pub struct Notifications {
     services: Arc<Services>,
+    max_kept: Arc<Quota>,
     id_key: IdKey,
     board: Mutex<Board>,
     alarm: Alarm,
@@ -28,7 +31,7 @@ pub struct Notifications {
 struct Board {
     waits: BTreeMap<Place, Ticket>,
     /// Notifications that came first, and the same by when they expire.
-    kept: BTreeMap<Place, (Payload, Time)>,
+    kept: BTreeMap<Place, (Payload, Time, request::Place)>,
     expiries: BTreeMap<(Time, u64), Arc<str>>,
     issued: u64,
     is_closed: bool,
@@ -46,9 +49,10 @@ fn take_first<T>(entries: &mut BTreeMap<Place, T>, key: &Arc<str>) -> Option<(u6
 }
 
 impl Notifications {
-    pub fn new(services: &Arc<Services>) -> Arc<Self> {
+    pub fn new(services: &Arc<Services>, max_kept: Arc<Quota>) -> Arc<Self> {
         Arc::new_cyclic(|this: &Weak<Self>| Self {
             services: services.clone(),
+            max_kept,
             id_key: IdKey(os::random_key()),
             board: Mutex::default(),
             alarm: Alarm::new(&services.timers, weakly(this, Self::forget_expired)),
@@ -70,14 +74,11 @@ impl Notifications {
             ticket.publish(Ok(value));
             return Ok(());
         }
-        if let Some(limit) =
-            options.max_kept.filter(|limit| board.kept.len() >= *limit && !is_returned)
-        {
-            let message = format_args!(
-                "{limit} notifications await a wait_for; raise max_kept or lower keep_for"
-            );
-            return Err(Error::new(Status::Overloaded, message));
-        }
+        let kept = match is_returned {
+            true => Some(request::Place::take_anyway(&self.max_kept)),
+            false => request::Place::try_take(&self.max_kept),
+        };
+        let kept = kept.ok_or_else(|| Error::at_max_kept(self.max_kept.limit()))?;
         let value = match value.size() as u64 > allowance.uncounted_size() && !is_returned {
             true => allowance.charge(value).map_err(|value| allowance.refusal(value.size()))?,
             false => value,
@@ -85,7 +86,7 @@ impl Notifications {
         board.issued += 1;
         let number = if is_returned { MIDDLE - board.issued } else { MIDDLE + board.issued };
         let expiry = Time::after(options.keep_for);
-        board.kept.insert((key.clone(), number), (value, expiry));
+        board.kept.insert((key.clone(), number), (value, expiry, kept));
         board.expiries.insert((expiry, number), key);
         self.alarm.ring_by(expiry);
         Ok(())
@@ -99,7 +100,7 @@ impl Notifications {
         let place = (key.clone(), board.issued);
         let home = WaitFor { notifications: self.clone(), place: place.clone() };
         let (request, ticket) = Request::taken(Arc::new(home), Role::WaitFor);
-        if let Some((number, (mut value, expiry))) = take_first(&mut board.kept, &key) {
+        if let Some((number, (mut value, expiry, _))) = take_first(&mut board.kept, &key) {
             board.expiries.remove(&(expiry, number));
             value.uncharge();
             ticket.publish(Ok(value));
@@ -174,7 +175,7 @@ impl Home for WaitFor {
     }
 
     fn let_go(&self) {
-        self.end(&Error::new(Status::Cancelled, "its holder let go of it"));
+        self.end(&Error::let_go());
     }
 }
 

@@ -12,6 +12,7 @@ use super::declarations::Declarations;
 use super::phases::{Phase, under_way};
 use super::storage::check_entry;
 use crate::error::{Error, Result, Status};
+use crate::function::Function;
 use crate::os;
 use crate::port::{Answer, Command, Errand, Identity};
 use crate::request::Request;
@@ -21,8 +22,12 @@ use crate::worker::Isolation;
 /// Enough for another thread of a forked copy to finish noticing the fork.
 const TRIES_AFTER_FORK: usize = 20;
 
+/// Before its name, this is an address of a scheduler too.
+pub const BY_NAME: &str = "name:";
+
 pub struct Original {
     pub identity: Arc<Identity>,
+    pub name: Option<String>,
     /// A second address, which a worker that makes its own stand-in can work out.
     alias: Option<String>,
     declarations: Mutex<Declarations>,
@@ -31,11 +36,12 @@ pub struct Original {
 }
 
 impl Original {
-    pub fn new(identity: Identity, alias: Option<&str>) -> Self {
+    pub fn new(identity: Identity, name: Option<&str>, alias: Option<&str>) -> Self {
         let identity = Arc::new(identity);
         let declarations = Mutex::new(Declarations::new(identity.clone()));
         Self {
             identity,
+            name: name.map(str::to_owned),
             alias: alias.map(str::to_owned),
             declarations,
             epoch: os::fork_epoch().into(),
@@ -43,7 +49,9 @@ impl Original {
     }
 
     pub fn answers_to(&self, address: &str) -> bool {
-        self.identity.address == address || self.alias.as_deref() == Some(address)
+        self.identity.address == address
+            || self.alias.as_deref() == Some(address)
+            || address.strip_prefix(BY_NAME).is_some_and(|name| self.name.as_deref() == Some(name))
     }
 
     pub fn declarations(&self) -> Result<MutexGuard<'_, Declarations>> {
@@ -69,12 +77,19 @@ impl Original {
             .ok_or_else(Error::forked)
     }
 
+    fn lookup(&self, function: &str) -> Result<Arc<Function>> {
+        self.declarations()?.lookup(function)
+    }
+
     /// The declarations are never locked while a request is made or ended.
     pub fn obey(&self, command: Command, patience: &dyn Patience) -> Result<Answer> {
         match command {
             Command::Post { function, input, options } => {
-                let function = self.declarations()?.lookup(&function)?;
-                function.post(|_| Ok(input), options, patience)?;
+                self.lookup(&function)?.post(|_| Ok(input), &options, patience)?;
+            }
+            Command::Unclaim { function, id } => self.lookup(&function)?.unclaim(id)?,
+            Command::Exists { function, sought } => {
+                return self.lookup(&function)?.exists(sought).map(Answer::Flag);
             }
             Command::Lookup(name) => {
                 return Ok(Answer::Flag(self.declarations()?.takes_only_bytes(&name)?));
@@ -117,10 +132,7 @@ impl Original {
             Command::Stalled => return Ok(Answer::Stalled(self.unforked()?.stalled.list())),
             Command::Retry(id) => {
                 let stalled = self.unforked()?.stalled.clone();
-                stalled.remove(id, |stall| {
-                    let function = self.declarations()?.lookup(&stall.request.name)?;
-                    function.retry(stall, patience)
-                })?;
+                stalled.remove(id, |it| self.lookup(&it.request.name)?.retry(it, patience))?;
             }
             Command::Purge(id) => {
                 let stalled = self.unforked()?.stalled.clone();
@@ -167,8 +179,13 @@ impl Original {
     pub fn begin(&self, errand: Errand, patience: &dyn Patience) -> Result<Request> {
         match errand {
             Errand::Submit { function, input, options } => {
-                let function = self.declarations()?.lookup(&function)?;
-                function.submit(|_| Ok(input), options, patience)
+                self.lookup(&function)?.submit(|_| Ok(input), &options, patience)
+            }
+            Errand::Delegate { function, input, options } => {
+                self.lookup(&function)?.begin_delegation(|_| Ok(input), &options, patience)
+            }
+            Errand::Fetch { function, sought, keep } => {
+                self.lookup(&function)?.begin_fetch(sought, keep, true)
             }
             Errand::WaitFor { key, timeout } => {
                 check_entry(&key, None, None)?;

@@ -1,5 +1,6 @@
 //! Moving a scheduler from one phase to the next: a start, a shutdown, a fork of its host.
 
+use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 
@@ -10,9 +11,12 @@ use super::notifications::Notifications;
 use super::registry::Host;
 use super::shutdown::has_workers;
 use crate::error::{Error, Result, Status};
+use crate::function::Lobby;
+use crate::options::SchedulerOptions;
 use crate::os;
 use crate::queue::{Commons, Queue};
 use crate::services::Services;
+use crate::sync::Mutex;
 use crate::worker::{Isolation, Settings};
 
 pub enum Phase {
@@ -29,6 +33,29 @@ pub enum Phase {
 pub struct Run {
     pub commons: Arc<Commons>,
     pub notifications: Arc<Notifications>,
+    /// By function.
+    lobbies: Mutex<BTreeMap<String, Arc<Lobby>>>,
+}
+
+impl Run {
+    pub fn lobby(&self, function: &str) -> Arc<Lobby> {
+        let new = || Lobby::new(&self.commons.services);
+        self.lobbies.lock().entry(function.to_owned()).or_insert_with(new).clone()
+    }
+
+    /// Call it once the routes have the options too.
+    pub fn set_limits(&self, options: &SchedulerOptions) {
+        self.commons.set_max_in_flight(options.max_in_flight);
+        self.commons.kept.set_limit(options.max_kept);
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        if !self.commons.services.are_forked() {
+            self.lobbies.lock().values().for_each(|lobby| lobby.close());
+        }
+    }
 }
 
 impl Phase {
@@ -67,8 +94,8 @@ pub fn start(
     os::reserve_standard_streams();
     os::has_memory_in_reserve();
     declarations.stalled.set_limit(declarations.options.max_stalled);
-    let notifications = Notifications::new(&services);
     let commons = Commons::new(services, host, &declarations.stalled);
+    let notifications = Notifications::new(&commons.services, commons.kept.clone());
     let queues = if plans.iter().any(|(_, isolation, _)| isolation.forks_the_host()) {
         // A template should find the scheduler forked, and unlocked.
         let before = declarations.enter(Phase::Forked);
@@ -81,7 +108,9 @@ pub fn start(
     for (declared, queue) in declarations.queues.values_mut().zip(&queues) {
         declared.started = Some(queue.clone());
     }
-    declarations.enter(Phase::Running(Arc::new(Run { commons, notifications })));
+    let run = Run { commons, notifications, lobbies: Mutex::default() };
+    run.set_limits(&declarations.options);
+    declarations.enter(Phase::Running(run.into()));
     queues.iter().for_each(|queue| queue.start());
     Ok(())
 }
@@ -114,9 +143,7 @@ impl Declarations {
             let message = "a thread is still in a handler or a callback from before the shutdown";
             return Err(Error::new(Status::Shutdown, message));
         }
-        for (name, queue) in &self.queues {
-            queue.check().map_err(|error| error.in_queue(name))?;
-        }
+        self.check()?;
         if let Some((name, _)) = self.queues.iter().find(|(_, it)| it.isolation.needs_lone_thread())
         {
             let count = os::process::other_threads();

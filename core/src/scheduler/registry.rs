@@ -6,7 +6,7 @@ use arc_swap::ArcSwap;
 use once_cell::race::OnceBox;
 
 use super::original::Original;
-use crate::error::{Error, Result, Status};
+use crate::error::{Error, Result, Status, suggestion};
 use crate::port::{Answer, Command, Errand, Port};
 use crate::request::Request;
 use crate::sync::Uninterrupted;
@@ -22,6 +22,13 @@ pub fn register(scheduler: &Arc<Original>) {
         let alive = known.iter().filter(|it| it.strong_count() > 0).cloned();
         alive.chain([Arc::downgrade(scheduler)]).collect::<Vec<_>>()
     });
+}
+
+pub fn not_found(name: &str) -> Error {
+    let known: Vec<_> = schedulers().load().iter().filter_map(Weak::upgrade).collect();
+    let others = known.iter().filter_map(|it| it.name.as_deref()).filter(|it| *it != name);
+    let nearest = suggestion(name, others);
+    Error::new(Status::NotFound, format_args!("this process has no scheduler {name:?}{nearest}"))
 }
 
 /// The host, as the workers of one scheduler reach it.

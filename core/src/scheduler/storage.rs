@@ -3,21 +3,15 @@
 use std::collections::BTreeMap;
 
 use crate::error::{Error, Result};
+use crate::options::check_key;
 use crate::port::{Answer, StorageCommand};
 use crate::request::Payload;
-
-/// The longest key, here and of a notification.
-const MAX_KEY: usize = 4096;
 
 #[derive(Default)]
 pub struct Storage(BTreeMap<String, Payload>);
 
 pub fn check_entry(key: &str, value: Option<&Payload>, max_payload: Option<u64>) -> Result<()> {
-    if key.len() > MAX_KEY || key.contains('\0') {
-        return Err(Error::invalid(format_args!(
-            "a key must be at most {MAX_KEY} bytes long, with no NUL"
-        )));
-    }
+    check_key(key)?;
     match value.map(Payload::size).zip(max_payload) {
         Some((size, limit)) if size as u64 > limit => Err(Error::too_large("value", size, limit)),
         _ => Ok(()),

@@ -23,6 +23,9 @@ pub trait Binding: Send + Sync {
     /// Logs `what` happened that no caller will hear of, and its `error`.
     fn report(&self, what: &str, error: &Error);
 
+    /// Logs a change in the scheduler's health.
+    fn warn(&self, _news: &str) {}
+
     /// Handles what a worker process gave to [`log_to_host`](crate::log_to_host).
     fn log(&self, _record: &[u8]) {}
 
@@ -82,6 +85,11 @@ impl Callbacks {
     pub fn report(self: &Arc<Self>, what: String, error: Error) {
         let binding = self.binding.clone();
         self.run(Box::new(move || binding.report(&what, &error)));
+    }
+
+    pub fn warn(self: &Arc<Self>, news: String) {
+        let binding = self.binding.clone();
+        self.run(Box::new(move || binding.warn(&news)));
     }
 
     /// For a callback that is not the binding's own code, and must not hold its interpreter.

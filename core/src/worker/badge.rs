@@ -8,7 +8,11 @@ use crossbeam_utils::CachePadded;
 
 use super::docket::Docket;
 use crate::options::QueueOptions;
+use crate::os::Time;
 use crate::request::Serial;
+
+/// A job that has started, and when it did if it is being timed.
+pub type Running = (Serial, Option<Time>);
 
 /// Each has cache lines of its own, since it writes them per job.
 #[derive(Default)]
@@ -20,6 +24,8 @@ pub struct Worker {
     pub pid: AtomicU32,
     /// One more than the serial of the job that it is running, or 0.
     job: AtomicU64,
+    /// When that began, or 0 if it is not being timed.
+    began: AtomicU64,
     /// How many deferred jobs it has open.
     pub deferred: AtomicUsize,
     /// Its end is no sign of broken code: it has had a job that its tally does not show, an operator
@@ -40,12 +46,31 @@ impl Worker {
     }
 
     #[inline]
-    pub fn set_job(&self, job: Option<Serial>) {
-        self.job.store(job.map_or(0, |serial| serial.0.wrapping_add(1)), Relaxed);
+    pub fn set_job(&self, job: Option<Serial>, began: Option<Time>) {
+        self.began.store(began.unwrap_or_default().0, Relaxed);
+        self.job.store(job.map_or(0, |serial| serial.0.wrapping_add(1)), Release);
+    }
+
+    pub fn began(&self) -> Option<Time> {
+        Some(Time(self.began.load(Relaxed))).filter(|began| *began != Time::PAST)
+    }
+
+    /// Starts timing its job from now, unless it is being timed.
+    pub fn time_job(&self, now: Time) {
+        let _ = self.began.compare_exchange(0, now.0, Relaxed, Relaxed);
+    }
+
+    /// As [`Self::jobs`], but for those that are overdue.
+    pub fn running(&self) -> Vec<Running> {
+        let docket = self.docket.get().and_then(Weak::upgrade);
+        let mut jobs = docket.map(|docket| docket.running()).unwrap_or_default();
+        let in_hand = self.job().filter(|serial| jobs.iter().all(|(other, _)| other != serial));
+        jobs.extend(in_hand.map(|serial| (serial, self.began())));
+        jobs
     }
 
     pub fn job(&self) -> Option<Serial> {
-        self.job.load(Relaxed).checked_sub(1).map(Serial)
+        self.job.load(Acquire).checked_sub(1).map(Serial)
     }
 
     /// The one that it is running, and those that it has deferred.

@@ -11,8 +11,9 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::{Part, Source, Worker};
-use crate::error::Error;
+use super::sampler::Sampler;
+use super::{Part, Running, Source, Worker};
+use crate::error::{Error, Status};
 use crate::os::Time;
 use crate::port::{ToHost, ToWorker};
 use crate::request::{Force, Outcome, Serial};
@@ -20,6 +21,9 @@ use crate::services::{Alarm, TimerKey, weakly};
 use crate::sync::Mutex;
 
 pub const PATIENCE: Duration = Duration::from_secs(1);
+
+/// Few deferred jobs are timed while they are shorter than this.
+const SHORT_JOB: Duration = Duration::from_millis(1);
 
 /// What differs between a thread and a process. It is never called with the docket locked.
 pub trait Minder: Send + Sync {
@@ -48,11 +52,13 @@ struct State {
     probed_at: Option<Time>,
     is_unresponsive: bool,
     emptied_at: Time,
+    sampler: Sampler<15>,
 }
 
 struct OpenJob {
     /// `None` once its request has ended.
     part: Option<Part>,
+    began: Option<Time>,
     run_timeout: Option<TimerKey>,
     is_overdue: bool,
 }
@@ -72,13 +78,14 @@ impl Docket {
     }
 
     /// Takes over a job whose handler has returned. `part` is `None` if a clock has seized it.
-    pub fn admit(&self, serial: Serial, part: Option<Part>, deadline: Time) {
+    pub fn admit(&self, serial: Serial, part: Option<Part>, began: Option<Time>, deadline: Time) {
         let mut state = self.state.lock();
         // Under the lock: a stop ends the request and then looks here, so one of us tells the job.
         let has_ended =
             part.as_ref().is_none_or(|it| it.request().is_some_and(|it| !it.is_taken()));
         let run_timeout = (deadline != Time::NEVER).then(|| self.start_clock(serial, deadline));
-        state.jobs.insert(serial, OpenJob { part, run_timeout, is_overdue: false });
+        let began = began.or_else(|| state.sampler.begin(false));
+        state.jobs.insert(serial, OpenJob { part, began, run_timeout, is_overdue: false });
         self.worker.is_excused.store(true, Release);
         self.worker.deferred.store(state.jobs.len(), Release);
         drop(state);
@@ -104,6 +111,9 @@ impl Docket {
             return true;
         }
         let (part, mut displaced) = (job.part.take(), None);
+        if let Some(began) = job.began.take_if(|_| reason.status() == Status::RunTimeout) {
+            self.source.note_run(Time::now().since(began));
+        }
         if force == Force::Kill && !std::mem::replace(&mut job.is_overdue, true) {
             state.overdue += 1;
             displaced = state.last_overdue.replace((Time::now(), reason.clone()));
@@ -138,6 +148,13 @@ impl Docket {
         self.state.lock().jobs.keys().copied().collect()
     }
 
+    /// Its jobs that are not overdue.
+    pub fn running(&self) -> Vec<Running> {
+        let state = self.state.lock();
+        let running = state.jobs.iter().filter(|(_, job)| !job.is_overdue);
+        running.map(|(serial, job)| (*serial, job.began)).collect()
+    }
+
     /// Since when it has had no job open, if it has none.
     pub fn empty_since(&self) -> Option<Time> {
         let state = self.state.lock();
@@ -148,6 +165,7 @@ impl Docket {
         let mut state = self.state.lock();
         let Some(job) = state.jobs.remove(&serial) else { return };
         state.overdue -= usize::from(job.is_overdue);
+        job.began.inspect(|began| self.source.note_run(state.sampler.end(*began, SHORT_JOB)));
         if state.jobs.is_empty() {
             state.emptied_at = Time::now();
         }

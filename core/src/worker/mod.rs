@@ -8,13 +8,14 @@ mod job;
 mod lookout;
 mod pacer;
 mod process;
+mod sampler;
 mod source;
 mod thread;
 mod work;
 
 use std::sync::Arc;
 
-pub use badge::Worker;
+pub use badge::{Running, Worker};
 pub use deferred::Deferred;
 pub use handler::{Handler, Interpreter, Session};
 pub use job::Job;

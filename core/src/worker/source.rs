@@ -1,10 +1,12 @@
 //! A worker's way up to its queue.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Worker;
 use crate::error::{Error, Status};
 use crate::options::QueueOptions;
+use crate::os::Time;
 use crate::port::Port;
 use crate::request::{
     Allowance, Hold, IdKey, Outcome, Payload, Request, Role, Serial, Ticket, Watch,
@@ -97,6 +99,12 @@ pub trait Source: Send + Sync {
 
     /// Ends a request that has been taken, ahead of its job, unless it has ended already.
     fn interrupt(&self, request: &Request, reason: &Error);
+
+    /// Under a `slow_threshold`, call it once a worker shows a new job.
+    fn note_start(&self, began: Time, slow_threshold: Duration);
+
+    /// A job that was timed has ended.
+    fn note_run(&self, took: Duration);
 
     /// Logs a failure that belongs to no request.
     fn report(&self, what: &str, error: &Error);

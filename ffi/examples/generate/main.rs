@@ -22,7 +22,7 @@ typedef enum tymeac_isolation {
 // tymeac_job_defer until it is finished.
 typedef struct tymeac_job tymeac_job;
 
-#define TYMEAC_CALL_OPTIONS_INIT {sizeof(tymeac_call_options), 0, 0, NULL}";
+#define TYMEAC_CALL_OPTIONS_INIT {sizeof(tymeac_call_options), 0, 0, NULL, NULL}";
 
 fn main() -> Result<(), Box<dyn Error>> {
     match std::env::args().nth(1).as_deref() {

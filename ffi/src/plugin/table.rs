@@ -74,4 +74,10 @@ table! {
     operating::tymeac_pause
     operating::tymeac_resume
     operating::tymeac_kill
+    registry::tymeac_get
+    delegating::tymeac_delegate
+    delegating::tymeac_fetch
+    delegating::tymeac_exists
+    delegating::tymeac_eta_ms
+    delegating::tymeac_is_duplicate
 }

@@ -45,6 +45,7 @@ pub struct Roster {
     is_disabled: bool,
     pub is_dismissed: bool,
     pub is_paused: bool,
+    pub is_slow: bool,
 }
 
 struct Member {
@@ -63,9 +64,25 @@ impl Member {
 }
 
 impl Roster {
+    /// The most workers that it may have now. A stuck thread takes up one of `max_workers` but none
+    /// of `slow_workers`, or no job could ever show that the back end has recovered.
+    pub fn places(&self, options: &QueueOptions) -> usize {
+        let slow_workers = options.slow_workers.filter(|_| self.is_slow);
+        slow_workers.map_or(usize::MAX, |it| it + self.remaining().1).min(options.max_workers)
+    }
+
+    /// How many jobs it would run at once for a backlog that gets no longer.
+    pub fn lanes(&self, options: &QueueOptions) -> usize {
+        let (working, stuck) = self.remaining();
+        let room = self.places(options).saturating_sub(stuck);
+        let workers = if options.has_threshold() { room.min(working + self.wanted) } else { room };
+        let defers = self.count(|member| member.worker.deferred.load(Relaxed) > 0) > 0;
+        workers.max(1).saturating_mul(if defers { options.max_deferred } else { 1 })
+    }
+
     pub fn has_vacancy(&self, options: &QueueOptions, now: Time) -> bool {
         !self.is_dismissed
-            && self.members.len() < options.max_workers
+            && self.members.len() < self.places(options)
             && (self.retry_at <= now || self.rollout.wants_trial())
     }
 
@@ -109,7 +126,7 @@ impl Roster {
         };
         let takers = self.count(is_taker) + self.wanted;
         let load = Load { waiting, takers, busy: self.count(|member| member.worker.is_busy()) };
-        let is_called_for = self.members.len() + self.wanted < options.max_workers
+        let is_called_for = self.members.len() + self.wanted < self.places(options)
             && growth::calls_for_worker(options, load, arrival);
         self.wanted += usize::from(is_called_for);
         is_called_for
@@ -129,7 +146,8 @@ impl Roster {
         worker: &Worker,
         has_idled: bool,
     ) -> bool {
-        let wanted = if has_idled { options.min_workers } else { options.max_workers };
+        let wanted =
+            self.places(options).min(if has_idled { options.min_workers } else { usize::MAX });
         let is_surplus = self.is_dismissed || self.staying() > wanted;
         let Some(member) = self.member(worker) else { return true };
         member.is_leaving |= is_surplus;
@@ -263,6 +281,11 @@ impl Roster {
 
     pub fn members(&self) -> Vec<Arc<Worker>> {
         self.members.iter().map(|member| member.worker.clone()).collect()
+    }
+
+    pub fn unstuck(&self) -> Vec<Arc<Worker>> {
+        let unstuck = self.members.iter().filter(|member| member.stuck.is_none());
+        unstuck.map(|member| member.worker.clone()).collect()
     }
 
     fn staying(&self) -> usize {

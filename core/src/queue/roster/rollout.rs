@@ -60,7 +60,7 @@ impl Roster {
             Step::Loading => self.rollout.step = Step::FindingPlace,
             Step::FindingPlace => {
                 let must_make_room =
-                    self.members.len() >= options.max_workers && !is_any(&|it| it.is_leaving);
+                    self.members.len() >= self.places(options) && !is_any(&|it| it.is_leaving);
                 if must_make_room && !self.retire_one_of(|_| true) {
                     let message = "every place is held by a stuck thread; kill one first";
                     return Some(Err(Error::new(Status::NoWorker, message)));
@@ -69,7 +69,7 @@ impl Roster {
             Step::Replacing => {
                 let is_owed = self.rollout.owes_successor
                     && self.failures == 0
-                    && self.members.len() < options.max_workers;
+                    && self.members.len() < self.places(options);
                 let is_old = |member: &Member| member.worker.generation != generation;
                 let is_coming =
                     |member: &Member| member.worker.id == self.rollout.successor && !member.is_open;

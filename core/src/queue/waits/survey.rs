@@ -27,17 +27,18 @@ pub(super) fn picture<'a>(
         entries.iter().map(|entry| needs_of(&entry.request, &places, with_notifications)).collect();
     let mut seats = HashMap::new();
     let staff = queues.iter().enumerate().map(|(place, queue)| {
-        let (workers, options) = (queue.roster.lock().members(), &queue.settings().options);
+        let options = &queue.settings().options;
+        let (workers, places) = {
+            let roster = queue.roster.lock();
+            (roster.members(), roster.places(options))
+        };
         seats.extend(workers.iter().enumerate().map(|(seat, it)| (Arc::as_ptr(it), (place, seat))));
         let hands = |it: &Arc<Worker>| Hands {
             running: it.job(),
             jobs: it.jobs(),
             takes_more: it.takes_more(options),
         };
-        Staff {
-            has_vacancy: workers.len() < options.max_workers,
-            workers: workers.iter().map(hands).collect(),
-        }
+        Staff { has_vacancy: workers.len() < places, workers: workers.iter().map(hands).collect() }
     });
     let queues = staff.collect();
     let waits = entries.into_iter().zip(needs).filter_map(|(entry, needs)| {
@@ -54,6 +55,10 @@ fn needs_of(request: &Request, places: &Places, with_notifications: bool) -> Vec
     while let Some(part) = parts.get(next).copied() {
         next += 1;
         if part.outcome().is_some() {
+            continue;
+        }
+        if let Some(work) = part.home().behind() {
+            parts.push(work);
             continue;
         }
         for other in part.parts().iter().map(|(_, it)| it).chain(part.earlier()) {

@@ -109,11 +109,15 @@ impl Workload {
         (completed + self.counts.completed.load(SeqCst), failed + self.counts.failed.load(SeqCst))
     }
 
+    pub fn unfinished_parts(&self) -> u64 {
+        let (completed, failed) = self.tally();
+        self.accepted() - completed - failed
+    }
+
     /// Parts that have left their wait lists and not ended.
     pub fn started_parts(&self) -> u64 {
-        let (completed, failed) = self.tally();
-        let waiting: u64 = self.lists.iter().map(WaitList::depth).sum();
-        (self.accepted() - completed - failed).saturating_sub(waiting)
+        let unfinished = self.unfinished_parts();
+        unfinished.saturating_sub(self.lists.iter().map(WaitList::depth).sum())
     }
 
     pub fn stats(&self) -> QueueStats {
@@ -122,13 +126,18 @@ impl Workload {
         let state = match (self.is_paused(), self.gate.is_unstaffed()) {
             (true, _) => QueueState::Paused,
             (_, true) => QueueState::Disabled,
+            _ if self.monitor.is_slow() => QueueState::Slow,
             _ => QueueState::Normal,
         };
+        let (turned_slow, turned_normal) = self.monitor.turns();
         let workers = self.roster.lock().workers();
         QueueStats {
             state,
             waiting,
-            parked: 0,
+            parked: self.parked(),
+            mean_run_time: self.mean_run_time().map(|mean| mean.as_secs_f64()),
+            turned_slow,
+            turned_normal,
             accepted: self.accepted(),
             completed,
             failed,

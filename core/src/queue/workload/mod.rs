@@ -1,12 +1,14 @@
 //! A queue's parts and its roster, as its workers see them.
 
 mod ledger;
+mod monitor;
 mod staffing;
 
 use std::mem;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
@@ -21,9 +23,10 @@ use crate::os::{self, Time};
 use crate::port::Port;
 use crate::request::{Hold, IdKey, Outcome, Payload, Request, Serial, Watch};
 use crate::services::{Alarm, Services, weakly};
-use crate::sync::{Event, Mutex, without_finalizers};
+use crate::sync::{Event, Mutex, fence, without_finalizers};
 use crate::worker::{Crew, Part, Settings, Source, Worker};
 use ledger::Counts;
+use monitor::Monitor;
 
 pub struct Workload {
     this: Weak<Self>,
@@ -41,6 +44,7 @@ pub struct Workload {
     counts: CachePadded<Counts>,
     /// For the roster's back-off, and its patience with stuck threads.
     alarm: Alarm,
+    pub monitor: Monitor,
     crew: OnceLock<Weak<dyn Crew>>,
 }
 
@@ -50,6 +54,10 @@ impl Workload {
             this: this.clone(),
             name: name.into(),
             alarm: Alarm::new(&commons.services.timers, weakly(this, Self::time_has_passed)),
+            monitor: Monitor::new(Alarm::new(
+                &commons.services.timers,
+                weakly(this, Self::judge_pace),
+            )),
             commons,
             id_key: IdKey(os::random_key()),
             lists: WaitLists::new(),
@@ -64,6 +72,7 @@ impl Workload {
             crew: OnceLock::new(),
         });
         workload.apply(settings);
+        workload.commons.enrol(&workload);
         workload
     }
 
@@ -74,8 +83,13 @@ impl Workload {
     pub fn apply(&self, settings: Arc<Settings>) {
         self.lists.provide(settings.options.wait_lists);
         let is_paused = settings.is_paused;
-        let before = mem::replace(&mut *self.settings.lock(), settings).options.max_workers;
-        let before = if self.is_paused.swap(is_paused, SeqCst) { 0 } else { before };
+        let slow_threshold = settings.options.slow_threshold;
+        let before = mem::replace(&mut *self.settings.lock(), settings);
+        if before.options.slow_threshold != slow_threshold {
+            self.monitor.alarm.ring_by(Time::PAST);
+        }
+        let was_paused = self.is_paused.swap(is_paused, SeqCst);
+        let before = if was_paused { 0 } else { before.options.max_workers };
         self.rearrange(|roster, options| {
             roster.is_paused = is_paused;
             self.weigh_backlog(roster, options, options.max_workers.saturating_sub(before));
@@ -87,6 +101,8 @@ impl Workload {
     fn wake_callers(&self) {
         self.room.notify();
         self.settings().max_bytes.budget.changed.notify();
+        self.commons.flow.in_flight.freed.notify();
+        self.commons.kept.freed.notify();
     }
 
     #[inline(always)]
@@ -106,7 +122,8 @@ impl Workload {
 
     pub fn back_out(&self, serial: Serial) {
         self.counts.backed_out.fetch_add(1, SeqCst);
-        self.release_room(serial);
+        self.lists.of(serial).release_out_of_turn(serial.arrival());
+        self.room.notify();
     }
 
     /// Whether [`Self::reserve`] would say something other than "full".
@@ -183,7 +200,7 @@ impl Source for Workload {
     }
 
     fn is_room_awaited(&self) -> bool {
-        self.room.has_sleepers()
+        self.room.has_sleepers() || self.commons.flow.in_flight.freed.has_sleepers()
     }
 
     fn give_back(&self, part: Part, holds_room: bool) {
@@ -196,7 +213,7 @@ impl Source for Workload {
         without_finalizers(|| {
             let mut input = Payload::default();
             let Some(ending) = request.withdraw(&mut input) else { return false };
-            self.lists.of(request.serial()).note_withdrawal();
+            self.lists.of(request.serial()).note_withdrawal(request.serial().arrival());
             self.room.notify();
             let advice = match self.is_paused() {
                 true => "the queue is paused",
@@ -237,6 +254,17 @@ impl Source for Workload {
         }
     }
 
+    fn note_start(&self, began: Time, slow_threshold: Duration) {
+        // Either the monitor's next look sees the job, or this sees that none is due.
+        fence(SeqCst);
+        self.monitor.look_soon(began, slow_threshold);
+    }
+
+    #[inline]
+    fn note_run(&self, took: Duration) {
+        self.monitor.run_times.add(took);
+    }
+
     fn report(&self, what: &str, error: &Error) {
         self.services().callbacks.report(what.to_owned(), error.in_queue(&self.name));
     }
@@ -269,7 +297,7 @@ impl Source for Workload {
     }
 
     fn set_stuck(&self, worker: &Worker, cause: Option<Error>) {
-        self.with_roster(|roster, _, now| roster.set_stuck(worker, now, cause));
+        self.rearrange(|roster, _| roster.set_stuck(worker, Time::now(), cause));
         // Parts that counted on it to open may need another.
         self.alarm.ring_by(Time::PAST);
     }

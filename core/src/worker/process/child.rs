@@ -13,12 +13,9 @@ use crate::request::{Outcome, Payload, Watcher};
 use crate::sync::Spinner;
 use crate::worker::deferred::{Deferrals, Outlet};
 use crate::worker::pacer::{BATCH, Pacer};
+use crate::worker::sampler::{Sampler, TINY_JOB};
 use crate::worker::work::{Feed, Limits, Step};
 use crate::worker::{Handler, Job};
-
-/// Reading the clock twice would double the cost of a job this short, so few of them are timed.
-const TINY_JOB: Duration = Duration::from_micros(2);
-const TINY_JOBS_PER_SAMPLE: u32 = 16;
 
 /// Looking for output is a system call. After a tiny job it is made only if the worker has just
 /// started or woken, or has had output within this many jobs.
@@ -36,7 +33,7 @@ pub struct ChildFeed {
     deferrals: Arc<Deferrals>,
     spinner: Spinner,
     pacer: Pacer,
-    jobs_until_sample: u32,
+    sampler: Sampler<16>,
     is_output_slow: bool,
     /// How many more jobs are checked for output, however tiny.
     jobs_to_check: u32,
@@ -64,7 +61,7 @@ impl ChildFeed {
             deferrals,
             spinner: Spinner::new(),
             pacer: Pacer::default(),
-            jobs_until_sample: 0,
+            sampler: Sampler::default(),
             is_output_slow: false,
             epoch: os::fork_epoch(),
         }
@@ -170,7 +167,7 @@ impl Feed for ChildFeed {
         if self.deferrals.count() == 0 {
             self.recorder.begin_job();
         }
-        let began = (self.jobs_until_sample == 0).then(Time::now);
+        let began = self.sampler.begin(self.channel.is_timed());
         let (mut outcome, mut verdict) = (Ok(Payload::default()), Verdict::default());
         let read = self.channel.read(self.uplink, Some(&self.deferrals), |job| {
             run(job, &mut outcome);
@@ -179,12 +176,7 @@ impl Feed for ChildFeed {
         if let Err(error) = read {
             outcome = Err(error);
         }
-        let took = began.map(|began| Time::now().since(began).max(Duration::from_nanos(1)));
-        self.jobs_until_sample = match took {
-            Some(took) if took < TINY_JOB => TINY_JOBS_PER_SAMPLE,
-            _ => self.jobs_until_sample.saturating_sub(1),
-        };
-        verdict.took = took.unwrap_or_default();
+        verdict.took = began.map(|began| self.sampler.end(began, TINY_JOB)).unwrap_or_default();
         os::process::exit_if_forked_since(self.epoch);
         if self.recorder.has_written() {
             self.jobs_to_check = JOBS_CHECKED_AFTER_OUTPUT;
@@ -207,7 +199,10 @@ impl Feed for ChildFeed {
         let has_news = || channel.borrow().has_news() || is_roused();
         match self.spinner.wait(has_news, || channel.borrow_mut().sleep(is_roused)) {
             Some(Err(fault)) => give_up(fault),
-            Some(Ok(())) => self.jobs_to_check = self.jobs_to_check.max(1),
+            Some(Ok(())) => {
+                self.jobs_to_check = self.jobs_to_check.max(1);
+                self.sampler.reset();
+            }
             None => {}
         }
     }

@@ -68,6 +68,7 @@ impl Pump {
                 self.seats[place].recall(&*self.source, 0);
             }
             self.seats[place].channel.set_limits(&self.settings);
+            self.seats[place].slow_threshold = self.settings.options.slow_threshold;
             self.seats[place].count_places(&*self.source, &self.settings);
             due = due.min(self.check_stage(place, now));
             due = due.min(self.check_run_time(place, now));

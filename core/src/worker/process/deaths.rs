@@ -169,6 +169,10 @@ impl Pump {
             .take()
             .map(|it| if it.status() == Status::Failed { it } else { explained(it) });
         let running = explained(running);
+        if running.status() == Status::RunTimeout && !seat.flights.is_empty() {
+            let limit = self.settings.options.run_timeout.unwrap_or_default();
+            self.source.note_run(seat.time_at_work().max(limit));
+        }
         while !seat.flights.is_empty() {
             seat.worker.is_excused.store(true, Relaxed);
             seat.land(&*self.source, &mut Err(running.clone()));

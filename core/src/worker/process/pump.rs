@@ -127,7 +127,10 @@ impl Pump {
                 continue;
             }
             match reply.deferred {
-                None => seat.land(&*self.source, &mut reply.outcome),
+                None => {
+                    reply.took.inspect(|took| seat.note_run(&*self.source, *took));
+                    seat.land(&*self.source, &mut reply.outcome);
+                }
                 Some(began) => seat.defer(&*self.source, &self.settings, began),
             }
             if reply.is_last || seat.stage == Stage::Leaving {
@@ -176,7 +179,7 @@ impl Pump {
     fn send_from(&mut self, list: usize) -> Option<usize> {
         // While a part waits ahead, none of a lower priority may, or it could start first.
         let may_go_ahead = self.list_ahead().is_none_or(|ahead| list <= ahead);
-        let is_timed = self.settings.options.run_timeout.is_some();
+        let is_timed = self.settings.options.times_every_job();
         if list > self.calls.last_list_sent.load(SeqCst) {
             self.calls.last_list_sent.store(list, SeqCst);
         }

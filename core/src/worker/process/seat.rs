@@ -9,10 +9,12 @@ use super::channel::{HostEnd, SLOTS};
 use super::deaths::Sentence;
 use super::spare::Child;
 use crate::error::Error;
+use crate::options::QueueOptions;
 use crate::os::Time;
 use crate::port::{Line, ToWorker};
 use crate::request::{Force, Outcome, Serial};
 use crate::worker::docket::Docket;
+use crate::worker::sampler::TINY_JOB;
 use crate::worker::{Part, Settings, Source, Worker};
 
 /// A worker is sent about this much work at a time: enough to outlast a wake-up of the host.
@@ -20,6 +22,9 @@ const WORK_AHEAD: Duration = Duration::from_micros(400);
 
 /// Between jobs shorter than this, waiting for the host would show.
 const SHORT_JOB: Duration = Duration::from_micros(1500);
+
+/// A reply cannot say that its job took longer than this.
+const LONGEST_TOLD: Duration = Duration::from_nanos(u32::MAX as u64);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
@@ -42,7 +47,9 @@ pub struct Seat {
     pub flights: VecDeque<Part>,
     /// The most flights that it should have.
     window: usize,
-    job_time: Duration,
+    /// A recent mean, once it has had a job.
+    job_time: Option<Duration>,
+    pub slow_threshold: Option<Duration>,
     /// How many jobs the docket has, and how many flights `max_deferred` leaves room for.
     pub deferred: usize,
     places: usize,
@@ -76,7 +83,7 @@ impl Seat {
         channel: HostEnd,
         line: Arc<Line>,
         docket: Arc<Docket>,
-        deadline: Time,
+        options: &QueueOptions,
     ) -> Self {
         Self {
             worker,
@@ -87,7 +94,8 @@ impl Seat {
             stage: Stage::Opening,
             flights: VecDeque::new(),
             window: 1,
-            job_time: Duration::ZERO,
+            job_time: None,
+            slow_threshold: options.slow_threshold,
             deferred: 0,
             places: SLOTS,
             defers: false,
@@ -97,7 +105,7 @@ impl Seat {
             fed_at: u64::MAX,
             is_lively: false,
             seen: None,
-            deadline,
+            deadline: Time::after(options.open_timeout),
             failure: None,
             sentence: None,
             first_memory: None,
@@ -151,8 +159,8 @@ impl Seat {
     pub fn defer(&mut self, source: &dyn Source, settings: &Settings, began: Option<Time>) {
         if let Some(part) = self.flights.pop_front() {
             let began = began.unwrap_or(Time::NEVER).min(Time::now());
-            let serial = part.serial;
-            self.docket.admit(serial, Some(part), began + settings.options.run_timeout);
+            let (serial, deadline) = (part.serial, began + settings.options.run_timeout);
+            self.docket.admit(serial, Some(part), Some(began), deadline);
             if let Some((_, _, reason)) = self.reprieve.take_if(|(it, ..)| *it == serial) {
                 self.docket.stop(serial, &reason, Force::Kill);
             }
@@ -190,13 +198,28 @@ impl Seat {
         }
     }
 
+    /// The oldest flight has ended after `took`, or after longer than a reply can say.
+    #[inline]
+    pub fn note_run(&self, source: &dyn Source, took: Duration) {
+        source.note_run(if took < LONGEST_TOLD { took } else { self.time_at_work().max(took) });
+    }
+
+    pub fn time_at_work(&self) -> Duration {
+        self.worker.began().map(|began| Time::now().since(began)).unwrap_or_default()
+    }
+
     #[inline]
     fn promote(&mut self, source: &dyn Source) {
         self.seen = None;
-        self.worker.set_job(self.flights.front().map(|oldest| oldest.serial));
-        if let Some(oldest) = self.flights.front() {
-            source.release_room(oldest.serial);
+        let Some(oldest) = self.flights.front() else { return self.worker.set_job(None, None) };
+        let is_timed = self.slow_threshold.is_some()
+            || self.job_time.is_none_or(|job_time| job_time >= 10 * TINY_JOB);
+        let began = is_timed.then(Time::now);
+        self.worker.set_job(Some(oldest.serial), began);
+        if let Some((began, threshold)) = began.zip(self.slow_threshold) {
+            source.note_start(began, threshold);
         }
+        source.release_room(oldest.serial);
     }
 
     /// Gives back the flights from place `keep` on, as far as the worker has not claimed them.
@@ -219,9 +242,9 @@ impl Seat {
     /// The window shrinks at once and grows by doubling.
     #[inline]
     pub fn adapt(&mut self, took: Duration) {
-        self.job_time = (3 * self.job_time + took) / 4;
-        let fitting = WORK_AHEAD.as_nanos() as usize / (self.job_time.as_nanos() as usize).max(1);
-        let least = if self.job_time < SHORT_JOB { 2 } else { 1 };
+        let job_time = *self.job_time.insert((3 * self.job_time.unwrap_or_default() + took) / 4);
+        let fitting = WORK_AHEAD.as_nanos() as usize / (job_time.as_nanos() as usize).max(1);
+        let least = if job_time < SHORT_JOB { 2 } else { 1 };
         self.window = fitting.min(2 * self.window).clamp(least, SLOTS);
     }
 }

@@ -83,12 +83,12 @@ impl Pump {
         channel.wake();
         let line = line?;
         worker.pid.store(child.pid.unwrap_or(0), Relaxed);
-        let deadline = Time::after(options.open_timeout);
-        self.alarm.ring_by(deadline);
-        self.weigh_soon();
         let docket =
             Docket::new(self.source.clone(), worker.clone(), (member, Arc::downgrade(&line)));
-        self.seats.push(Seat::new(worker, child, channel, line, docket, deadline));
+        let seat = Seat::new(worker, child, channel, line, docket, options);
+        self.alarm.ring_by(seat.deadline);
+        self.seats.push(seat);
+        self.weigh_soon();
         Ok(())
     }
 

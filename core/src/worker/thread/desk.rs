@@ -185,6 +185,8 @@ impl Desk {
                 let token = Arc::downgrade(seizure.insert(Arc::default()));
                 let cause = cause.with_detail(StuckThread { id: self.thread.load(Relaxed), token });
                 self.source.set_stuck(&self.worker, Some(cause.clone()));
+                let began = self.worker.job().and(self.worker.began());
+                began.inspect(|began| self.source.note_run(Time::now().since(*began)));
                 self.fail_job(&cause);
             }
             Err(CLEAR | SEIZED) => {}

@@ -14,6 +14,7 @@ use crate::sync::Spinner;
 use crate::worker::deferred::Deferrals;
 use crate::worker::job::Input;
 use crate::worker::pacer::Pacer;
+use crate::worker::sampler::{Sampler, TINY_JOB};
 use crate::worker::work::{Feed, Limits, Step};
 use crate::worker::{Job, Lookout, Part, Settings};
 
@@ -26,6 +27,7 @@ pub struct ThreadFeed<'a> {
     bed: Arc<Bed>,
     spinner: Spinner,
     pacer: Pacer,
+    sampler: Sampler<127>,
     id_key: IdKey,
     settings: Arc<Settings>,
     /// The revision of `settings`, at which this worker was last found to be needed.
@@ -47,6 +49,7 @@ impl<'a> ThreadFeed<'a> {
             bed: Arc::default(),
             spinner: Spinner::new(),
             pacer: Pacer::default(),
+            sampler: Sampler::default(),
             id_key: crew.source.id_key(),
             settings: crew.source.settings(),
             revision: u64::MAX,
@@ -93,8 +96,8 @@ impl<'a> ThreadFeed<'a> {
 
     #[cold]
     fn hand_over(&self, serial: Serial, part: Option<Part>, deadline: Time) {
-        self.desk.docket.admit(serial, part, deadline);
-        self.desk.worker.set_job(None);
+        self.desk.docket.admit(serial, part, self.desk.worker.began(), deadline);
+        self.desk.worker.set_job(None, None);
         self.desk.deferrals.hand_over(self.settings.max_payload);
     }
 
@@ -154,7 +157,11 @@ impl Feed for ThreadFeed<'_> {
             return self.untake(&mut taken);
         }
         let Some(part) = &mut taken else { return Step::Empty };
-        self.desk.worker.set_job(Some(part.serial));
+        let began = self.sampler.begin(self.settings.options.times_every_job());
+        self.desk.worker.set_job(Some(part.serial), began);
+        if let Some((began, threshold)) = began.zip(self.settings.options.slow_threshold) {
+            source.note_start(began, threshold);
+        }
         source.release_room(part.serial);
         self.stop_searching();
         self.idle_since = None;
@@ -164,14 +171,16 @@ impl Feed for ThreadFeed<'_> {
         let id = (self.id_key, part.serial);
         let job = Job::new(Input::in_host(&part.input), id, &is_cancelled, Some(&desk.deferrals));
         let mut outcome = Ok(Payload::default());
-        let deadline = Time::after(self.settings.options.run_timeout);
+        let deadline = began.map_or(Time::NEVER, |at| at + self.settings.options.run_timeout);
         let ((), is_ours) = desk.run(Some(part), deadline, || run(&job, &mut outcome));
         self.retires = job.retires();
+        let took = began.map(|began| self.sampler.end(began, TINY_JOB));
         if job.is_deferred() {
             self.hand_over(part.serial, taken.filter(|_| is_ours), deadline);
             return Step::Ran;
         }
-        desk.worker.set_job(None);
+        took.filter(|_| is_ours).inspect(|took| source.note_run(*took));
+        desk.worker.set_job(None, None);
 
         // The caller may be back with its next request at once, and should find this worker idle.
         let is_post = part.is_post();
@@ -212,6 +221,7 @@ impl Feed for ThreadFeed<'_> {
             }
             retires
         });
+        retires.inspect(|_| self.sampler.reset());
         (self.idle_since, self.retires) = (idle_since, retires == Some(true));
         if Lookout::is_this_thread() {
             (self.is_searching, self.has_left_search) = (false, true);

@@ -129,6 +129,12 @@ impl WorkerEnd {
         self.control.slot(self.number).flags.load(Relaxed) & POST != 0
     }
 
+    /// Whether the host needs to know how long the claimed message takes.
+    #[inline]
+    pub fn is_timed(&self) -> bool {
+        self.control.slot(self.number).flags.load(Relaxed) & TIMED != 0
+    }
+
     /// Claims the next message, if there is one. It must then be read and answered.
     #[inline]
     pub fn claim(&mut self) -> bool {

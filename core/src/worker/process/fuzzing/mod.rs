@@ -57,7 +57,9 @@ fn submit(rig: &Rig, audit: &mut Audit, script: &mut Script<'_>) {
         match is_post {
             true => rig.queue.enter_by_value(serial, input, priority, &settings),
             false => {
-                audit.note(rig.queue.enter(serial, input, Role::Ordinary, priority, &settings))
+                let (request, ticket) = rig.queue.record(serial, input, Role::Ordinary);
+                rig.queue.enter(ticket, priority, &settings);
+                audit.note(request);
             }
         }
     }

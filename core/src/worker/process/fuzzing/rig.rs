@@ -149,14 +149,13 @@ fn seat(pump: &mut Pump, worker: Arc<Worker>) -> Puppet {
     let channel = WorkerEnd::new(file.into(), Doorbell::new().unwrap()).unwrap();
     let minder = (member.clone(), Arc::downgrade(&line));
     let docket = Docket::new(pump.source.clone(), worker.clone(), minder);
-    let deadline = Time::after(pump.settings.options.open_timeout);
     pump.seats.push(Seat::new(
         worker,
         Default::default(),
         host_end,
         line.clone(),
         docket,
-        deadline,
+        &pump.settings.options,
     ));
     Puppet { channel, uplink: Babbler::new(theirs), job: None, deferred: Vec::new(), member, line }
 }

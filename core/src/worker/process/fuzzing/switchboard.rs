@@ -32,7 +32,7 @@ fn start() -> Result<(Request, Scheduler)> {
     scheduler.start()?;
     scheduler.set_paused("paused", true)?;
     let (function, options) = (scheduler.lookup("paused")?, CallOptions::default());
-    let request = function.submit(|_| Ok(Payload::default()), options, &Uninterrupted)?;
+    let request = function.submit(|_| Ok(Payload::default()), &options, &Uninterrupted)?;
     request.cancel(false)?;
     Ok((request, scheduler))
 }
@@ -55,7 +55,9 @@ impl Port for Switchboard {
                 let settings = queue.settings();
                 let serial = queue.reserve(1, &settings)?;
                 let serial = serial.ok_or_else(|| Error::new(Status::WaitListFull, ""))?;
-                Ok(queue.enter(serial, input, Role::Ordinary, 1, &settings))
+                let (request, ticket) = queue.record(serial, input, Role::Ordinary);
+                queue.enter(ticket, 1, &settings);
+                Ok(request)
             }
             errand => self.port().begin(address, errand),
         }

@@ -1,0 +1,173 @@
+//! Watching a queue's run times: for estimates, and to park its work while it is slow.
+
+use std::sync::Weak;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use crossbeam_utils::CachePadded;
+
+use super::Workload;
+use crate::os::Time;
+use crate::queue::outlook::Outlook;
+use crate::queue::run_times::{RunTimes, mean};
+use crate::queue::slowness::Slowness;
+use crate::queue::wait_list::WaitList;
+use crate::request::{Request, Serial};
+use crate::services::Alarm;
+use crate::sync::{Mutex, without_finalizers};
+use crate::worker::{Running, Source};
+
+pub struct Monitor {
+    pub run_times: CachePadded<RunTimes>,
+    is_slow: AtomicBool,
+    state: Mutex<State>,
+    /// It is set only under a `slow_threshold`, and while a job is running.
+    pub alarm: Alarm,
+}
+
+#[derive(Default)]
+struct State {
+    slowness: Slowness,
+    /// For each wait list, the first arrival after it was last slow.
+    parked_before: Vec<u64>,
+    /// And the one after the last that was parked with no permit, being older than the option.
+    strays_before: Vec<u64>,
+}
+
+impl Monitor {
+    pub fn new(alarm: Alarm) -> Self {
+        let (run_times, is_slow, state) = Default::default();
+        Self { run_times, is_slow, state, alarm }
+    }
+
+    #[inline]
+    pub fn is_slow(&self) -> bool {
+        self.is_slow.load(SeqCst)
+    }
+
+    /// How often it has turned slow, and how often normal.
+    pub fn turns(&self) -> (u64, u64) {
+        self.state.lock().slowness.turns
+    }
+
+    /// Has it look at the queue's jobs within a small part of the threshold.
+    #[inline]
+    pub fn look_soon(&self, now: Time, threshold: Duration) {
+        let pause = (threshold / 8).clamp(Duration::from_millis(1), Duration::from_secs(1));
+        self.alarm.ring_by(now + pause);
+    }
+}
+
+fn age(began: Option<Time>, now: Time) -> Duration {
+    now.since(began.unwrap_or(now))
+}
+
+fn ages(running: &[Running], now: Time) -> Vec<Duration> {
+    running.iter().map(|(_, began)| age(*began, now)).collect()
+}
+
+impl Workload {
+    fn running(&self) -> Vec<Running> {
+        let workers = self.roster.lock().unstuck();
+        workers.iter().flat_map(|worker| worker.running()).collect()
+    }
+
+    pub fn mean_run_time(&self) -> Option<Duration> {
+        mean(&self.monitor.run_times.since(0), &ages(&self.running(), Time::now()))
+    }
+
+    /// The time until a part ends, which cannot start for `delay`.
+    pub fn eta(&self, serial: Serial, delay: Duration) -> Option<Duration> {
+        let (jobs, now) = (self.running(), Time::now());
+        let running = ages(&jobs, now);
+        let run_time = mean(&self.monitor.run_times.since(0), &running)?;
+        let lanes = self.roster.lock().lanes(&self.settings().options);
+        let outlook = Outlook { run_time, lanes, running };
+        match jobs.iter().find(|(job, _)| *job == serial) {
+            Some((_, began)) => Some(outlook.time_left(age(*began, now))),
+            None if self.is_paused() => None,
+            None => Some(
+                outlook
+                    .time_to_end(self.lists.ahead_of(serial))
+                    .max(delay.saturating_add(run_time)),
+            ),
+        }
+    }
+
+    /// The waiting parts that are parked.
+    pub fn parked(&self) -> u64 {
+        match self.monitor.is_slow() {
+            true => self.lists.iter().map(WaitList::ready).sum(),
+            false => self.waiting_before(&self.monitor.state.lock().parked_before),
+        }
+    }
+
+    /// Those of them whose requests the flow does not count as parked.
+    pub fn strays(&self) -> u64 {
+        self.waiting_before(&self.monitor.state.lock().strays_before)
+    }
+
+    fn waiting_before(&self, arrivals: &[u64]) -> u64 {
+        let marks = self.lists.iter().zip(arrivals).filter(|(_, arrival)| **arrival > 0);
+        marks.map(|(list, arrival)| list.ahead_of(*arrival)).sum()
+    }
+
+    /// For the timers' thread.
+    pub(super) fn judge_pace(&self) {
+        let Some(crew) = self.crew.get().and_then(Weak::upgrade) else { return };
+        crew.collect();
+        let (threshold, now) = (self.settings().options.slow_threshold, Time::now());
+        if threshold.is_some() {
+            // Some may be older than the option.
+            self.roster.lock().unstuck().iter().for_each(|worker| worker.time_job(now));
+        }
+        let running = ages(&self.running(), now);
+        let mut state = self.monitor.state.lock();
+        let reason = match threshold {
+            None => state.slowness.turn(false).then(|| "it has no slow_threshold".to_owned()),
+            Some(threshold) => {
+                let mean = state.slowness.judge(threshold, &self.monitor.run_times, &running, now);
+                mean.map(|mean| {
+                    format!("its jobs take {mean:.1?}; slow_threshold is {threshold:?}")
+                })
+            }
+        };
+        let is_slow = state.slowness.is_slow;
+        drop(state);
+        if let Some(threshold) = threshold.filter(|_| !running.is_empty()) {
+            self.monitor.look_soon(now, threshold);
+        }
+        let Some(reason) = reason else { return };
+        let news = if is_slow { "has turned slow" } else { "is normal again" };
+        self.services().callbacks.warn(format!("queue {:?} {news}: {reason}", self.name));
+        self.rearrange(|roster, options| {
+            roster.is_slow = is_slow;
+            self.weigh_backlog(roster, options, options.max_workers);
+        });
+        if is_slow {
+            self.monitor.is_slow.store(true, SeqCst);
+            crew.with_none_ahead(&mut || without_finalizers(|| self.park_all()));
+            self.wake_callers();
+        } else {
+            self.monitor.state.lock().parked_before =
+                self.lists.iter().map(WaitList::arrivals).collect();
+            self.monitor.is_slow.store(false, SeqCst);
+        }
+        crew.review();
+    }
+
+    /// A submitter pushes its part and then reads the flag, so one of us parks it.
+    fn park_all(&self) {
+        let park = |list: &WaitList| {
+            let mut strays_before = 0;
+            list.visit(|part| match part.request().and_then(Request::permit) {
+                Some(permit) => permit.park(),
+                None => strays_before = part.serial.arrival() + 1,
+            });
+            strays_before
+        };
+        let strays_before = self.lists.iter().map(park).collect();
+        self.monitor.state.lock().strays_before = strays_before;
+    }
+}
