@@ -19,7 +19,7 @@ QUICK_TIME_SCALE = 0.02
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__,
-        epilog="rows:\n" + "\n".join(f"  {row.key:24}{row.title}" for row in ROWS),
+        epilog="rows:\n" + "\n".join(f"  {row.key:30}{row.title}" for row in ROWS),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument

@@ -75,7 +75,7 @@ def test_the_cpp_plugin_serves_python(tmp_path):
     "source",
     [
         pytest.param(source, id=f"{page}-{number}")
-        for page in ("python", "functions", "handlers", "executors")
+        for page in ("python", "functions", "handlers", "executors", "load")
         for number, source in enumerate(blocks(f"docs/{page}.md", "python"))
     ],
 )

@@ -3,10 +3,14 @@
 import os
 import re
 import shlex
+import signal
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest.mock import ANY
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
 import pytest
 
@@ -14,6 +18,7 @@ ROOT = Path(__file__).resolve().parents[1]
 EXAMPLES = ROOT / "examples"
 PROGRAMS = {path.name for path in EXAMPLES.iterdir() if path.suffix in (".c", ".cpp", ".py")}
 IN_THE_README = {"first.c", "first.py"}  # test_docs.py runs them.
+TESTED_APART = {"report_site.py", "slow_back_end.py"}
 PLUGINS = {"time_zones.py": "time_zones_plugin.c"}
 
 # What each program prints, line by line. "..." stands for any text.
@@ -197,8 +202,47 @@ def test_time_zones_go_wrong_on_threads(tmp_path):
     assert any(printed != OUTPUTS["time_zones.py"] for printed in runs)
 
 
+def test_the_site_makes_one_report_for_each_user_however_often_they_click(tmp_path):
+    def visit(address):
+        browser = build_opener(ProxyHandler({}), HTTPCookieProcessor())
+
+        def load(form=None):
+            with browser.open(address, form) as page:
+                return page.read().decode()
+
+        assert "<p>" not in load()
+        with ThreadPoolExecutor(4) as clicks:
+            first, *_ = clicks.map(load, [b""] * 4)
+        while "refresh" in (last := load(b"")):
+            time.sleep(0.1)
+        assert "<p>" not in load()
+        return first, last
+
+    command = [*command_for(EXAMPLES / "report_site.py", tmp_path), "2"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = server.stdout.readline().strip()
+            (unknown, first), (estimate, second) = visit(address), visit(address)
+        finally:
+            server.send_signal(signal.SIGTERM)
+    assert "Working on it" in unknown
+    assert re.search("About [123] s left", estimate)
+    assert "Report 1:" in first
+    assert "Report 2:" in second
+
+
+def test_healthy_back_ends_keep_their_orders_only_with_a_slow_threshold(tmp_path):
+    printed = run(command_for(EXAMPLES / "slow_back_end.py", tmp_path), tmp_path, errors=ANY)
+    phases = re.findall(r"mobile (\d+), broadband (\d+), television \d+; (\d+) parked", printed)
+    _, collapsed, _, healthy, slow, recovered = ([int(it) for it in row] for row in phases)
+    # Orders come at a fixed rate, so these are shares of the orders and not speeds.
+    assert max(collapsed[:2]) < 0.5 * min(healthy[:2])
+    assert min(slow[:2] + recovered[:2]) >= 0.9 * max(healthy[:2])
+    assert slow[2] > 400
+
+
 def test_every_program_is_tested():
-    assert OUTPUTS.keys() | IN_THE_README | set(PLUGINS.values()) == PROGRAMS
+    assert OUTPUTS.keys() | IN_THE_README | TESTED_APART | set(PLUGINS.values()) == PROGRAMS
 
 
 def test_the_index_lists_every_program_and_no_other():

@@ -13,7 +13,16 @@ extern "C" {
 enum { PARTS = 3, DEFERRED_PER_BATCH = 1000 };
 
 // Which functions of a pool will be used, so that it starts only what those need.
-enum shape { SHAPE_PLAIN, SHAPE_PARTS, SHAPE_NESTED, SHAPE_DEFERRED };
+enum shape {
+    SHAPE_PLAIN,
+    SHAPE_PARTS,
+    SHAPE_NESTED,
+    SHAPE_DEFERRED,
+    // Plain work with a feature of Tymeac's. The peers have none of them, and do without.
+    SHAPE_KEYED,
+    SHAPE_DELEGATED,
+    SHAPE_METERED,
+};
 
 // A pool that meets an error ends the program. A function that no row uses may be NULL.
 struct pool {

@@ -12,6 +12,7 @@ static tymeac_scheduler *scheduler;
 // What the harness posts to, and what it calls in any shape. Workers start only where there is
 // work.
 static const tymeac_function *posts, *calls;
+static enum shape shape_in_use;
 
 static void check(tymeac_status status) {
     if (status != TYMEAC_OK)
@@ -88,6 +89,13 @@ static void add_queue(const char *name, tymeac_isolation isolation, tymeac_handl
 
 static void declare(tymeac_isolation isolation, unsigned workers, enum shape shape) {
     switch (shape) {
+    case SHAPE_METERED:
+        add_queue("calls", isolation, on_call, workers);
+        check(tymeac_set(scheduler, NULL, "max_in_flight", "10000"));
+        check(tymeac_set(scheduler, "calls", "slow_threshold", "1s"));
+        break;
+    case SHAPE_KEYED:
+    case SHAPE_DELEGATED:
     case SHAPE_PLAIN:
         // Two queues, since a post's handler makes no reply.
         add_queue("posts", isolation, on_post, workers);
@@ -114,6 +122,7 @@ static void *start(tymeac_isolation isolation, unsigned workers, enum shape shap
     if (!scheduler)
         errx(1, "%s", tymeac_last_error());
     declare(isolation, workers, shape);
+    shape_in_use = shape;
     check(tymeac_start(scheduler));
     posts = tymeac_lookup(scheduler, "posts");
     calls = tymeac_lookup(scheduler, "calls");
@@ -133,9 +142,28 @@ static void post(void *self, uint64_t value) {
     check(tymeac_post(posts, &value, sizeof value, NULL));
 }
 
+static uint64_t call_with_key(uint64_t value) {
+    char key[24];
+    snprintf(key, sizeof key, "%llu", (unsigned long long)value);
+    tymeac_call_options options = TYMEAC_CALL_OPTIONS_INIT;
+    options.key = key;
+    tymeac_request *request;
+    check(tymeac_call(calls, &value, sizeof value, &options, &request));
+    return take_reply(request);
+}
+
+// Load is light, so it must come back finished.
+static uint64_t delegate(uint64_t value) {
+    tymeac_request *request;
+    check(tymeac_delegate(calls, &value, sizeof value, NULL, &request));
+    return take_reply(request);
+}
+
 static uint64_t call(void *self, uint64_t value) {
     (void)self;
-    return call_function(calls, value);
+    return shape_in_use == SHAPE_KEYED       ? call_with_key(value)
+           : shape_in_use == SHAPE_DELEGATED ? delegate(value)
+                                             : call_function(calls, value);
 }
 
 static void call_parts(void *self, uint64_t value, uint64_t replies[PARTS]) {

@@ -17,6 +17,10 @@ class Shape(Enum):
     PARTS = auto()
     # A job calls a second pool of as many workers, which runs the handler.
     NESTED = auto()
+    # Plain work with a feature of Tymeac's. The peers have none of them, and do without.
+    KEYED = auto()
+    DELEGATED = auto()
+    METERED = auto()
 
 
 class Settings(NamedTuple):

@@ -12,6 +12,10 @@ from .pool import AwaitableSubmit, Pool, Settings, Shape
 PART_QUEUES = ("first", "second", "third")
 
 
+def submit_with_key(function: tymeac.Function[[object], Any], argument: Any) -> object:
+    return function.options(key=argument).submit(argument)
+
+
 class TymeacPool(Pool):
     isolation: Literal["thread", "process"]
     crash_error = tymeac.WorkerCrashError
@@ -28,8 +32,13 @@ class TymeacPool(Pool):
             function = self.add_queue("work", settings._replace(handler=handler))
         else:
             function = self.add_queue("work", settings)
+        if settings.shape is Shape.METERED:
+            self.scheduler.set(max_in_flight=10_000)
+            self.scheduler.set("work", slow_threshold=1)
         self.scheduler.start()
-        self.submit = function.submit
+        self.submit = function.delegate if settings.shape is Shape.DELEGATED else function.submit
+        if settings.shape is Shape.KEYED:
+            self.submit = partial(submit_with_key, function)
 
     def add_queue(self, name: str, settings: Settings) -> tymeac.Function[[object], Any]:
         return self.scheduler.add_queue(

@@ -178,6 +178,10 @@ WORKLOADS = {
     "completed": Workload(completed),
     "parts": Workload(parts, shape=Shape.PARTS),
     "nested": Workload(round_trip, shape=Shape.NESTED),
+    "keyed": Workload(round_trip, shape=Shape.KEYED),
+    "delegated": Workload(round_trip, shape=Shape.DELEGATED),
+    "metered": Workload(round_trip, shape=Shape.METERED),
+    "metered_throughput": Workload(throughput, shape=Shape.METERED),
     "deferred": Workload(throughput, coroutines.echo_later),
     "crash": Workload(crash, handlers.crash),
     # One hang can take seconds, and has nothing to gain from warm caches.

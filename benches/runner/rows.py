@@ -72,6 +72,10 @@ MEBIBYTE = Task("1 MiB there and back", Unit.SECONDS, Work("large_payload", seco
 PARTS = Task("one request of three parts", Unit.SECONDS, Work("parts", workers=3, seconds=0.2))
 NESTED = Task("a nested call", Unit.SECONDS, Work("nested", seconds=0.2))
 DEFERRED = Task("deferred jobs per second", Unit.PER_SECOND, Work("deferred", seconds=0.2))
+KEYED = Task("round trip with a key", Unit.SECONDS, Work("keyed", seconds=0.2))
+DELEGATED = Task("round trip by delegate", Unit.SECONDS, Work("delegated", seconds=0.2))
+METERED = Task("round trip under flow control", Unit.SECONDS, Work("metered", seconds=0.2))
+FLOW = Task("futures per second under flow control", Unit.PER_SECOND, Work("metered_throughput"))
 CRASH = Task("from a crash to the next result", Unit.SECONDS, Work("crash", seconds=0.5))
 HANG = Task("lateness of the error after a hang in C", Unit.SECONDS, Work("hang", seconds=0.5))
 QUIET = Task("a call after 10 ms of quiet", Unit.SECONDS, Work("after_quiet", seconds=0.35))
@@ -140,6 +144,20 @@ ROWS = (
     Row("c-process-deferred", C_ACROSS_DEFERRING, DEFERRED, None, None),
     Row("py-thread-deferred", PY_THREADS_DEFERRING, DEFERRED, None, Times(2)),
     Row("py-process-deferred", PY_ACROSS_DEFERRING, DEFERRED, None, None),
+    Row("c-thread-keyed", C_THREADS, KEYED, None, Times(2)),
+    Row("c-process-keyed", C_ACROSS, KEYED, None, Times(2)),
+    Row("py-thread-keyed", PY_THREADS, KEYED, None, Times(2)),
+    Row("py-process-keyed", PY_PROCESSES, KEYED, None, Times(2)),
+    Row("c-thread-delegated", C_THREADS, DELEGATED, None, Times(2)),
+    Row("c-process-delegated", C_ACROSS, DELEGATED, None, Times(2)),
+    Row("py-thread-delegated", PY_THREADS, DELEGATED, None, Times(2)),
+    Row("py-process-delegated", PY_PROCESSES, DELEGATED, None, Times(2)),
+    Row("c-thread-metered", C_THREADS, METERED, None, Times(2)),
+    Row("c-process-metered", C_ACROSS, METERED, None, Times(2)),
+    Row("py-thread-metered", PY_THREADS, METERED, None, Times(2)),
+    Row("py-process-metered", PY_PROCESSES, METERED, None, Times(2)),
+    Row("py-thread-flow", PY_THREADS, FLOW, None, Times(2)),
+    Row("py-process-flow", PY_PROCESSES, FLOW, None, Times(2)),
     Row("c-thread-quiet", C_THREADS, QUIET, NO_SLOWER, None),
     Row("c-process-quiet", C_PROCESSES, QUIET, NO_SLOWER, None),
     Row("py-thread-quiet", PY_THREADS, QUIET, NO_SLOWER, None),

@@ -184,7 +184,7 @@ CASE(unfetched_outcomes_expire_or_are_freed_with_their_scheduler) {
         AWAIT(statistic("kept") == number);
         set_options("order", "keep_for=none");
     }
-    CHECK(statistic("held_bytes") > 0);
+    AWAIT(statistic("held_bytes") > 0);
 }
 
 CASE(a_slow_queue_parks_its_work_says_so_and_drains_it_in_order) {

@@ -177,6 +177,26 @@ def test_parked_requests_stay_out_of_flight_after_a_recovery(scheduler, queue, g
     assert (stats["waiting"], stats["parked"], in_flight(scheduler)) == ([0, 5], 4, 2)
 
 
+def test_what_waits_behind_a_backlog_is_parked_too(scheduler, queue, gate):
+    scheduler.set(max_in_flight=2)
+    work = queue(apply, slow_threshold=0.01)
+    gate.occupy(work)
+    turns(scheduler, "slow")
+    for _ in range(50):
+        work.post(int)
+    scheduler.pause("work")
+    gate.open()
+    until(lambda: in_flight(scheduler) == 0)
+    scheduler.set("work", slow_threshold=PATIENCE)
+    turns(scheduler, "normal")
+    behind = [work.submit(echo, n) for n in range(20)]
+    assert (queue_stats(scheduler)["parked"], in_flight(scheduler)) == (70, 0)
+    scheduler.resume("work")
+    assert [outcome(it) for it in behind] == list(range(20))
+    scheduler.pause("work")
+    assert [attempt(work.post, int) for _ in range(3)] == [None, None, tymeac.OverloadedError]
+
+
 def test_both_options_can_be_set_when_the_trouble_has_begun(scheduler, queue, gate):
     work, other = queue(apply), queue(echo, "other", when_full="wait")
     list(work.map([int] * 1000))

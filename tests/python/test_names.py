@@ -48,6 +48,7 @@ def test_a_module_can_find_it_as_a_worker_imports_it(host, tmp_path):
     program = """
         with tymeac.Scheduler("app") as app:
             import handlers
-            print(app.add_queue("count", handlers.count, isolation=ISOLATION)(), app.storage["jobs"])
+            count = app.add_queue("count", handlers.count, isolation=ISOLATION)
+            print(count(), app.storage["jobs"])
     """
     assert host(program, "process").finish() == (0, "1 1\n", "")

@@ -222,7 +222,7 @@ impl Route {
     }
 
     fn is_parked_at_once(&self) -> bool {
-        self.steps.iter().any(|step| step.earlier.is_empty() && step.queue.is_slow())
+        self.steps.iter().any(|step| step.earlier.is_empty() && step.queue.is_parking())
     }
 
     /// Whether a caller on this thread waits for room, rather than being refused.

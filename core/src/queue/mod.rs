@@ -227,14 +227,16 @@ impl Queue {
     }
 
     #[inline]
-    pub fn is_slow(&self) -> bool {
-        self.workload.monitor.is_slow()
+    pub fn is_parking(&self) -> bool {
+        self.workload.is_parking()
     }
 
     /// Call it after a part has entered its wait list.
     #[inline]
     pub fn park_if_slow(&self, part: &Request) {
-        self.is_slow().then(|| part.permit().inspect(|permit| permit.park()));
+        if self.is_parking() {
+            self.workload.park(part);
+        }
     }
 
     /// The time until an unfinished part ends, if it cannot start for `delay`.

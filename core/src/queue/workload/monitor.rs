@@ -15,12 +15,14 @@ use crate::queue::slowness::Slowness;
 use crate::queue::wait_list::WaitList;
 use crate::request::{Request, Serial};
 use crate::services::Alarm;
-use crate::sync::{Mutex, without_finalizers};
+use crate::sync::Mutex;
 use crate::worker::{Running, Source};
 
 pub struct Monitor {
     pub run_times: CachePadded<RunTimes>,
     is_slow: AtomicBool,
+    /// Whether `State::drain` is there.
+    is_draining: AtomicBool,
     state: Mutex<State>,
     /// It is set only under a `slow_threshold`, and while a job is running.
     pub alarm: Alarm,
@@ -29,16 +31,26 @@ pub struct Monitor {
 #[derive(Default)]
 struct State {
     slowness: Slowness,
-    /// For each wait list, the first arrival after it was last slow.
+    drain: Option<Drain>,
+    /// For each wait list, the arrival after the last that was parked.
     parked_before: Vec<u64>,
     /// And the one after the last that was parked with no permit, being older than the option.
     strays_before: Vec<u64>,
 }
 
+/// The backlog of a queue that has recovered. New parts wait behind it, and would take up
+/// `max_in_flight` just as if the queue were slow, so they are parked too. They are the next
+/// backlog, if that is smaller: otherwise the queue is overloaded, and flow control is to apply.
+struct Drain {
+    /// For each wait list, the first arrival after it.
+    before: Vec<u64>,
+    size: u64,
+}
+
 impl Monitor {
     pub fn new(alarm: Alarm) -> Self {
-        let (run_times, is_slow, state) = Default::default();
-        Self { run_times, is_slow, state, alarm }
+        let (run_times, is_slow, is_draining, state) = Default::default();
+        Self { run_times, is_slow, is_draining, state, alarm }
     }
 
     #[inline]
@@ -95,6 +107,31 @@ impl Workload {
         }
     }
 
+    /// Whether a part that entered now would be parked.
+    #[inline]
+    pub fn is_parking(&self) -> bool {
+        self.monitor.is_slow() || (self.monitor.is_draining.load(SeqCst) && self.has_backlog())
+    }
+
+    #[cold]
+    fn has_backlog(&self) -> bool {
+        self.monitor
+            .state
+            .lock()
+            .drain
+            .as_ref()
+            .is_some_and(|it| self.waiting_before(&it.before) > 0)
+    }
+
+    #[cold]
+    pub fn park(&self, part: &Request) {
+        part.permit().inspect(|permit| permit.park());
+        let (serial, mut state) = (part.serial(), self.monitor.state.lock());
+        if let Some(before) = state.parked_before.get_mut(serial.list()) {
+            *before = (serial.arrival() + 1).max(*before);
+        }
+    }
+
     /// The waiting parts that are parked.
     pub fn parked(&self) -> u64 {
         match self.monitor.is_slow() {
@@ -138,23 +175,43 @@ impl Workload {
         if let Some(threshold) = threshold.filter(|_| !running.is_empty()) {
             self.monitor.look_soon(now, threshold);
         }
-        let Some(reason) = reason else { return };
-        let news = if is_slow { "has turned slow" } else { "is normal again" };
-        self.services().callbacks.warn(format!("queue {:?} {news}: {reason}", self.name));
-        self.rearrange(|roster, options| {
-            roster.is_slow = is_slow;
-            self.weigh_backlog(roster, options, options.max_workers);
-        });
-        if is_slow {
-            self.monitor.is_slow.store(true, SeqCst);
-            crew.with_none_ahead(&mut || without_finalizers(|| self.park_all()));
-            self.wake_callers();
-        } else {
-            self.monitor.state.lock().parked_before =
-                self.lists.iter().map(WaitList::arrivals).collect();
-            self.monitor.is_slow.store(false, SeqCst);
+        if let Some(reason) = &reason {
+            let news = if is_slow { "has turned slow" } else { "is normal again" };
+            self.services().callbacks.warn(format!("queue {:?} {news}: {reason}", self.name));
+            self.rearrange(|roster, options| {
+                roster.is_slow = is_slow;
+                self.weigh_backlog(roster, options, options.max_workers);
+            });
         }
-        crew.review();
+        let has_next_backlog = self.follow_drain(threshold.is_some() && !is_slow, reason.is_some());
+        self.monitor.is_slow.store(is_slow, SeqCst);
+        if has_next_backlog || (is_slow && reason.is_some()) {
+            crew.with_none_ahead(&mut || self.park_all());
+            self.wake_callers();
+        }
+        if reason.is_some() {
+            crew.review();
+        }
+    }
+
+    /// Says whether what is waiting now has become the backlog to drain.
+    fn follow_drain(&self, may_drain: bool, has_turned: bool) -> bool {
+        let mut state = self.monitor.state.lock();
+        let before: Vec<_> = self.lists.iter().map(WaitList::arrivals).collect();
+        let size = self.lists.iter().map(WaitList::ready).sum();
+        let is_next = may_drain
+            && size > 0
+            && match &state.drain {
+                Some(drain) if self.waiting_before(&drain.before) > 0 => return false,
+                Some(drain) => size < drain.size - drain.size / 10,
+                None => has_turned,
+            };
+        if is_next || has_turned {
+            state.parked_before.clone_from(&before);
+        }
+        state.drain = is_next.then_some(Drain { before, size });
+        self.monitor.is_draining.store(is_next, SeqCst);
+        is_next
     }
 
     /// A submitter pushes its part and then reads the flag, so one of us parks it.
