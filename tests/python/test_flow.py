@@ -188,7 +188,8 @@ def test_what_waits_behind_a_backlog_is_parked_too(scheduler, queue, gate):
     gate.open()
     until(lambda: in_flight(scheduler) == 0)
     scheduler.set("work", slow_threshold=PATIENCE)
-    turns(scheduler, "normal")
+    until(lambda: queue_stats(scheduler)["turned_normal"])
+    time.sleep(MOMENT)
     behind = [work.submit(echo, n) for n in range(20)]
     assert (queue_stats(scheduler)["parked"], in_flight(scheduler)) == (70, 0)
     scheduler.resume("work")
