@@ -77,7 +77,7 @@ impl Target {
                 })
             }
         };
-        let request = match self.function.submit(input, self.options, &Interruptible(py)) {
+        let request = match self.function.submit(input, &self.options, &Interruptible(py)) {
             Err(error) if is_unsendable => self.function.submit_failed(&error, &Interruptible(py)),
             other => other,
         }?;
@@ -131,7 +131,7 @@ impl ExecutorBase {
         };
         self.0.store(Some(Arc::new(Target {
             function: function.core.clone(),
-            options: CallOptions { insists: true, ..function.options },
+            options: CallOptions { insists: true, ..function.options.clone() },
             epoch: fork_epoch(),
             audience: audience.map(with_labels).transpose()?,
         })));
