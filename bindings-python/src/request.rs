@@ -203,6 +203,7 @@ impl RequestBase {
             let error = imported!(py, "concurrent.futures", "TimeoutError")?;
             return Err(PyErr::from_value(call(error, ("the request has not ended yet",))?));
         };
+        self.followers.get().inspect(|followers| followers.let_callbacks_run(py));
         let parts = request.parts();
         let is_sole_reader = parts.is_empty() && self.is_submitted.load(Relaxed);
         if is_sole_reader && outcome.as_ref().is_ok_and(Payload::is_on_heap) {
