@@ -20,6 +20,9 @@ RUST_PEERS := --manifest-path benches/native_pools/rust/Cargo.toml
 .PHONY: test lint abi test-rust test-installed test-pythons
 .NOTPARALLEL:
 
+# Each of the builds that it makes is made once.
+test: export CARGO_INCREMENTAL = 0
+
 library:
 	cargo build --release --locked -p tymeac-library
 

@@ -17,6 +17,7 @@ OLDEST, NEWEST, FREE_THREADED = "3.10", "3.15", "3.14t"
 TOPICS = "async_handlers host leaks many_threads request shipping types user_code values"
 SUBSET = [ROOT / f"tests/python/test_{topic}.py" for topic in TOPICS.split()]
 SUBSET += sorted(ROOT.glob("tests/python/test_executor*.py"))
+TOOLS = "mypy numpy pytest pytest-timeout pytest-xdist tqdm"
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -126,8 +127,8 @@ def test_thread_process_and_plugin_queues_work(python, tmp_path):
 
 def test_what_depends_on_the_interpreter(python, tmp_path):
     """It comes last, since the tools that it installs could hide a missing dependency."""
-    tools = ROOT / "requirements-dev.txt"
-    run(python, "-m", "pip", "install", "--no-compile", "-r", tools, cwd=tmp_path)
+    versions = "--constraint", ROOT / "requirements-dev.txt"
+    run(python, "-m", "pip", "install", "--no-compile", *versions, *TOOLS.split(), cwd=tmp_path)
     options = "-q", "-n", "2", "-k", "not _gib_", f"--basetemp={tmp_path / 'tests'}"
     # Hundreds of interpreters start, and this one may have come without bytecode.
     cache = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(tmp_path / "bytecode")}

@@ -610,7 +610,7 @@ def test_workers_have_the_stack_that_the_program_asked_for(alike, kind):
         """
     work = f"""
         threading.stack_size(256 << 20)
-        resource.setrlimit(resource.RLIMIT_STACK, (256 << 20, -1))
+        resource.setrlimit(resource.RLIMIT_STACK, (256 << 20, resource.RLIM_INFINITY))
         with {kind}PoolExecutor(1) as executor:
             print(executor.submit(recurse).result())
         """
