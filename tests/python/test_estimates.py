@@ -92,3 +92,37 @@ def test_a_handler_can_ask(scheduler, mixed_queue):
     work, front = mixed_queue(time.sleep), mixed_queue(apply, "front")
     work(0.2)
     assert 0 < front(lambda: work.submit(0.2).eta()) < 1
+
+
+def pipeline(scheduler, queue, first_takes):
+    queue(lambda *_: time.sleep(first_takes), "first")
+    work = queue(lambda *_: time.sleep(STEP), max_workers=2)
+    both = scheduler.add_function("both", ["first", "work"], after={"work": ["first"]})
+    both()
+    warm_up(scheduler, work, 2)
+    return work, both
+
+
+def test_a_later_part_counts_those_that_are_held_ahead_of_it(scheduler, queue):
+    _, both = pipeline(scheduler, queue, STEP / 10)
+    assert_true_to_life([both.submit() for _ in range(100)][-1])
+
+
+@pytest.mark.parametrize("is_held", [True, False])
+def test_a_later_part_counts_those_that_passed_it_while_it_was_held(scheduler, queue, is_held):
+    work, both = pipeline(scheduler, queue, 10 * STEP)
+    request = both.submit()
+    for _ in range(100):
+        work.post()
+    if not is_held:
+        request.parts["first"].result()
+        time.sleep(STEP)
+        for _ in range(50):
+            work.post()
+    assert_true_to_life(request)
+
+
+def test_an_idle_queue_remembers_that_its_jobs_run_side_by_side(scheduler, queue):
+    work = queue(asyncio.sleep)
+    work(10 * STEP)
+    assert_true_to_life([work.submit(10 * STEP) for _ in range(10)][-1])

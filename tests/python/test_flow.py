@@ -279,3 +279,36 @@ def test_a_shutdown_finishes_what_is_parked(scheduler, queue):
     requests = [work.submit(0.005) for _ in range(20)]
     scheduler.shutdown()
     assert [it.result(0) for it in requests] == [None] * 20
+
+
+@pytest.mark.parametrize("is_held", [False, True])
+def test_requests_of_several_parts_that_are_older_than_the_options_are_parked(
+    scheduler, mixed_queue, gate, is_held
+):
+    first, work = mixed_queue(int, "first"), mixed_queue(lambda *_: gate.hold())
+    order = scheduler.add_function("order", ["first", "work"], after={"work": ["first"]})
+    work.submit()
+    gate.await_notes()
+    scheduler.pause("first")
+    requests = [order.submit() for _ in range(20)]
+    if not is_held:
+        scheduler.resume("first")
+        requests[-1].parts["first"].result()
+    scheduler.set(max_in_flight=5)
+    scheduler.set("work", slow_threshold=0.02)
+    turns(scheduler, "slow")
+    scheduler.resume("first")
+    until(lambda: in_flight(scheduler) == 1, patience=5)
+    assert first() == 0
+
+
+def test_a_slow_part_that_is_skipped_parks_nothing(scheduler, mixed_queue, gate):
+    mixed_queue(throw, "first")
+    mixed_queue(lambda _: gate.hold(), "other")
+    work = mixed_queue(lambda *_: gate.hold(), slow_threshold=0.01)
+    order = scheduler.add_function("order", ["first", "other", "work"], after={"work": ["first"]})
+    work.submit()
+    turns(scheduler, "slow")
+    order.submit(KeyError()).parts["work"].wait()
+    time.sleep(MOMENT)
+    assert in_flight(scheduler) == 2

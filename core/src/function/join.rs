@@ -4,8 +4,8 @@
 //! out of its wait list until they have ended. The end of each part is a sink, so nothing here
 //! blocks but [`Home::stop`], and no lock is held while a part is entered or ended.
 
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use super::clocks;
 use super::route::{Route, Step};
 use crate::error::{Error, Status};
 use crate::port::StalledRequest;
-use crate::queue::{Commons, Stall};
+use crate::queue::{Commons, Entry, Stall};
 use crate::request::{
     Force, Home, Id, NamedPart, Outcome, Payload, Request, Role, Serial, Share, Ticket,
 };
@@ -39,7 +39,11 @@ struct Turn {
     /// The ends that the part waits for, and one for the end of its admission.
     blockers: AtomicUsize,
     held: Mutex<Option<Ticket>>,
+    /// Where it entered its wait list, if it comes after others. `HELD` until then.
+    tail: AtomicU64,
 }
+
+const HELD: u64 = u64::MAX;
 
 /// Those who will hear of a request's end, if that is not just whoever has it.
 pub trait Hearers: Send + Sync {
@@ -94,7 +98,11 @@ impl Join {
                 }
             };
             parts.push((step.queue.name().clone(), part));
-            turns.push(Turn { blockers: (step.earlier.len() + 1).into(), held: Mutex::new(held) });
+            turns.push(Turn {
+                blockers: (step.earlier.len() + 1).into(),
+                held: Mutex::new(held),
+                tail: HELD.into(),
+            });
         }
         let (route, priority, unfinished) = (route.clone(), terms.priority, parts.len().into());
         let (open, hearers) = Default::default();
@@ -136,7 +144,10 @@ impl Join {
     fn release(&self, place: usize, may_block: bool) {
         let held = self.turns[place].held.lock().take();
         if let Some(ticket) = held {
-            let Step { queue, settings, .. } = &self.route.steps[place];
+            let Step { queue, settings, earlier, .. } = &self.route.steps[place];
+            if !earlier.is_empty() {
+                self.turns[place].tail.store(queue.tail_for(ticket.request()), Relaxed);
+            }
             // A part that has waited for others goes by the options that are in force now.
             let latest = (!may_block).then(|| queue.settings());
             let settings = latest.as_ref().unwrap_or(settings);
@@ -286,10 +297,15 @@ impl Home for Join {
     /// That of its longest path.
     fn eta(&self, _: &Request) -> Option<Duration> {
         let mut ends: Vec<Duration> = Vec::with_capacity(self.parts.len());
-        for (step, (_, part)) in self.route.steps.iter().zip(&self.parts) {
+        for ((step, (_, part)), turn) in self.route.steps.iter().zip(&self.parts).zip(&self.turns) {
             let delay = step.earlier.iter().map(|it| ends[*it]).max().unwrap_or_default();
+            let entry = match turn.tail.load(Relaxed) {
+                _ if step.earlier.is_empty() => Entry::OnArrival,
+                HELD => Entry::Held(delay),
+                tail => Entry::Late(tail),
+            };
             let has_ended = part.outcome().is_some();
-            ends.push(if has_ended { delay } else { step.queue.eta_after(part, delay)? });
+            ends.push(if has_ended { delay } else { step.queue.eta_of(part, entry)? });
         }
         ends.into_iter().max()
     }

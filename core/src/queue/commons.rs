@@ -63,10 +63,10 @@ impl Commons {
     /// The unfinished requests that are not parked. It asks every queue.
     pub fn in_flight(&self) -> u64 {
         let workloads: Vec<_> = self.workloads.lock().iter().filter_map(Weak::upgrade).collect();
-        let parts: u64 =
-            workloads.iter().map(|it| it.unfinished_parts().saturating_sub(it.strays())).sum();
+        let parts: u64 = workloads.iter().map(|it| it.unfinished_parts()).sum();
         let alone = parts.saturating_sub(self.joined.parts.load(Relaxed));
-        (alone + self.joined.requests.load(Relaxed)).saturating_sub(self.flow.parked())
+        let parked = self.flow.parked() + workloads.iter().map(|it| it.strays()).sum::<u64>();
+        (alone + self.joined.requests.load(Relaxed)).saturating_sub(parked)
     }
 
     /// Call it once new requests get permits.

@@ -31,6 +31,7 @@ pub use commons::Commons;
 pub use gate::Closure;
 use growth::Arrival;
 pub use stalled::{Stall, Stalled};
+pub use wait_lists::Entry;
 use workload::Workload;
 
 /// Aligned so that the reference count, which callers write, has a cache line to itself.
@@ -234,14 +235,20 @@ impl Queue {
     /// Call it after a part has entered its wait list.
     #[inline]
     pub fn park_if_slow(&self, part: &Request) {
-        if self.is_parking() {
+        // One that has been skipped never came to wait.
+        if self.is_parking() && part.outcome().is_none() {
             self.workload.park(part);
         }
     }
 
-    /// The time until an unfinished part ends, if it cannot start for `delay`.
-    pub fn eta_after(&self, part: &Request, delay: Duration) -> Option<Duration> {
-        self.workload.eta(part.serial(), delay)
+    /// The time until an unfinished part ends.
+    pub fn eta_of(&self, part: &Request, entry: Entry) -> Option<Duration> {
+        self.workload.eta(part.serial(), entry)
+    }
+
+    /// For [`Entry::Late`]. Call it just before the part is released.
+    pub fn tail_for(&self, part: &Request) -> u64 {
+        self.workload.lists.of(part.serial()).tail()
     }
 
     pub fn stats(&self) -> QueueStats {
@@ -321,7 +328,7 @@ impl Home for Queue {
     }
 
     fn eta(&self, request: &Request) -> Option<Duration> {
-        self.eta_after(request, Duration::ZERO)
+        self.eta_of(request, Entry::OnArrival)
     }
 
     fn has_started(&self, request: &Request) -> bool {

@@ -77,6 +77,18 @@ impl WaitList {
         self.arrivals.count.load(SeqCst)
     }
 
+    /// What the departures will be when a part that enters now is at the front.
+    pub fn tail(&self) -> u64 {
+        let held = self.held.load(SeqCst);
+        self.arrivals().saturating_sub(held)
+    }
+
+    /// How many are ahead of a part that entered at this [tail](Self::tail), if none behind it has
+    /// been withdrawn.
+    pub fn ahead_of_tail(&self, tail: u64) -> u64 {
+        tail.saturating_sub(self.departures.load(SeqCst))
+    }
+
     pub fn depth(&self) -> u64 {
         let departures = self.departures.load(SeqCst);
         self.arrivals().saturating_sub(departures)

@@ -1,6 +1,7 @@
 //! A queue's wait lists together: priority, and overflow from one to the next.
 
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use super::wait_list::WaitList;
 use crate::options::{MAX_WAIT_LISTS, QueueOptions};
@@ -9,6 +10,16 @@ use crate::worker::Part;
 
 /// Each is made when `wait_lists` first reaches it, and is served even if that is lowered again.
 pub struct WaitLists([OnceLock<Box<WaitList>>; MAX_WAIT_LISTS]);
+
+/// When a part enters its list. One that is held has its number from the start, but not its place.
+#[derive(Clone, Copy)]
+pub enum Entry {
+    OnArrival,
+    /// Not for this long.
+    Held(Duration),
+    /// It has been held, and then entered at this [tail](WaitList::tail).
+    Late(u64),
+}
 
 impl WaitLists {
     pub fn new() -> Self {
@@ -64,10 +75,18 @@ impl WaitLists {
     }
 
     /// How many parts would start before this one, if no more came.
-    pub fn ahead_of(&self, serial: Serial) -> u64 {
-        let own = self.of(serial);
-        let outranking: u64 = self.iter().take(serial.list()).map(WaitList::ready).sum();
-        outranking + own.ahead_of(serial.arrival()).min(own.ready())
+    pub fn ahead_of(&self, serial: Serial, entry: Entry) -> u64 {
+        let (own, outranking) = (self.of(serial), self.iter().take(serial.list()));
+        let (older, ready) = (own.ahead_of(serial.arrival()), own.ready());
+        let passed = match entry {
+            // Those that are held too are likely to enter before it.
+            Entry::Held(_) => {
+                return outranking.map(WaitList::depth).sum::<u64>() + older.max(ready);
+            }
+            Entry::Late(tail) => own.ahead_of_tail(tail),
+            Entry::OnArrival => 0,
+        };
+        outranking.map(WaitList::ready).sum::<u64>() + older.max(passed).min(ready)
     }
 
     /// The depth of each of the first `count` lists, and of later ones as far as any has parts.

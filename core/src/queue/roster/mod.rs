@@ -72,11 +72,12 @@ impl Roster {
     }
 
     /// How many jobs it would run at once for a backlog that gets no longer.
-    pub fn lanes(&self, options: &QueueOptions) -> usize {
+    pub fn lanes(&self, options: &QueueOptions, mostly_defers: bool) -> usize {
         let (working, stuck) = self.remaining();
         let room = self.places(options).saturating_sub(stuck);
         let workers = if options.has_threshold() { room.min(working + self.wanted) } else { room };
-        let defers = self.count(|member| member.worker.deferred.load(Relaxed) > 0) > 0;
+        let defers =
+            mostly_defers || self.count(|member| member.worker.deferred.load(Relaxed) > 0) > 0;
         workers.max(1).saturating_mul(if defers { options.max_deferred } else { 1 })
     }
 

@@ -109,6 +109,11 @@ impl Workload {
         (completed + self.counts.completed.load(SeqCst), failed + self.counts.failed.load(SeqCst))
     }
 
+    /// Whether most of the jobs that have succeeded were deferred, which no worker's tally shows.
+    pub(super) fn mostly_defers(&self) -> bool {
+        self.counts.completed.load(Relaxed) > self.roster.lock().tally().0
+    }
+
     pub fn unfinished_parts(&self) -> u64 {
         let (completed, failed) = self.tally();
         self.accepted() - completed - failed

@@ -13,6 +13,7 @@ use crate::queue::outlook::Outlook;
 use crate::queue::run_times::{RunTimes, mean};
 use crate::queue::slowness::Slowness;
 use crate::queue::wait_list::WaitList;
+use crate::queue::wait_lists::Entry;
 use crate::request::{Request, Serial};
 use crate::services::Alarm;
 use crate::sync::Mutex;
@@ -79,6 +80,11 @@ fn ages(running: &[Running], now: Time) -> Vec<Duration> {
     running.iter().map(|(_, began)| age(*began, now)).collect()
 }
 
+fn move_past(marks: &mut Vec<u64>, serial: Serial) {
+    marks.resize(marks.len().max(serial.list() + 1), 0);
+    marks[serial.list()] = marks[serial.list()].max(serial.arrival() + 1);
+}
+
 impl Workload {
     fn running(&self) -> Vec<Running> {
         let workers = self.roster.lock().unstuck();
@@ -89,19 +95,21 @@ impl Workload {
         mean(&self.monitor.run_times.since(0), &ages(&self.running(), Time::now()))
     }
 
-    /// The time until a part ends, which cannot start for `delay`.
-    pub fn eta(&self, serial: Serial, delay: Duration) -> Option<Duration> {
+    /// The time until a part ends.
+    pub fn eta(&self, serial: Serial, entry: Entry) -> Option<Duration> {
         let (jobs, now) = (self.running(), Time::now());
         let running = ages(&jobs, now);
         let run_time = mean(&self.monitor.run_times.since(0), &running)?;
-        let lanes = self.roster.lock().lanes(&self.settings().options);
+        let mostly_defers = self.mostly_defers();
+        let lanes = self.roster.lock().lanes(&self.settings().options, mostly_defers);
+        let delay = if let Entry::Held(delay) = entry { delay } else { Duration::ZERO };
         let outlook = Outlook { run_time, lanes, running };
         match jobs.iter().find(|(job, _)| *job == serial) {
             Some((_, began)) => Some(outlook.time_left(age(*began, now))),
             None if self.is_paused() => None,
             None => Some(
                 outlook
-                    .time_to_end(self.lists.ahead_of(serial))
+                    .time_to_end(self.lists.ahead_of(serial, entry))
                     .max(delay.saturating_add(run_time)),
             ),
         }
@@ -127,8 +135,9 @@ impl Workload {
     pub fn park(&self, part: &Request) {
         part.permit().inspect(|permit| permit.park());
         let (serial, mut state) = (part.serial(), self.monitor.state.lock());
-        if let Some(before) = state.parked_before.get_mut(serial.list()) {
-            *before = (serial.arrival() + 1).max(*before);
+        move_past(&mut state.parked_before, serial);
+        if part.permit().is_none() {
+            move_past(&mut state.strays_before, serial);
         }
     }
 
@@ -216,15 +225,15 @@ impl Workload {
 
     /// A submitter pushes its part and then reads the flag, so one of us parks it.
     fn park_all(&self) {
-        let park = |list: &WaitList| {
-            let mut strays_before = 0;
+        for list in self.lists.iter() {
+            let mut last_stray = None;
             list.visit(|part| match part.request().and_then(Request::permit) {
                 Some(permit) => permit.park(),
-                None => strays_before = part.serial.arrival() + 1,
+                None => last_stray = last_stray.max(Some(part.serial)),
             });
-            strays_before
-        };
-        let strays_before = self.lists.iter().map(park).collect();
-        self.monitor.state.lock().strays_before = strays_before;
+            if let Some(serial) = last_stray {
+                move_past(&mut self.monitor.state.lock().strays_before, serial);
+            }
+        }
     }
 }
