@@ -146,6 +146,33 @@ CASE(a_request_comes_back_finished_or_is_kept_until_it_is_fetched_finished) {
     run_in_host_and_handler(delegate_and_fetch);
 }
 
+static void *poll_key(void *unused) {
+    while (!tymeac_exists(work, NULL, "enough")) {
+        tymeac_request *fetched;
+        tymeac_fetch(work, NULL, "user", false, &fetched);
+        tymeac_request_free(fetched);
+    }
+    return unused;
+}
+
+THREAD_CASE(fetching_a_request_that_has_left_does_not_forget_its_pending_duplicate) {
+    start("sync_min=0 sync_max=0");
+    CHECK_OK(tymeac_pause(scheduler, "work"));
+    tymeac_request *request, *holder = submit_with((task){0, RETURN, 0}, with_key("user"));
+    pthread_t poller = spawn(poll_key, NULL);
+    for (int i = 0; i < 200000; i++) {
+        CHECK_STATUS(delegate((task){0}, "user", &request), TYMEAC_PENDING);
+        CHECK(tymeac_exists(work, NULL, "user"));
+        CHECK_OK(tymeac_cancel(request, false));
+        tymeac_request_free(request);
+    }
+    CHECK_STATUS(delegate((task){1, RETURN, 0}, "enough", &request), TYMEAC_PENDING);
+    pthread_join(poller, NULL);
+    CHECK_OK(tymeac_resume(scheduler, "work"));
+    FINISH(holder, TYMEAC_OK);
+    FINISH(request, TYMEAC_OK);
+}
+
 CASE(delegate_and_fetch_check_their_arguments) {
     start("");
     tymeac_request *request;

@@ -344,3 +344,57 @@ def test_threads_that_fetch_together_get_the_result_or_a_clear_error(scheduler, 
         for n, results in enumerate(zip(*pool.map(fetch_all, range(4)), strict=True)):
             assert [n] in results
             assert all(it in ([n], tymeac.NotFoundError) for it in results)
+
+
+def test_kept_outputs_past_max_bytes_refuse_even_a_tiny_input(scheduler, process_queue):
+    scheduler.set(max_bytes="256MiB")
+    work = process_queue(bytes, **NEVER_WAIT)
+    ids = [pending(scheduler, work, 129 << 20).id for _ in range(2)]
+    until(lambda: scheduler.stats()["held_bytes"] > 256 << 20)
+    with pytest.raises(tymeac.OverloadedError, match="max_bytes"):
+        work.delegate()
+    scheduler.set("work", when_full="wait")
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(work.delegate)
+        time.sleep(MOMENT)
+        assert not waiting.done()
+        work.fetch(ids[0])
+    assert outcome(waiting.result()) == b""
+
+
+def test_an_output_that_comes_after_the_timeout_counts_too(scheduler, process_queue, gate):
+    work = process_queue(apply, **NEVER_WAIT).options(key="k")
+    work.post(lambda: gate.hold() and bytes(1 << 20))
+    gate.await_notes()
+    request = work.options(timeout=0.001).delegate()
+    assert outcome(request) is tymeac.RequestTimeoutError
+    gate.open()
+    until(lambda: scheduler.stats()["held_bytes"] == 1 << 20, patience=5)
+    work.fetch(request.id)
+    assert scheduler.stats()["held_bytes"] == 0
+
+
+def test_a_duplicate_needs_room_under_max_kept_unless_its_work_is_kept(scheduler, queue):
+    scheduler.set(max_kept=1)
+    work = queue(echo, **NEVER_WAIT)
+    scheduler.pause("work")
+    for key in "ab":
+        work.options(key=key).post(key)
+    assert all(work.options(key="a").delegate().duplicate for _ in range(2))
+    with pytest.raises(tymeac.OverloadedError, match="max_kept"):
+        work.options(key="b").delegate()
+    assert (scheduler.stats()["kept"], function_stats(scheduler)["delegated"]) == (1, 2)
+
+
+def test_a_call_does_not_wait_behind_a_delegate_that_waits_for_max_kept(scheduler, queue):
+    scheduler.set(max_kept=1)
+    work = queue(echo, when_full="wait", **NEVER_WAIT)
+    kept = pending(scheduler, work, 0)
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            waiting = pool.submit(work.options(key="k").delegate, 1)
+            time.sleep(MOMENT)
+            assert work.options(key="k", timeout=5)(2) == 2
+        finally:
+            work.fetch(kept.id)
+    assert outcome(waiting.result()) == 1

@@ -339,3 +339,80 @@ def test_racing_holders_never_get_a_cancel_or_a_timeout_that_is_not_their_own(sc
     scheduler.shutdown()
     stats = queue_stats(scheduler)
     assert stats["completed"] + stats["failed"] == stats["accepted"] == 9000 - duplicates(scheduler)
+
+
+def test_of_several_posts_the_first_is_stalled(scheduler, queue):
+    work = queue(throw).options(key="k")
+    scheduler.pause("work")
+    work.post(KeyError())
+    work.post(IndexError())
+    scheduler.resume("work")
+    until(scheduler.stalled)[0].retry()
+    assert type(until(scheduler.stalled)[0].error) is KeyError
+
+
+@pytest.mark.parametrize("post_is_first", [True, False])
+def test_a_stalled_post_counts_against_max_bytes(scheduler, process_queue, post_is_first):
+    work = process_queue(int).options(key="k")
+    scheduler.pause("work")
+    if not post_is_first:
+        work.submit(b"x")
+    work.post(b"x" * (1 << 20))
+    scheduler.resume("work")
+    [stalled] = until(scheduler.stalled)
+    assert scheduler.stats()["held_bytes"] >> 20 == 1
+    stalled.purge()
+    del stalled
+    until(lambda: scheduler.stats()["held_bytes"] == 0)
+
+
+def test_the_failure_of_a_post_that_comes_at_the_last_moment_is_stalled(
+    scheduler, thread_queue, process_queue
+):
+    process_queue(int, "a")
+    thread_queue(str, "b")
+    both = scheduler.add_function("both", ["a", "b"]).options(key="k")
+    for _ in range(3000):
+        request = both.submit("x")
+        while not all(part.done() for part in request.parts.values()):
+            time.sleep(0)
+        both.post("x")
+        until(lambda: scheduler.stats()["in_flight"] == 0)
+        until(scheduler.stalled, patience=5)[0].purge()
+
+
+def test_once_when_full_is_reject_nobody_waits_behind_an_earlier_caller(scheduler, queue):
+    work = queue(echo, capacity=1, when_full="wait")
+    scheduler.pause("work")
+    work.submit(0)
+    with ThreadPoolExecutor(2) as pool:
+        try:
+            earlier = pool.submit(work.options(key="k"), 1)
+            time.sleep(MOMENT)
+            scheduler.set("work", when_full="reject")
+            later = pool.submit(work.options(key="k").submit, 2)
+            assert type(later.exception(5)) is tymeac.WaitListFullError
+        finally:
+            scheduler.resume("work")
+    assert earlier.result() == 1
+
+
+def test_a_forced_cancel_in_a_forked_copy_leaves_the_work_alone(host, gate):
+    source = """
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        work = queue(gate.hold).options(key="k")
+        first = work.submit()
+        gate.await_notes()
+        late = work.options(timeout=0.2).submit()
+        assert first.cancel() and late.wait()
+        if (child := os.fork()) == 0:
+            late.cancel(force=True)
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0
+        retry = work.submit()
+        time.sleep(kit.MOMENT)
+        gate.open()
+        print(retry.duplicate, retry.result())
+    """
+    assert host(source, "process").finish() == (0, "True held\n", "")

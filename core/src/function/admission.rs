@@ -4,13 +4,14 @@
 use std::mem;
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use smallvec::SmallVec;
 
 use super::route::{Route, Step};
 use crate::error::{Error, Result, Status};
 use crate::options::{CallOptions, WhenFull};
 use crate::os::{self, Time};
-use crate::request::{Home, Payload, Permit, Place, Serial};
+use crate::request::{Allowance, Home, Payload, Permit, Place, Serial};
 use crate::sync::Patience;
 
 /// How often a caller that waits for `max_in_flight` counts the requests that have no permit.
@@ -105,6 +106,16 @@ impl Route {
             Ok(())
         };
         charged.map_err(|cause| self.refusal(first, &cause))
+    }
+
+    /// Counts a duplicate's input against `max_bytes`, which cannot refuse it.
+    pub fn charge_anyway(&self, input: Payload) -> Payload {
+        let max_bytes = &self.steps[0].settings.max_bytes;
+        if input.size() as u64 <= max_bytes.uncounted_size() {
+            return input;
+        }
+        let unlimited = Allowance { budget: max_bytes.budget.clone(), limit: u64::MAX };
+        unlimited.charge(input).unwrap_or_else(|uncharged| uncharged)
     }
 
     fn charge(&self, mut input: Payload, terms: Terms, patience: &dyn Patience) -> Result<Payload> {
@@ -263,24 +274,50 @@ impl Route {
         terms.wait(patience, nap, "max_in_flight had no room", "that")
     }
 
-    /// A place under `max_kept`, for a request that is to be delegated.
-    pub fn place_to_keep(&self, terms: Terms, patience: &dyn Patience) -> Result<Place> {
+    /// A place under `max_kept`, for work that is to be delegated. However small its input, there is
+    /// none while the outputs that are kept have passed `max_bytes`.
+    pub fn place_to_keep(&self) -> Option<Place> {
+        let Step { queue, settings, .. } = &self.steps[0];
+        let has_bytes = settings.max_bytes.has_room(0) || queue.settings().max_bytes.has_room(0);
+        has_bytes.then(|| Place::try_take(&self.commons().kept))?
+    }
+
+    /// Returns once a place is worth asking for again, or the work `is_kept` by another.
+    #[cold]
+    pub fn when_none_can_be_kept(
+        &self,
+        terms: Terms,
+        patience: &dyn Patience,
+        is_kept: impl Fn() -> bool + Sync,
+    ) -> Result<()> {
         let (quota, first) = (&self.commons().kept, &self.steps[0]);
+        let is_moot = || is_kept() || first.queue.check_open().is_err();
         let wait = || {
             first.queue.check_open()?;
+            let bytes = &first.queue.settings().max_bytes;
+            if !bytes.has_room(0) {
+                if !(self.may_wait() && bytes.may_get_room(0)) {
+                    let [held, limit] = [bytes.budget.held(), bytes.limit].map(ByteSize);
+                    let message = format_args!(
+                        "the scheduler holds {held}, which is past max_bytes ({limit}); raise \
+                         that, fetch what is kept or lower keep_for"
+                    );
+                    return Err(Error::new(Status::Overloaded, message));
+                }
+                let is_worth_trying = || first.queue.settings().max_bytes.has_room(0) || is_moot();
+                let nap = &mut |until| bytes.budget.changed.wait_until(until, is_worth_trying);
+                return terms.wait(patience, nap, "max_bytes had no room", "that");
+            }
+            if quota.has_room(0) {
+                return Ok(());
+            }
             if !self.may_wait() {
                 return Err(Error::at_max_kept(quota.limit()));
             }
-            let is_worth_trying = || quota.has_room(0) || first.queue.check_open().is_err();
-            let nap = &mut |until| quota.freed.wait_until(until, is_worth_trying);
+            let nap = &mut |until| quota.freed.wait_until(until, || quota.has_room(0) || is_moot());
             terms.wait(patience, nap, "max_kept had no room", "that")
         };
-        loop {
-            if let Some(place) = Place::try_take(quota) {
-                return Ok(place);
-            }
-            wait().map_err(|cause| self.refusal(first, &cause))?;
-        }
+        wait().map_err(|cause| self.refusal(first, &cause))
     }
 
     #[cold]

@@ -10,7 +10,7 @@ use super::work::{Caller, Interest};
 use crate::error::{Error, Result, Status};
 use crate::options::CallOptions;
 use crate::port::{Answer, Command, Errand, Sought};
-use crate::request::{Id, Payload, Place, Request};
+use crate::request::{Id, Payload, Request};
 use crate::sync::Patience;
 
 impl Function {
@@ -122,13 +122,11 @@ fn begin(
     patience: &dyn Patience,
 ) -> Result<Request> {
     let (lobby, terms) = (&route.lobby, route.terms(options));
-    let interest = |_: &mut _| Interest::Delegate(Tab::open(&lobby.sync_limit, &route.options));
+    let interest = Interest::Delegate(Tab::open(&lobby.sync_limit, &route.options));
     let Joined { request, shared, place } =
         keys::share(route, input, (options.key.as_deref(), terms), interest, patience)?;
     let request = request.expect("it is no post");
-    let place = || place.unwrap_or_else(|| Place::take_anyway(&route.commons().kept));
-    let budget = route.steps[0].settings.max_bytes.budget.clone();
-    lobby.kept.keep(&request, shared, place, (route.keep_for, budget));
+    lobby.kept.keep(&request, shared, place.expect("it is delegated"), route.keep_for);
     Ok(request)
 }
 

@@ -6,9 +6,10 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use super::keys::Shared;
+use super::work::Work;
 use crate::os::Time;
 use crate::port::Sought;
-use crate::request::{Budget, Charge, Id, Payload, Place, Request};
+use crate::request::{Charge, Id, Place, Request};
 use crate::services::{Alarm, Timers, weakly};
 use crate::sync::Mutex;
 
@@ -32,8 +33,9 @@ struct Entry {
     /// The calls of `delegate` that have not returned it finished. Duplicates have one id.
     claims: usize,
     /// From the end of the last of their requests.
-    expiry: Option<(Time, Charge)>,
-    _place: Place,
+    expiry: Option<Time>,
+    outputs: Option<Charge>,
+    _place: Arc<Place>,
 }
 
 impl Kept {
@@ -44,42 +46,51 @@ impl Kept {
         })
     }
 
-    /// `request` is the delegated one. `place` is called for unless the work is kept already.
+    /// `request` is the delegated one.
     pub fn keep(
         self: &Arc<Self>,
         request: &Request,
         shared: Shared,
-        place: impl FnOnce() -> Place,
-        (keep_for, budget): (Option<Duration>, Arc<Budget>),
+        place: Arc<Place>,
+        keep_for: Option<Duration>,
     ) {
         let (id, key) = (request.id(), shared.work.key.clone());
         let mut shelf = self.shelf.lock();
-        let new = || Entry { shared: shared.clone(), claims: 0, expiry: None, _place: place() };
+        let new = || Entry {
+            shared: shared.clone(),
+            claims: 0,
+            expiry: None,
+            outputs: None,
+            _place: place,
+        };
         let entry = shelf.entries.entry(id).or_insert_with(new);
         entry.claims += 1;
-        if let Some((expiry, _)) = entry.expiry.take() {
+        if let Some(expiry) = entry.expiry.take() {
             shelf.expiries.remove(&(expiry, id));
         }
         shelf.by_key.extend(key.map(|key| (key, id)));
         drop(shelf);
         let this = self.clone();
-        request.add_sink(Box::new(move |_| this.start_clock(id, keep_for, &budget)));
+        request.add_sink(Box::new(move |_| this.start_clock(id, keep_for)));
     }
 
-    fn start_clock(&self, id: Id, keep_for: Option<Duration>, budget: &Arc<Budget>) {
+    fn start_clock(&self, id: Id, keep_for: Option<Duration>) {
         let mut shelf = self.shelf.lock();
         let is_due =
             |entry: &&mut Entry| entry.expiry.is_none() && !entry.shared.work.has_delegated();
         let Some(entry) = shelf.entries.get_mut(&id).filter(is_due) else { return };
-        let work = &entry.shared.work;
-        // A whole has no output but its agent's.
-        let parts = work.requests().take(work.request.parts().len().max(1));
-        let size: usize =
-            parts.filter_map(|it| it.outcome()?.as_ref().ok()).map(Payload::size).sum();
         let expiry = Time::after(keep_for);
-        entry.expiry = Some((expiry, budget.charge_anyway(size as u64)));
+        entry.expiry = Some(expiry);
+        entry.count_outputs();
         shelf.expiries.insert((expiry, id));
         self.alarm.ring_by(expiry);
+    }
+
+    /// Call it when a part has ended, if that may be after its delegated requests.
+    pub fn count_outputs(&self, work: &Work) {
+        if work.is_kept() {
+            self.shelf.lock().entries.get_mut(&work.request.id()).map(Entry::count_outputs);
+        }
     }
 
     pub fn find(&self, sought: &Sought) -> Option<Shared> {
@@ -97,14 +108,15 @@ impl Kept {
     pub fn unclaim(&self, id: Id) {
         let mut shelf = self.shelf.lock();
         let Some(entry) = shelf.entries.get_mut(&id) else { return };
-        entry.claims -= 1;
-        let gone = (entry.claims == 0).then(|| shelf.remove(id)).flatten();
+        // Its own entry may have been fetched, and this be that of a later duplicate.
+        entry.claims = entry.claims.saturating_sub(1);
+        let gone = (entry.claims == 0).then(|| shelf.remove_unless_pending(id)).flatten();
         drop(shelf);
         gone.into_iter().for_each(|entry| entry.shared.dispose());
     }
 
     pub fn forget(&self, id: Id) {
-        let gone = self.shelf.lock().remove(id);
+        let gone = self.shelf.lock().remove_unless_pending(id);
         gone.into_iter().for_each(|entry| entry.shared.dispose());
     }
 
@@ -135,10 +147,24 @@ impl Kept {
     }
 }
 
+impl Entry {
+    fn count_outputs(&mut self) {
+        self.outputs = None;
+        self.outputs = Some(self.shared.work.charge_outputs());
+    }
+}
+
 impl Shelf {
+    /// After one request has timed out, a duplicate may be delegated at any moment.
+    fn remove_unless_pending(&mut self, id: Id) -> Option<Entry> {
+        let work = &self.entries.get(&id)?.shared.work;
+        let is_pending = work.has_delegated() && work.request.outcome().is_none();
+        if is_pending { None } else { self.remove(id) }
+    }
+
     fn remove(&mut self, id: Id) -> Option<Entry> {
         let entry = self.entries.remove(&id)?;
-        entry.expiry.as_ref().map(|(expiry, _)| self.expiries.remove(&(*expiry, id)));
+        entry.expiry.map(|expiry| self.expiries.remove(&(expiry, id)));
         let key = entry.shared.work.key.as_ref();
         key.filter(|key| self.by_key.get(*key) == Some(&id)).map(|key| self.by_key.remove(key));
         Some(entry)

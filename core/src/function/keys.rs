@@ -29,8 +29,16 @@ pub struct Keys {
 #[derive(Default)]
 struct Slot {
     work: Option<Shared>,
-    /// More than one only for a handler, which cannot wait behind a caller that waits for room.
+    /// More than one only for a caller that cannot wait behind a long one.
     turns: usize,
+    /// Those of callers that may wait for room.
+    long_turns: usize,
+}
+
+impl Slot {
+    fn holds_up(&self, may_wait: bool) -> bool {
+        self.work.is_none() && self.turns > 0 && (may_wait || self.long_turns == 0)
+    }
 }
 
 /// Work that callers can still come to. Only these and its readers have the companion, so that the
@@ -56,16 +64,23 @@ pub struct Joined {
     /// `None` for a post.
     pub request: Option<Request>,
     pub shared: Shared,
-    /// Under `max_kept`, for new work that is delegated.
-    pub place: Option<Place>,
+    /// The work's under `max_kept`, if it is delegated.
+    pub place: Option<Arc<Place>>,
 }
 
-struct Turn<'a>(&'a Keys, Arc<str>);
+struct Turn<'a> {
+    keys: &'a Keys,
+    key: Arc<str>,
+    is_long: bool,
+}
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        self.0.change(&self.1, |slot| slot.turns -= 1);
-        self.0.turn_ended.notify();
+        self.keys.change(&self.key, |slot| {
+            slot.turns -= 1;
+            slot.long_turns -= usize::from(self.is_long);
+        });
+        self.keys.turn_ended.notify();
     }
 }
 
@@ -86,13 +101,14 @@ impl Keys {
         result
     }
 
-    fn look(&self, key: &Arc<str>, can_wait: bool) -> Found<'_> {
+    fn look(&self, key: &Arc<str>, may_wait: bool) -> Found<'_> {
         self.change(key, |slot| match &slot.work {
             Some(shared) => Found::Work(shared.clone()),
-            None if slot.turns > 0 && can_wait => Found::Taken,
+            None if slot.holds_up(may_wait) => Found::Taken,
             None => {
                 slot.turns += 1;
-                Found::Turn { _held: Turn(self, key.clone()) }
+                slot.long_turns += usize::from(may_wait);
+                Found::Turn { _held: Turn { keys: self, key: key.clone(), is_long: may_wait } }
             }
         })
     }
@@ -104,39 +120,59 @@ impl Keys {
         }
     }
 
-    fn await_turn(&self, key: &str, deadline: Time) -> bool {
-        let is_decided = |slot: &Slot| slot.turns == 0 || slot.work.is_some();
+    fn await_turn(&self, key: &str, may_wait: bool, deadline: Time) -> bool {
+        let is_decided = |slot: &Slot| !slot.holds_up(may_wait);
         self.turn_ended.wait_until(deadline, || self.table.lock().get(key).is_none_or(is_decided))
+    }
+
+    fn is_kept(&self, key: &str) -> bool {
+        let table = self.table.lock();
+        table.get(key).and_then(|slot| slot.work.as_ref()).is_some_and(|it| it.work.is_kept())
     }
 }
 
-/// Joins the unfinished work of `key`, or else new work. `interest` may keep a clone of the input.
+/// Joins the unfinished work of `key`, or else new work.
 pub fn share(
     route: &Arc<Route>,
     mut input: Payload,
     (key, terms): (Option<&str>, Terms),
-    interest: impl FnOnce(&mut Payload) -> Interest,
+    mut interest: Interest,
     patience: &dyn Patience,
 ) -> Result<Joined> {
     let (keys, first, key) = (&route.lobby.keys, &route.steps[0], key.map(Arc::<str>::from));
     let companion = input.companion();
     let needs_bytes = companion.is_none();
-    let mut interest = interest(&mut input);
-    let turns_may_be_long = route.options.when_full == WhenFull::Wait;
+    let is_delegated = matches!(interest, Interest::Delegate(_));
+    let may_wait = route.may_wait() || (terms.insists && route.options.when_full == WhenFull::Wait);
+    let await_place = || {
+        let is_kept = || key.as_ref().is_some_and(|key| keys.is_kept(key));
+        route.when_none_can_be_kept(terms, patience, is_kept)
+    };
     let joined = loop {
-        let found = key.as_ref().map(|key| keys.look(key, !turns_may_be_long || route.may_wait()));
+        let found = key.as_ref().map(|key| keys.look(key, may_wait));
         match (found, &key) {
             (Some(Found::Work(shared)), _) => {
                 first.queue.check_open().map_err(|cause| route.refusal(first, &cause))?;
                 // A worker process may have finished it.
                 shared.work.request.poll()?;
+                let place = is_delegated.then(|| shared.work.place(route)).flatten();
+                if is_delegated && place.is_none() {
+                    drop(shared);
+                    await_place()?;
+                    continue;
+                }
+                if let Interest::Post(spare) = &mut interest {
+                    input = input.into_shared();
+                    *spare = route.charge_anyway(input.clone());
+                }
                 let companion = shared.companion.as_ref();
                 let caller = Caller { companion, needs_bytes, is_duplicate: true };
                 interest = match shared.work.join(interest, caller) {
                     Ok(request) => {
                         keys.duplicates.fetch_add(1, Relaxed);
-                        break Joined { request, shared, place: None };
+                        break Joined { request, shared, place };
                     }
+                    Err(Interest::Post(_)) => Interest::Post(Payload::default()),
                     Err(interest) => interest,
                 };
                 keys.forget_if_over(&shared.work);
@@ -145,16 +181,20 @@ pub fn share(
                 }
             }
             (Some(Found::Taken), Some(key)) => {
-                let terms = Terms { expiry: terms.expiry.filter(|_| turns_may_be_long), ..terms };
+                let terms = Terms { expiry: terms.expiry.filter(|_| may_wait), ..terms };
                 let obstacle = "an earlier request with its key had no room";
-                let nap = &mut |until| keys.await_turn(key, until);
+                let nap = &mut |until| keys.await_turn(key, may_wait, until);
                 let waited = terms.wait(patience, nap, obstacle, "capacity");
                 waited.map_err(|cause| route.refusal(first, &cause))?;
             }
             (turn, _) => {
-                let is_delegated = matches!(interest, Interest::Delegate(_));
-                let place =
-                    is_delegated.then(|| route.place_to_keep(terms, patience)).transpose()?;
+                let place = is_delegated.then(|| route.place_to_keep()).flatten().map(Arc::new);
+                if is_delegated && place.is_none() {
+                    // The other verbs need no place, and must not wait for one behind it.
+                    drop(turn);
+                    await_place()?;
+                    continue;
+                }
                 route.accept(&mut input, terms, patience)?;
                 let room = route.admit(route.steps.iter(), &mut input, terms, patience)?;
                 let mut table = key.as_ref().map(|key| (key, keys.table.lock()));
@@ -165,8 +205,13 @@ pub fn share(
                     input.uncharge();
                     continue;
                 }
+                if let Interest::Post(spare) = &mut interest {
+                    input = input.into_shared();
+                    *spare = input.clone();
+                }
                 let draft = Draft::new(route, room, input, (Role::Ordinary, terms), None);
-                let work = Work::new(draft.request.clone(), key.clone(), route.clone());
+                let work =
+                    Work::new(draft.request.clone(), key.clone(), route.clone(), place.as_ref());
                 draft.set_hearers(Arc::<Work>::downgrade(&work));
                 let caller =
                     Caller { companion: companion.as_ref(), needs_bytes, is_duplicate: false };
@@ -180,14 +225,23 @@ pub fn share(
             }
         }
     };
+    if is_delegated && key.is_some() {
+        // Those with its key that wait for a place can now share this one.
+        route.commons().kept.freed.notify();
+        first.settings.max_bytes.budget.changed.notify();
+    }
     joined.request.as_ref().inspect(|request| clocks::start_timeout(request, terms));
     Ok(joined)
 }
 
 fn watch(route: &Route, work: &Arc<Work>) {
     work.watch(&work.request);
-    for request in work.requests().filter(|_| work.key.is_some()) {
+    // Such parts may outlast every holder.
+    for part in work.parts().filter(|part| work.key.is_some() || part.is_agent()) {
         let (lobby, work) = (route.lobby.clone(), work.clone());
-        request.add_sink(Box::new(move |_| lobby.keys.forget_if_over(&work)));
+        part.add_sink(Box::new(move |_| {
+            lobby.kept.count_outputs(&work);
+            lobby.keys.forget_if_over(&work);
+        }));
     }
 }

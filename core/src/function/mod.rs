@@ -13,8 +13,8 @@ mod shape;
 mod sync_limit;
 mod work;
 
+use std::iter;
 use std::sync::Arc;
-use std::{iter, mem};
 
 use arc_swap::ArcSwap;
 pub use lobby::Lobby;
@@ -226,11 +226,8 @@ fn begin_keyed(
     options: &CallOptions,
     patience: &dyn Patience,
 ) -> Result<Option<Request>> {
-    let interest = |input: &mut Payload| match role {
-        Role::Post => {
-            *input = mem::take(input).into_shared();
-            Interest::Post(input.clone())
-        }
+    let interest = match role {
+        Role::Post => Interest::Post(Payload::default()),
         _ => Interest::Submit,
     };
     let terms = (options.key.as_deref(), route.terms(options));

@@ -12,7 +12,7 @@ mod holder;
 use std::collections::BTreeMap;
 use std::mem;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use super::join::Hearers;
@@ -20,7 +20,9 @@ use super::route::Route;
 use super::sync_limit::Tab;
 use crate::error::Error;
 use crate::os::Time;
-use crate::request::{Companion, Force, Outcome, Payload, Request, Role, Standing, Ticket};
+use crate::request::{
+    Charge, Companion, Force, Outcome, Payload, Place, Request, Role, Standing, Ticket,
+};
 use crate::services::Services;
 use crate::sync::{Event, Mutex, without_finalizers};
 use holder::Holder;
@@ -34,6 +36,8 @@ pub struct Work {
     decided: Event,
     /// How many of the holders are delegated.
     delegated: AtomicUsize,
+    /// Under `max_kept`, for as long as it is kept or about to be.
+    place: Mutex<Weak<Place>>,
     /// The same request, for readers that need bytes.
     exported: OnceLock<Request>,
 }
@@ -45,7 +49,7 @@ struct Seats {
     issued: u64,
     /// A post holds the work without a seat, and never leaves.
     has_post: bool,
-    /// For the stalled list.
+    /// The first one's, for the stalled list.
     post_input: Option<Payload>,
     /// How many threads are withdrawing the work. Nobody may come to hold it meanwhile.
     withdrawing: usize,
@@ -61,6 +65,7 @@ struct Seat {
 
 /// What a caller wants of the work.
 pub enum Interest {
+    /// With a clone of its input, once it has come to the work.
     Post(Payload),
     Submit,
     Delegate(Tab),
@@ -77,9 +82,15 @@ pub struct Caller<'a> {
 
 impl Work {
     /// Its request must then be [watched](Self::watch), once that has been started.
-    pub fn new(request: Request, key: Option<Arc<str>>, route: Arc<Route>) -> Arc<Self> {
+    pub fn new(
+        request: Request,
+        key: Option<Arc<str>>,
+        route: Arc<Route>,
+        place: Option<&Arc<Place>>,
+    ) -> Arc<Self> {
         let (seats, decided, delegated, exported) = Default::default();
-        Arc::new(Self { request, key, route, seats, decided, delegated, exported })
+        let place = Mutex::new(place.map(Arc::downgrade).unwrap_or_default());
+        Arc::new(Self { request, key, route, seats, decided, delegated, place, exported })
     }
 
     pub fn watch(self: &Arc<Self>, source: &Request) {
@@ -87,14 +98,35 @@ impl Work {
         source.add_sink(Box::new(move |_| this.settle()));
     }
 
-    /// Whether nothing of it is waiting or running. A whole may end before its parts.
+    /// Whether nothing of it is waiting or running. A whole may end before its parts, or just after
+    /// them: too late for a post to have its failure stalled.
     pub fn is_over(&self) -> bool {
-        self.requests().all(|it| it.outcome().is_some())
+        self.parts().all(|it| it.outcome().is_some())
     }
 
-    /// Its parts, and then the whole.
-    pub fn requests(&self) -> impl Iterator<Item = &Request> {
-        self.request.parts().iter().map(|(_, part)| part).chain([&self.request])
+    /// A request of one part is that part.
+    pub fn parts(&self) -> impl Iterator<Item = &Request> {
+        let parts = self.request.parts();
+        parts.iter().map(|(_, part)| part).chain(parts.is_empty().then_some(&self.request))
+    }
+
+    /// The place that it has, or else a new one if the caller's `route` finds room.
+    pub fn place(&self, route: &Route) -> Option<Arc<Place>> {
+        let mut known = self.place.lock();
+        let place = known.upgrade().or_else(|| route.place_to_keep().map(Arc::new))?;
+        *known = Arc::downgrade(&place);
+        Some(place)
+    }
+
+    pub fn is_kept(&self) -> bool {
+        self.place.lock().strong_count() > 0
+    }
+
+    /// Counts those that are there against `max_bytes`. A whole has none but its agent's.
+    pub fn charge_outputs(&self) -> Charge {
+        let outputs = self.parts().filter_map(|part| part.outcome()?.as_ref().ok());
+        let size: usize = outputs.map(Payload::size).sum();
+        self.route.steps[0].settings.max_bytes.budget.charge_anyway(size as u64)
     }
 
     pub fn has_delegated(&self) -> bool {
@@ -125,7 +157,9 @@ impl Work {
             }
             let (role, tab, patience) = match interest {
                 Interest::Post(input) => {
-                    (seats.has_post, seats.post_input) = (true, Some(input));
+                    if !mem::replace(&mut seats.has_post, true) {
+                        seats.post_input = Some(input);
+                    }
                     return Ok(None);
                 }
                 Interest::Submit => (Role::Holder, None, Duration::ZERO),
@@ -197,6 +231,10 @@ impl Work {
     /// Ends the holders that `pick` names with `reason`. If they are the last, the work is stopped
     /// too, and a plain cancel that cannot stop it leaves them where they are.
     fn leave(&self, pick: impl FnOnce(&Seats) -> Vec<u64>, reason: &Error, force: Force) {
+        // A forced cancel of a request that has ended comes here unchecked.
+        if self.services().are_forked() {
+            return;
+        }
         self.request.home().collect();
         without_finalizers(|| {
             let mut seats = self.seats.lock();
@@ -218,8 +256,10 @@ impl Work {
                 self.depart(&mut seats, &leaving, reason);
             }
             seats.withdrawing -= 1;
+            drop(seats);
+            // Before any finalizer, since the reactor's thread may be waiting.
+            self.decided.notify();
         });
-        self.decided.notify();
         self.settle();
     }
 
