@@ -13,6 +13,7 @@ STAGE := $(CURDIR)/build/prefix
 VENV := $(CURDIR)/build/venv
 GENERATE := cargo run --quiet --locked -p tymeac-ffi --example generate --
 C_SOURCES = $(shell find benches demo examples tests -name '*.[ch]' -o -name '*.[ch]pp') include/tymeac.hpp
+SCRIPTS = $(wildcard cli/src/console/page/*.js)
 PEER_PACKAGES := g++ libtbb-dev libboost-dev libglib2.0-dev
 RUST_PEERS := --manifest-path benches/native_pools/rust/Cargo.toml
 
@@ -24,7 +25,7 @@ RUST_PEERS := --manifest-path benches/native_pools/rust/Cargo.toml
 test: export CARGO_INCREMENTAL = 0
 
 library:
-	cargo build --release --locked -p tymeac-library
+	cargo build --release --locked -p tymeac-library -p tymeac-cli
 
 install: LIB = $(DESTDIR)$(abspath $(PREFIX))/lib
 install: FILL = sed -e 's|@PREFIX@|$(abspath $(PREFIX))|' -e 's|@VERSION@|$(VERSION)|'
@@ -33,6 +34,7 @@ install: library
 	install -Dm644 -t "$(LIB)" $(RELEASE)/libtymeac.a
 	install -m755 $(RELEASE)/libtymeac.so "$(LIB)/libtymeac.so.1"
 	install -Dm755 $(RELEASE)/tymeac-template "$(LIB)/tymeac/template"
+	install -Dm755 -t "$(DESTDIR)$(abspath $(PREFIX))/bin" $(RELEASE)/tymeac
 	ln -sf libtymeac.so.1 "$(LIB)/libtymeac.so"
 	install -Dm644 -t "$(LIB)/cmake/tymeac" packaging/tymeac-config.cmake
 	$(FILL) packaging/tymeac-config-version.cmake.in > "$(LIB)/cmake/tymeac/tymeac-config-version.cmake"
@@ -83,7 +85,7 @@ lint: stage
 	cargo fmt $(RUST_PEERS) --check
 	PYO3_PYTHON=$(VENV)/bin/python cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo clippy --locked $(RUST_PEERS) --target-dir $(CARGO_TARGET_DIR)/peers -- -D warnings
-	clang-format --dry-run --Werror $(C_SOURCES)
+	clang-format --dry-run --Werror $(C_SOURCES) $(SCRIPTS)
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy bindings-python/python benches demo examples
@@ -103,7 +105,8 @@ test-rust:
 		--target-dir $(CARGO_TARGET_DIR)/loom model
 
 test-installed: stage
-	scripts/need-packages abigail-tools cmake libjpeg-dev liblapack-dev tzdata $(PEER_PACKAGES)
+	scripts/need-packages abigail-tools chromium cmake libjpeg-dev liblapack-dev tzdata $(PEER_PACKAGES)
+	scripts/need-promtool build/tools/bin
 	$(VENV)/bin/python benches/run.py --prefix $(STAGE) --quick > /dev/null
 	$(VENV)/bin/pytest -n 2 --dist loadfile -k "not _gib_" --ignore tests/packaging
 	$(VENV)/bin/pytest -k _gib_ # alone, for the memory that they take
@@ -132,7 +135,7 @@ generate:
 format: $(VENV)/ready
 	cargo fmt --all
 	cargo fmt $(RUST_PEERS)
-	clang-format -i $(C_SOURCES)
+	clang-format -i $(C_SOURCES) $(SCRIPTS)
 	$(VENV)/bin/ruff format
 
 clean:

@@ -80,6 +80,8 @@
  *       How much a worker process's private memory may grow. Then it is killed.
  *   retries (0)
  *       How many more times a job is run if its worker process dies.
+ *   codec (pickle)
+ *       What a Python handler makes of plain bytes from C or the command: `json`, `bytes`, or with `pickle` none may come. In a file the default is `json`. Give it as the queue is added.
  *   config (empty)
  *       Text that a C `open` hook gets as its input.
  *   keep_fds (none)
@@ -116,6 +118,8 @@
  *       How long a notification is kept for its `wait_for`, and a delegated outcome for `fetch`.
  *   max_kept (100000)
  *       The most unclaimed notifications and unfetched requests together. Past it a new one is refused.
+ *   listen (true)
+ *       Whether a scheduler that has a name has a socket, for operators and clients of the same user. Set it before the start.
  *   max_stalled (10000)
  *       The most stalled requests. Past it the oldest is dropped, logged and counted.
  */
@@ -206,6 +210,22 @@ typedef int (*tymeac_open_hook)(tymeac_job *job, void *user_data, void **state);
 // Undoes the open hook when a worker retires, on the same thread.
 typedef void (*tymeac_close_hook)(void *user_data, void *state);
 
+// News of a scheduler's health.
+typedef struct {
+  // Of this struct, which may grow.
+  size_t size;
+  // "crash" for a worker process that has died or been killed; "slow" and "normal", or "disabled"
+  // and "enabled", for a queue; "stalled" for a request. More may come.
+  const char *kind;
+  // Or the function, for a stalled request of several parts.
+  const char *queue;
+  // In words, with any post-mortem, and with nothing that a terminal would obey.
+  const char *message;
+} tymeac_event;
+
+// Is shown an event, which is valid during the call. It may block, and use the scheduler.
+typedef void (*tymeac_event_callback)(const tymeac_event *event, void *user_data);
+
 // What one request does differently from its function. Start from TYMEAC_CALL_OPTIONS_INIT.
 typedef struct {
   // Set by TYMEAC_CALL_OPTIONS_INIT, so that the struct can grow.
@@ -260,7 +280,7 @@ extern "C" {
 #endif // __cplusplus
 
 // Makes a scheduler with no queues. It starts nothing before tymeac_start. `name` is for
-// tymeac_get, and may be NULL. Returns NULL on failure.
+// tymeac_get, tymeac_connect and the tymeac command, and may be NULL. Returns NULL on failure.
 //
 // Ownership: the name is copied. End the scheduler with tymeac_free.
 // Threads: any.
@@ -388,12 +408,55 @@ tymeac_status tymeac_shutdown(tymeac_scheduler *scheduler, int64_t grace_ms);
 // those that its handlers and callbacks make during the shutdown.
 void tymeac_free(tymeac_scheduler *scheduler);
 
+// Makes a scheduler with the queues, functions and options of a TOML file. It starts nothing before
+// tymeac_start. Returns NULL on failure, and tymeac_last_error then has the line and column.
+//
+// A `python` handler needs process isolation, and a `python3` on the PATH that has the package.
+//
+// Ownership: the caller's; end it with tymeac_free.
+// Threads: any.
+tymeac_scheduler *tymeac_new_from_file(const char *path);
+
 // Finds a scheduler of this process by its name: the newest, if there are several. In a worker
 // process it finds the host's too. Returns NULL if there is none.
 //
 // Ownership: whoever made it. It is valid until their tymeac_free.
 // Threads: any.
 tymeac_scheduler *tymeac_get(const char *name);
+
+// Connects to a scheduler that another process of this user runs on this machine, by its name, or by
+// "NAME@PID" if there are several. Returns NULL on failure.
+//
+// With the result a program can do all that the host can, but declare queues. tymeac_shutdown waits
+// for this client's own requests and disconnects. If the host goes away they end with
+// TYMEAC_CONNECTION_LOST, and the next call tries to connect again, as it does in a forked copy.
+//
+// Ownership: the caller's; end it with tymeac_free.
+// Threads: any.
+tymeac_scheduler *tymeac_connect(const char *name);
+
+// The whole picture as JSON: the statistics, and up to `limit` each of the requests that are running,
+// waiting and stalled, and of recent failures. With a `queue`, only what concerns that. It has no
+// payloads. Returns NULL on failure.
+//
+// Ownership: the caller's; release it with free().
+// Threads: any.
+char *tymeac_snapshot(tymeac_scheduler *scheduler,
+                      const char *queue,
+                      size_t limit);
+
+// Where a worker process is now, by its id in tymeac_stats: a line for each frame, most recent call
+// first. Its job goes on. Returns NULL on failure, as for a thread that runs C.
+//
+// Ownership: the caller's; release it with free().
+// Threads: any, but not in a worker process.
+char *tymeac_stack(tymeac_scheduler *scheduler, const char *queue, uint64_t worker_id);
+
+// As tymeac_cancel, for whoever has only the request's id. A post that it ends is stalled.
+// TYMEAC_NOT_FOUND if no part of it is waiting or running.
+//
+// Threads: any.
+tymeac_status tymeac_cancel_id(tymeac_scheduler *scheduler, const char *id, bool force);
 
 // Has a queue start no more jobs. It goes on accepting requests, whose clocks go on running. A
 // shutdown resumes it.
@@ -421,6 +484,15 @@ tymeac_status tymeac_kill(tymeac_scheduler *scheduler, const char *queue, uint64
 // Ownership: the strings are copied.
 // Threads: any but those of the scheduler's own handlers, which get TYMEAC_DEADLOCK.
 tymeac_status tymeac_reload(tymeac_scheduler *scheduler, const char *queue, const char *library);
+
+// Has `callback` told of each event, in place of the lines that slow queues and stalled requests
+// otherwise write to standard error. NULL undoes that. It runs on the callback pool.
+//
+// Ownership: `user_data` must stay valid until a shutdown returns TYMEAC_OK.
+// Threads: any.
+tymeac_status tymeac_on_event(tymeac_scheduler *scheduler,
+                              tymeac_event_callback callback,
+                              void *user_data);
 
 // Makes a request and waits for it. Returns the outcome, or the reason why it was refused.
 //

@@ -148,6 +148,11 @@ struct Free {
     void operator()(char *text) const noexcept { std::free(text); }
 };
 
+inline std::string take(char *text) {
+    std::unique_ptr<char, Free> owned(text);
+    return check(text);
+}
+
 // Returns what `body` does, or hands the words and the code of its exception to `on_exception`.
 template <class Body, class OnException> auto guard(Body &&body, OnException &&on_exception) {
     try {
@@ -505,9 +510,17 @@ class SchedulerRef {
     }
 
     // JSON.
-    std::string stats() const {
-        std::unique_ptr<char, detail::Free> json(tymeac_stats(handle_));
-        return detail::check(json.get());
+    std::string stats() const { return detail::take(tymeac_stats(handle_)); }
+    std::string snapshot(std::size_t limit = 100) const {
+        return detail::take(tymeac_snapshot(handle_, nullptr, limit));
+    }
+    std::string snapshot(std::string_view queue, std::size_t limit = 100) const {
+        return detail::take(tymeac_snapshot(handle_, detail::Text(queue), limit));
+    }
+
+    // Whether it has cancelled any part of the request.
+    bool cancel(std::string_view id, bool force = false) const {
+        return detail::check(tymeac_cancel_id(handle_, detail::Text(id), force)) == TYMEAC_OK;
     }
     std::vector<Stalled> stalled() const {
         return detail::collect<Stalled, const tymeac_stalled_request *>(
@@ -715,6 +728,13 @@ class Scheduler : public SchedulerRef {
     Scheduler() : SchedulerRef(detail::check(tymeac_new(nullptr))) {}
     explicit Scheduler(std::string_view name)
         : SchedulerRef(detail::check(tymeac_new(detail::Text(name)))) {}
+    static Scheduler from_file(std::string_view path) {
+        return Scheduler(tymeac_new_from_file(detail::Text(path)), Adopted{});
+    }
+    // A client of one in another process. Its shutdown only waits for its own requests.
+    static Scheduler connect(std::string_view name) {
+        return Scheduler(tymeac_connect(detail::Text(name)), Adopted{});
+    }
     Scheduler(Scheduler &&other) noexcept
         : SchedulerRef(std::exchange(other.handle_, nullptr)),
           kept_(other.kept_.exchange(nullptr)) {}
@@ -786,7 +806,29 @@ class Scheduler : public SchedulerRef {
         detail::check(tymeac_reload(handle_, detail::Text(queue), detail::Text(library)));
     }
 
+    std::string stack(std::string_view queue, std::uint64_t worker_id) const {
+        return detail::take(tymeac_stack(handle_, detail::Text(queue), worker_id));
+    }
+
+    // `listener` takes a const tymeac_event &.
+    template <class Listener> void on_event(Listener listener) {
+        struct Held : detail::Kept {
+            explicit Held(Listener &&given) : listener(std::move(given)) {}
+            Listener listener;
+        };
+        auto held = std::make_unique<Held>(std::move(listener));
+        auto tell = [](const tymeac_event *event, void *self) {
+            detail::guard([&] { static_cast<Held *>(self)->listener(*event); },
+                          detail::report_from("exception in an event listener"));
+        };
+        detail::check(tymeac_on_event(handle_, tell, held.get()));
+        keep(held.release(), kept_);
+    }
+
   private:
+    struct Adopted {};
+    Scheduler(tymeac_scheduler *made, Adopted) : SchedulerRef(detail::check(made)) {}
+
     struct Names {
         explicit Names(const std::vector<std::string_view> &names)
             : texts(names.begin(), names.end()), pointers(texts.begin(), texts.end()) {}

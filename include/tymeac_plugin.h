@@ -89,6 +89,8 @@ typedef struct {
   __typeof__(tymeac_exists) *exists_;
   __typeof__(tymeac_eta_ms) *eta_ms_;
   __typeof__(tymeac_is_duplicate) *is_duplicate_;
+  __typeof__(tymeac_snapshot) *snapshot_;
+  __typeof__(tymeac_cancel_id) *cancel_id_;
 } tymeac_plugin_table;
 
 // One for the whole library, however many of its files include this.
@@ -471,5 +473,17 @@ static inline bool tymeac_plugin_is_duplicate(const tymeac_request *request) {
   return table ? table->is_duplicate_(request) : 0;
 }
 #define tymeac_is_duplicate tymeac_plugin_is_duplicate
+
+static inline char *tymeac_plugin_snapshot(tymeac_scheduler *scheduler, const char *queue, size_t limit) {
+  TYMEAC_PLUGIN_FIND(NULL, snapshot_);
+  return table ? table->snapshot_(scheduler, queue, limit) : NULL;
+}
+#define tymeac_snapshot tymeac_plugin_snapshot
+
+static inline tymeac_status tymeac_plugin_cancel_id(tymeac_scheduler *scheduler, const char *id, bool force) {
+  TYMEAC_PLUGIN_FIND(NULL, cancel_id_);
+  return table ? table->cancel_id_(scheduler, id, force) : TYMEAC_INVALID;
+}
+#define tymeac_cancel_id tymeac_plugin_cancel_id
 
 #endif  // TYMEAC_PLUGIN_H

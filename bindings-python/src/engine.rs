@@ -10,24 +10,20 @@ use std::sync::{Arc, Mutex};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use pyo3::{PyTraverseError, PyVisit};
-use tymeac_core::{Binding, Error, Isolation, Launcher, Scheduler, Shutdown, StalledRequest};
-use tymeac_ffi::{Plugin, tymeac_scheduler};
+use tymeac_core::config::{Options, borrowed};
+use tymeac_core::stats::Scope;
+use tymeac_core::{Isolation, Launcher, Scheduler, Shutdown, StalledRequest};
+use tymeac_ffi::{Plugin, Reloadable, tymeac_scheduler};
 
+use crate::binding::PyBinding;
 use crate::codec::{Call, Packed, pack, unpack};
 use crate::errors::{self, OrRaise};
 use crate::function::FunctionBase;
-use crate::gil::{self, Interruptible, call};
+use crate::gil::Interruptible;
 use crate::handler::PyHandler;
 use crate::parts::Family;
 use crate::request::RequestBase;
-use crate::{coroutines, imported, signals};
-
-/// Options and their values, as text.
-type Options = Vec<(String, String)>;
-
-fn borrowed(options: &Options) -> Vec<(&str, &str)> {
-    options.iter().map(|(option, value)| (option.as_str(), value.as_str())).collect()
-}
+use crate::{coroutines, signals};
 
 fn names(names: &[String]) -> Vec<&str> {
     names.iter().map(String::as_str).collect()
@@ -62,44 +58,6 @@ pub fn check_option(py: Python<'_>, option: &str) -> PyResult<&'static str> {
     tymeac_core::options::owner(option).or_raise(py)
 }
 
-pub struct PyBinding;
-
-impl Binding for PyBinding {
-    fn report(&self, what: &str, error: &Error) {
-        Python::try_attach(|py| {
-            let log = || {
-                let arguments = (what, error.to_printable(), errors::peek_exception(py, error)?);
-                call(imported!(py, "tymeac._errors", "log_stalled")?, arguments)
-            };
-            log().map_or_else(|raised| raised.write_unraisable(py, None), drop);
-        });
-    }
-
-    fn warn(&self, news: &str) {
-        Python::try_attach(|py| {
-            let logged =
-                imported!(py, "tymeac._errors", "log_news").and_then(|it| call(it, (news,)));
-            logged.map_or_else(|raised| raised.write_unraisable(py, None), drop);
-        });
-    }
-
-    fn log(&self, record: &[u8]) {
-        Python::try_attach(|py| {
-            let handled =
-                imported!(py, "tymeac._logs", "handle").and_then(|it| call(it, (record,)));
-            handled.map_or_else(|raised| raised.write_unraisable(py, None), drop);
-        });
-    }
-
-    fn enter(&self, life: &mut dyn FnMut()) {
-        gil::enter(life);
-    }
-
-    fn while_waiting(&self, wait: &mut (dyn FnMut() + Send)) {
-        Python::attach(|py| gil::released(py, wait));
-    }
-}
-
 /// It must be shut down before it is dropped, since that would wait with the GIL held.
 #[pyclass(frozen, module = "tymeac._native")]
 pub struct Engine {
@@ -116,6 +74,12 @@ impl From<Scheduler> for Engine {
         let (scheduler, (has_left_threads, handlers)) = (Arc::new(scheduler), Default::default());
         let for_plugins = ManuallyDrop::new(tymeac_scheduler::new(scheduler.clone()));
         Self { scheduler, for_plugins, has_left_threads, handlers }
+    }
+}
+
+impl Engine {
+    pub fn scheduler(&self) -> &Arc<Scheduler> {
+        &self.scheduler
     }
 }
 
@@ -143,6 +107,16 @@ impl Engine {
     #[staticmethod]
     fn in_host(py: Python<'_>, name: &str, on_trust: bool) -> PyResult<Self> {
         Ok(Scheduler::in_host(name, on_trust, PyBinding).or_raise(py)?.into())
+    }
+
+    #[staticmethod]
+    fn connect(py: Python<'_>, name: &str) -> PyResult<Self> {
+        Ok(Scheduler::connect(name, PyBinding, &Interruptible(py)).or_raise(py)?.into())
+    }
+
+    #[getter]
+    fn name(&self) -> Option<&str> {
+        self.scheduler.name()
     }
 
     #[staticmethod]
@@ -223,11 +197,13 @@ impl Engine {
     ) -> PyResult<()> {
         let plugin =
             Plugin::new(&library, symbol, command.map(c_strings).transpose()?).or_raise(py)?;
-        self.for_plugins.add_plugin(name, plugin, &borrowed(&options)).or_raise(py)
+        self.for_plugins
+            .add_reloadable(name, Reloadable::Plugin(plugin), &borrowed(&options))
+            .or_raise(py)
     }
 
     fn reload_plugin(&self, py: Python<'_>, queue: &str, library: Option<PathBuf>) -> PyResult<()> {
-        self.for_plugins.reload_plugin(queue, library.as_deref(), &Interruptible(py)).or_raise(py)
+        self.for_plugins.reload(queue, library.as_deref(), &Interruptible(py)).or_raise(py)
     }
 
     fn set_paused(&self, py: Python<'_>, queue: &str, is_paused: bool) -> PyResult<()> {
@@ -351,6 +327,19 @@ impl Engine {
 
     fn stats(&self, py: Python<'_>) -> PyResult<String> {
         Ok(self.scheduler.stats().or_raise(py)?.to_json())
+    }
+
+    fn snapshot(&self, py: Python<'_>, queue: Option<&str>, limit: usize) -> PyResult<String> {
+        let snapshot = self.scheduler.snapshot(Scope::up_to(limit, queue), &Interruptible(py));
+        Ok(snapshot.or_raise(py)?.to_json())
+    }
+
+    fn stack(&self, py: Python<'_>, queue: &str, worker: u64) -> PyResult<String> {
+        self.scheduler.stack(queue, worker, &Interruptible(py)).or_raise(py)
+    }
+
+    fn cancel(&self, py: Python<'_>, id: &str, force: bool) -> PyResult<bool> {
+        id.parse().and_then(|id| self.scheduler.cancel(id, force)).or_raise(py)
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {

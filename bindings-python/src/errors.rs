@@ -17,6 +17,17 @@ pub fn from_python(py: Python<'_>, raised: PyErr) -> Error {
     error.with_detail(Parcel::new(raised.into_value(py).into_any(), None))
 }
 
+/// An exception as words for an operator, under the status that it was made from if it was.
+pub fn without_objects(py: Python<'_>, raised: &PyErr) -> Error {
+    let name = imported!(py, "tymeac._errors", "status_of")
+        .and_then(|status_of| call(status_of, (raised.value(py),))?.extract::<String>());
+    let name = name.unwrap_or_default();
+    match Status::ALL.iter().find(|status| status.name().to_bytes() == name.as_bytes()) {
+        Some(status) => Error::new(*status, raised.value(py)),
+        None => Error::new(Status::Failed, raised),
+    }
+}
+
 /// An exception in a form that can go to another process.
 pub fn encode(py: Python<'_>, raised: &PyErr) -> Vec<u8> {
     let dump = imported!(py, "tymeac._shipping", "dump_exception");

@@ -12,10 +12,10 @@ use tymeac_core::{
     Binding, Error, Handler, Interpreter, Job, Outcome, Payload, Result, Serial, Session, Status,
 };
 
+use crate::binding::PyBinding;
 use crate::codec::{self, Call};
 use crate::context::Contexts;
 use crate::coroutines::{Coroutines, is_coroutine};
-use crate::engine::PyBinding;
 use crate::gil::{self, call, call_slice, call_with};
 use crate::imported;
 use crate::interpreter::CPython;
@@ -31,6 +31,8 @@ const JOBS_PER_TURN: u32 = if cfg!(Py_GIL_DISABLED) { 0 } else { 64 };
 #[derive(FromPyObject)]
 struct Code<'py> {
     handler: Bound<'py, PyAny>,
+    /// For an input of plain bytes.
+    plain_handler: Bound<'py, PyAny>,
     open: Option<Bound<'py, PyAny>>,
     close: Option<Bound<'py, PyAny>>,
     find_scheduler: Bound<'py, PyAny>,
@@ -218,6 +220,8 @@ impl<'py> Session for PySession<'py> {
             is_prompt: !handler.is_in_host(),
             is_standard: code.is_executors,
         };
+        let is_plain = call.is_none() && !job.is_input_encoded();
+        let function = if is_plain { &code.plain_handler } else { &code.handler };
         // `None` for a job that a coroutine will finish.
         let mut invoke = |args: &[Bound<'py, PyAny>], kwargs: Option<&Bound<'py, PyDict>>| {
             if let (true, [function, args @ ..]) = (code.is_executors, args) {
@@ -228,9 +232,9 @@ impl<'py> Session for PySession<'py> {
                 .then(|| with_parts_first(py, job, family, args))
                 .transpose()?;
             let result = match &longer {
-                None => call_slice(&code.handler, args, kwargs)?,
+                None => call_slice(function, args, kwargs)?,
                 Some(args) => {
-                    call_slice(&code.handler, args, kwargs).map_err(|it| mention_parts(py, it))?
+                    call_slice(function, args, kwargs).map_err(|it| mention_parts(py, it))?
                 }
             };
             match is_coroutine(&result) {

@@ -1,6 +1,8 @@
 //! `tymeac._native`: all of the Python package that is on the request path.
 
+mod binding;
 mod codec;
+mod command;
 mod context;
 mod coroutines;
 mod engine;
@@ -23,6 +25,8 @@ mod template;
 mod _native {
     #[pymodule_export]
     use crate::codec::{decode, encode};
+    #[pymodule_export]
+    use crate::command::{ConfigFile, run_command};
     #[pymodule_export]
     use crate::engine::{Engine, check_option};
     #[pymodule_export]

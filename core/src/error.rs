@@ -110,9 +110,14 @@ pub(crate) fn c_string(text: &str) -> CString {
     CString::new(text.replace('\0', "\\0")).unwrap_or_default()
 }
 
+/// Whether a terminal may obey it, or reorder the text around it.
+pub fn steers(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// On one line, with nothing in it that a terminal would obey.
-fn printable(text: &str) -> String {
-    let escape = |c: char| match c.is_control() && c != '\t' {
+pub fn printable(text: &str) -> String {
+    let escape = |c: char| match steers(c) && c != '\t' {
         true => c.escape_default().collect(),
         false => c.to_string(),
     };
@@ -274,7 +279,7 @@ impl Error {
         self.with_death(None).with_post_mortem(None)
     }
 
-    pub(crate) fn in_function(&self, function: &str) -> Self {
+    pub fn in_function(&self, function: &str) -> Self {
         self.recast(self.status(), format_args!("function {function:?}"))
     }
 
@@ -299,6 +304,12 @@ impl Error {
     pub fn to_printable(&self) -> String {
         printable(&self.to_string())
             + &self.post_mortem().map(ToString::to_string).unwrap_or_default()
+    }
+
+    /// The start of the message.
+    pub(crate) fn abridged(&self, bytes: usize) -> String {
+        let message = self.message().to_bytes();
+        String::from_utf8_lossy(&message[..message.len().min(bytes)]).into()
     }
 
     pub fn code(&self) -> i32 {

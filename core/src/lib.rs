@@ -3,6 +3,8 @@
 //! The modules are floors, listed here from the top. Each uses only those below it, and reaches
 //! upward through a trait: `Home`, `Sink`, `Source`, `Port`, `Watcher` or `Handler`.
 
+pub mod config;
+
 mod scheduler;
 
 mod function;
@@ -26,19 +28,19 @@ mod sync;
 #[cfg(any(test, fuzzing))]
 mod script;
 
-pub use error::{Death, Error, PostMortem, Result, Status};
+pub use error::{Death, Error, PostMortem, Result, Status, printable, steers};
 pub use function::{Function, Readers};
 pub use options::CallOptions;
 pub use os::last_gasp::thread_has_exited;
 pub use os::process::exit_if_forked_since;
 pub use os::{Time, file_of, fork_epoch, prefer_huge_pages};
-pub use port::{Annex, Sought, StalledRequest, log_to_host};
+pub use port::{Annex, Sought, StalledRequest, directory, log_to_host};
 pub use request::{
     Companion, Foreign, Hold, Id, Mailbox, NamedPart, Outcome, Payload, Request, Serial, Standing,
     Watch, has_event_loop,
 };
 pub use scheduler::{Scheduler, Shutdown};
-pub use services::Binding;
+pub use services::{Binding, Event, EventKind};
 pub use sync::{Finalized, Patience, Uninterrupted};
 #[cfg(fuzzing)]
 pub use worker::fuzzing;

@@ -38,8 +38,8 @@ impl Echo {
 }
 
 impl Binding for Echo {
-    fn report(&self, _: &str, error: &Error) {
-        assert_eq!(error.status(), Status::WorkerCrash);
+    fn announce(&self, event: &tymeac_core::Event) {
+        assert_eq!(event.error.as_ref().map(Error::status), Some(Status::WorkerCrash));
     }
 }
 

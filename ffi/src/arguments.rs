@@ -1,6 +1,6 @@
 //! Turning C's arguments into Rust's, or into a clear error.
 
-use std::ffi::{CStr, OsStr, c_char, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Duration;
@@ -79,6 +79,13 @@ pub unsafe fn texts<'a>(
 ) -> Result<Vec<&'a str>> {
     // SAFETY: the caller's promise.
     unsafe { slice(pointer, count, what)?.iter().map(|item| text(*item, "a queue")).collect() }
+}
+
+/// A copy for C to `free`.
+pub fn handed_over(text: String) -> Result<*mut c_char> {
+    let text = CString::new(text).map_err(Error::invalid)?;
+    // SAFETY: it is a string.
+    Ok(unsafe { libc::strdup(text.as_ptr()) })
 }
 
 /// A limit in milliseconds, where -1 is none.

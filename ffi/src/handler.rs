@@ -1,15 +1,15 @@
 //! C functions as handlers.
 
 use std::ffi::{c_int, c_void};
-use std::io::Write;
 use std::ptr;
 use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
-use tymeac_core::{Binding, Error, Handler, Job, Outcome, Payload, Result, Session};
+use tymeac_core::{Binding, Handler, Job, Outcome, Payload, Result, Session};
 
 use crate::arguments::UserData;
+use crate::binding::CBinding;
 use crate::job::{lend, tymeac_job};
 
 /// Runs one job. Returns 0 for success; anything else fails the request with TYMEAC_FAILED, and
@@ -34,18 +34,6 @@ pub type tymeac_close_hook =
 
 type Run = unsafe extern "C" fn(*mut tymeac_job, *mut c_void) -> c_int;
 type Hooks = (tymeac_open_hook, tymeac_close_hook);
-
-pub(crate) struct CBinding;
-
-impl Binding for CBinding {
-    fn report(&self, what: &str, error: &Error) {
-        self.warn(&format!("{what}: {}", error.to_printable()));
-    }
-
-    fn warn(&self, news: &str) {
-        let _ = std::io::stderr().write_all(format!("tymeac: {news}\n").as_bytes());
-    }
-}
 
 pub(crate) struct CHandler {
     scheduler: UserData,
@@ -86,7 +74,11 @@ impl CHandler {
 
 impl Handler for CHandler {
     fn binding(&self) -> Arc<dyn Binding> {
-        Arc::new(CBinding)
+        Arc::new(CBinding::default())
+    }
+
+    fn takes_only_bytes(&self) -> bool {
+        true
     }
 
     fn open(&self, job: &Job<'_>) -> Result<Box<dyn Session + '_>> {

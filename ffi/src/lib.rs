@@ -9,9 +9,13 @@
 // In the order of the header.
 mod scheduler;
 
+mod configuring;
+
 mod registry;
 
 mod operating;
+
+mod binding;
 
 mod function;
 
@@ -37,5 +41,6 @@ mod arguments;
 
 mod plugin;
 
+pub use binding::CBinding;
 pub use plugin::{Plugin, TABLE_NAMES, run_plugin_template};
-pub use scheduler::tymeac_scheduler;
+pub use scheduler::{Reloadable, tymeac_scheduler};

@@ -1,12 +1,71 @@
 //! What an operator does to a queue that is running.
 
 use std::ffi::c_char;
+use std::ptr;
 
+use tymeac_core::stats::Scope;
 use tymeac_core::{Status, Uninterrupted};
 
-use crate::arguments::{optional_path, reference, text};
+use crate::arguments::{handed_over, optional_path, optional_text, reference, text};
 use crate::scheduler::tymeac_scheduler;
-use crate::status::{status_of, tymeac_status};
+use crate::status::{status_of, tymeac_status, value_of};
+
+/// The whole picture as JSON: the statistics, and up to `limit` each of the requests that are running,
+/// waiting and stalled, and of recent failures. With a `queue`, only what concerns that. It has no
+/// payloads. Returns NULL on failure.
+///
+/// Ownership: the caller's; release it with free().
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_snapshot(
+    scheduler: *mut tymeac_scheduler,
+    queue: *const c_char,
+    limit: usize,
+) -> *mut c_char {
+    // SAFETY: the header's rule for pointers.
+    value_of(ptr::null_mut(), || unsafe {
+        let scope = Scope::up_to(limit, optional_text(queue, "queue")?);
+        handed_over(
+            reference(scheduler, "scheduler")?.core.snapshot(scope, &Uninterrupted)?.to_json(),
+        )
+    })
+}
+
+/// Where a worker process is now, by its id in tymeac_stats: a line for each frame, most recent call
+/// first. Its job goes on. Returns NULL on failure, as for a thread that runs C.
+///
+/// Ownership: the caller's; release it with free().
+/// Threads: any, but not in a worker process.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_stack(
+    scheduler: *mut tymeac_scheduler,
+    queue: *const c_char,
+    worker_id: u64,
+) -> *mut c_char {
+    // SAFETY: the header's rule for pointers.
+    value_of(ptr::null_mut(), || unsafe {
+        let (scheduler, queue) = (reference(scheduler, "scheduler")?, text(queue, "queue")?);
+        handed_over(scheduler.core.stack(queue, worker_id, &Uninterrupted)?)
+    })
+}
+
+/// As tymeac_cancel, for whoever has only the request's id. A post that it ends is stalled.
+/// TYMEAC_NOT_FOUND if no part of it is waiting or running.
+///
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_cancel_id(
+    scheduler: *mut tymeac_scheduler,
+    id: *const c_char,
+    force: bool,
+) -> tymeac_status {
+    // SAFETY: the header's rule for pointers.
+    status_of(|| unsafe {
+        let is_cancelled =
+            reference(scheduler, "scheduler")?.core.cancel(text(id, "id")?.parse()?, force)?;
+        Ok(if is_cancelled { Status::Ok } else { Status::Pending })
+    })
+}
 
 /// Has a queue start no more jobs. It goes on accepting requests, whose clocks go on running. A
 /// shutdown resumes it.
@@ -73,7 +132,7 @@ pub unsafe extern "C" fn tymeac_reload(
     // SAFETY: the header's rule for pointers.
     status_of(|| unsafe {
         let (queue, library) = (text(queue, "queue")?, optional_path(library));
-        reference(scheduler, "scheduler")?.reload_plugin(queue, library, &Uninterrupted)?;
+        reference(scheduler, "scheduler")?.reload(queue, library, &Uninterrupted)?;
         Ok(Status::Ok)
     })
 }

@@ -1,17 +1,17 @@
-//! Finding a scheduler by its name.
+//! Finding a scheduler by its name, in this process or another.
 
 use std::ffi::c_char;
 use std::ptr;
 
 use arc_swap::ArcSwapOption;
-use tymeac_core::Scheduler;
+use tymeac_core::{Scheduler, Uninterrupted};
 
 use crate::arguments::{UserData, text};
-use crate::handler::CBinding;
 use crate::scheduler::tymeac_scheduler;
 use crate::status::value_of;
 
-type Named = Vec<(String, UserData)>;
+/// Each with its name and its core's address.
+type Named = Vec<(String, String, UserData)>;
 
 /// Oldest first. Not locked, since a fork may come at any moment.
 static NAMED: ArcSwapOption<Named> = ArcSwapOption::const_empty();
@@ -24,20 +24,27 @@ fn change(change: impl Fn(&mut Named)) {
     });
 }
 
-fn address(scheduler: &tymeac_scheduler) -> UserData {
+fn pointer(scheduler: &tymeac_scheduler) -> UserData {
     UserData::new(ptr::from_ref(scheduler).cast_mut().cast())
 }
 
 pub(crate) fn register(scheduler: &tymeac_scheduler) {
-    if let Some(name) = scheduler.core.name() {
-        change(|named| named.push((name.to_owned(), address(scheduler))));
+    if let Some(name) = scheduler.core.name().filter(|_| !scheduler.core.is_client()) {
+        change(|named| {
+            named.push((name.into(), scheduler.core.address().into(), pointer(scheduler)))
+        });
     }
 }
 
 pub(crate) fn unregister(scheduler: &tymeac_scheduler) {
     if scheduler.core.name().is_some() {
-        change(|named| named.retain(|(_, other)| other.get() != address(scheduler).get()));
+        change(|named| named.retain(|(.., other)| other.get() != pointer(scheduler).get()));
     }
+}
+
+pub(crate) fn at(address: &str) -> Option<*const tymeac_scheduler> {
+    let named = NAMED.load();
+    Some(named.as_ref()?.iter().find(|(_, it, _)| it == address)?.2.get().cast())
 }
 
 /// Finds a scheduler of this process by its name: the newest, if there are several. In a worker
@@ -50,12 +57,32 @@ pub unsafe extern "C" fn tymeac_get(name: *const c_char) -> *mut tymeac_schedule
     value_of(ptr::null_mut(), || {
         // SAFETY: the header's rule for pointers.
         let (name, named) = (unsafe { text(name, "name") }?, NAMED.load());
-        Ok(match named.iter().flat_map(|named| named.iter()).rfind(|(it, _)| it == name) {
-            Some((_, found)) => found.get().cast(),
+        Ok(match named.iter().flat_map(|named| named.iter()).rfind(|(it, ..)| it == name) {
+            Some((.., found)) => found.get().cast(),
             // It is registered, and lasts as long as the worker.
-            None => Box::into_raw(tymeac_scheduler::new(
-                Scheduler::in_host(name, false, CBinding)?.into(),
-            )),
+            None => {
+                Box::into_raw(tymeac_scheduler::of_c(|it| Scheduler::in_host(name, false, it))?)
+            }
         })
+    })
+}
+
+/// Connects to a scheduler that another process of this user runs on this machine, by its name, or by
+/// "NAME@PID" if there are several. Returns NULL on failure.
+///
+/// With the result a program can do all that the host can, but declare queues. tymeac_shutdown waits
+/// for this client's own requests and disconnects. If the host goes away they end with
+/// TYMEAC_CONNECTION_LOST, and the next call tries to connect again, as it does in a forked copy.
+///
+/// Ownership: the caller's; end it with tymeac_free.
+/// Threads: any.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tymeac_connect(name: *const c_char) -> *mut tymeac_scheduler {
+    value_of(ptr::null_mut(), || {
+        // SAFETY: the header's rule for pointers.
+        let name = unsafe { text(name, "name") }?;
+        Ok(Box::into_raw(tymeac_scheduler::of_c(|it| {
+            Scheduler::connect(name, it, &Uninterrupted)
+        })?))
     })
 }

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::HashMap;
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::path::Path;
 use std::ptr;
 use std::sync::Arc;
@@ -14,11 +14,12 @@ use tymeac_core::{
 };
 
 use crate::arguments::{
-    UserData, limit, null, optional_path, optional_text, reference, text, texts,
+    UserData, handed_over, limit, null, optional_path, optional_text, reference, text, texts,
 };
+use crate::binding::CBinding;
 use crate::event_loop::Inbox;
 use crate::function::tymeac_function;
-use crate::handler::{CBinding, CHandler, tymeac_close_hook, tymeac_handler, tymeac_open_hook};
+use crate::handler::{CHandler, tymeac_close_hook, tymeac_handler, tymeac_open_hook};
 use crate::plugin::{Plugin, installed_template};
 use crate::registry::{register, unregister};
 use crate::status::{status_of, tymeac_status, value_of};
@@ -26,9 +27,10 @@ use crate::status::{status_of, tymeac_status, value_of};
 /// Owns queues and functions.
 pub struct tymeac_scheduler {
     pub(crate) core: Arc<Scheduler>,
+    pub(crate) binding: CBinding,
     pub(crate) inbox: Arc<Inbox>,
     handlers: Mutex<HashMap<String, Arc<CHandler>>>,
-    plugins: Mutex<HashMap<String, Plugin>>,
+    reloadable: Mutex<HashMap<String, Reloadable>>,
     /// Not locked, since a fork may come while another thread looks a name up.
     functions: ArcSwap<HashMap<Arc<str>, Arc<tymeac_function>>>,
 }
@@ -36,35 +38,78 @@ pub struct tymeac_scheduler {
 impl tymeac_scheduler {
     /// It is boxed since its plugins' jobs point to it. It must outlive them.
     pub fn new(core: Arc<Scheduler>) -> Box<Self> {
-        let (inbox, handlers, plugins, functions) = Default::default();
-        let scheduler = Box::new(Self { core, inbox, handlers, plugins, functions });
+        let (binding, inbox, handlers, reloadable, functions) = Default::default();
+        let scheduler = Box::new(Self { core, binding, inbox, handlers, reloadable, functions });
         register(&scheduler);
         scheduler
     }
 
+    /// For a host that has no other binding.
+    pub(crate) fn of_c(make: impl FnOnce(CBinding) -> Result<Scheduler>) -> Result<Box<Self>> {
+        let binding = CBinding::default();
+        let mut scheduler = Self::new(make(binding.clone())?.into());
+        scheduler.binding = binding;
+        Ok(scheduler)
+    }
+
+    pub fn core(&self) -> &Arc<Scheduler> {
+        &self.core
+    }
+
     /// A library that cannot be read is no error yet. The queue fails to start until it can be.
-    pub fn add_plugin(&self, name: &str, plugin: Plugin, options: &[(&str, &str)]) -> Result<()> {
-        self.core.add_queue(name, plugin.build(self).0, options)?;
-        self.plugins.lock().insert(name.to_owned(), plugin);
+    pub fn add_reloadable(
+        &self,
+        name: &str,
+        code: Reloadable,
+        options: &[(&str, &str)],
+    ) -> Result<()> {
+        self.core.add_queue(name, code.build(self).0, options)?;
+        self.reloadable.lock().insert(name.to_owned(), code);
         Ok(())
     }
 
-    pub fn reload_plugin(
+    pub fn reload(
         &self,
         queue: &str,
         library: Option<&Path>,
         patience: &dyn Patience,
     ) -> Result<()> {
-        let plugin = Cell::new(None);
+        if self.core.is_client() {
+            return self.core.order_reload(queue, library, patience);
+        }
+        let adopted = Cell::new(None);
         let code = || {
             let message = "its handler is a part of the program, so there is nothing to load again";
-            let old = self.plugins.lock().get(queue).cloned();
-            let new = old.ok_or_else(|| Error::invalid(message))?.with_library(library)?;
+            let old = self.reloadable.lock().get(queue).cloned();
+            let new = match old.ok_or_else(|| Error::invalid(message))? {
+                Reloadable::Plugin(old) => Reloadable::Plugin(old.with_library(library)?),
+                _ if library.is_some() => {
+                    return Err(Error::invalid("only a plugin takes a library"));
+                }
+                python => python,
+            };
             let (code, read) = new.build(self);
-            plugin.set(Some((queue.to_owned(), new)));
+            adopted.set(Some((queue.to_owned(), new)));
             read.map(|()| code).map_err(|cause| cause.keeping_old_code())
         };
-        self.core.reload(queue, code, patience, || self.plugins.lock().extend(plugin.take()))
+        self.core.reload(queue, code, patience, || self.reloadable.lock().extend(adopted.take()))
+    }
+}
+
+/// Code that is no part of the program.
+#[derive(Clone)]
+pub enum Reloadable {
+    Plugin(Plugin),
+    /// Each template imports it afresh.
+    Python(Isolation),
+}
+
+impl Reloadable {
+    fn build(&self, scheduler: &tymeac_scheduler) -> (Isolation, Result<()>) {
+        match self {
+            Self::Plugin(plugin) => plugin.build(scheduler),
+            Self::Python(isolation) => (isolation.clone(), Ok(())),
+        }
     }
 }
 
@@ -91,7 +136,7 @@ fn is_process(isolation: tymeac_isolation) -> Result<bool> {
 }
 
 /// Makes a scheduler with no queues. It starts nothing before tymeac_start. `name` is for
-/// tymeac_get, and may be NULL. Returns NULL on failure.
+/// tymeac_get, tymeac_connect and the tymeac command, and may be NULL. Returns NULL on failure.
 ///
 /// Ownership: the name is copied. End the scheduler with tymeac_free.
 /// Threads: any.
@@ -100,7 +145,7 @@ pub unsafe extern "C" fn tymeac_new(name: *const c_char) -> *mut tymeac_schedule
     value_of(ptr::null_mut(), || {
         // SAFETY: the header's rule for pointers.
         let name = unsafe { optional_text(name, "name") }?;
-        Ok(Box::into_raw(tymeac_scheduler::new(Scheduler::new(name, None, CBinding)?.into())))
+        Ok(Box::into_raw(tymeac_scheduler::of_c(|it| Scheduler::new(name, None, it))?))
     })
 }
 
@@ -157,7 +202,8 @@ pub unsafe extern "C" fn tymeac_add_plugin_queue(
         let (scheduler, name) = (reference(scheduler, "scheduler")?, text(name, "name")?);
         let library = optional_path(library).ok_or_else(|| null("library"))?;
         let command = is_process(isolation)?.then(installed_template).transpose()?;
-        scheduler.add_plugin(name, Plugin::new(library, text(symbol, "symbol")?, command)?, &[])?;
+        let plugin = Plugin::new(library, text(symbol, "symbol")?, command)?;
+        scheduler.add_reloadable(name, Reloadable::Plugin(plugin), &[])?;
         Ok(Status::Ok)
     })
 }
@@ -311,9 +357,7 @@ pub unsafe extern "C" fn tymeac_stats(scheduler: *mut tymeac_scheduler) -> *mut 
     value_of(ptr::null_mut(), || {
         // SAFETY: the header's rule for pointers.
         let stats = unsafe { reference(scheduler, "scheduler") }?.core.stats()?;
-        let json = CString::new(stats.to_json()).map_err(Error::invalid)?;
-        // SAFETY: `json` is a string.
-        Ok(unsafe { libc::strdup(json.as_ptr()) })
+        handed_over(stats.to_json())
     })
 }
 

@@ -3,6 +3,7 @@
 from concurrent.futures import CancelledError
 from typing import TYPE_CHECKING
 
+from ._client import connect
 from ._errors import (
     ConnectionLostError,
     DeadlockError,
@@ -77,6 +78,7 @@ __all__ = [
     "WaitListFullError",
     "WorkerCrashError",
     "WorkerError",
+    "connect",
     "get",
     "include_dir",
     "job",

@@ -24,6 +24,16 @@ class Code(NamedTuple):
     open: Callable[[], object] | None
     close: Callable[[Any], object] | None
     find_scheduler: Callable[[], object]
+    codec: str = "pickle"
+
+    @property
+    def plain_handler(self) -> Callable[..., object]:
+        """For an input of plain bytes, which is from C or the command."""
+        if self.codec == "pickle":
+            return self.handler
+        from ._codecs import with_codec
+
+        return with_codec(self.codec, self.handler)
 
     @property
     def is_async(self) -> bool:

@@ -126,7 +126,7 @@ def make(
     stuck_thread: int | None,
 ) -> BaseException:
     code, signal, exit_code, stack, stderr = facts
-    if stuck_thread is not None and (stack := _stack_of(stuck_thread)):
+    if stuck_thread is not None and (stack := stack_of(stuck_thread)):
         message += "\nstack, most recent call first:" + "\n  ".join(["", *stack.splitlines()])
     error = _BY_STATUS[status](message)
     if cause is not None:
@@ -138,7 +138,7 @@ def make(
     return error
 
 
-def _stack_of(thread: int) -> str:
+def stack_of(thread: int) -> str:
     """In the form that `faulthandler` gives that of a process."""
     frame = sys._current_frames().get(thread)
     frames = itertools.islice(traceback.walk_stack(frame), _MAX_FRAMES) if frame else ()
@@ -165,9 +165,19 @@ def of_parts(message: str, parts: dict[str, Request[Any]]) -> PartsError:
     return error
 
 
-def log_stalled(what: str, message: str, error: BaseException) -> None:
-    logger.error("%s: %s", what, message, exc_info=error if error.__traceback__ else None)
+def status_of(error: BaseException) -> str:
+    return next((status for status, kind in _BY_STATUS.items() if isinstance(error, kind)), "")
 
 
-def log_news(news: str) -> None:
-    logger.warning("%s", news)
+def log_event(
+    kind: str, queue: str, message: str, error: BaseException | None, is_told_to_callers: bool
+) -> None:
+    # A program that has set up no logging would have each crash printed, as well as raised.
+    if not is_told_to_callers or logger.hasHandlers():
+        logger.log(
+            logging.WARNING if error is None else logging.ERROR,
+            "%s",
+            message,
+            exc_info=error if error is not None and error.__traceback__ else None,
+            extra={"event": kind, "queue": queue},
+        )

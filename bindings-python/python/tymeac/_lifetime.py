@@ -5,8 +5,10 @@ import contextlib
 import importlib
 import sys
 import threading
+import weakref
 from typing import NamedTuple
 
+from . import _threads  # noqa: F401 (A thread may need it when no file can be opened.)
 from ._errors import ForkedError
 from ._native import Engine
 
@@ -29,6 +31,13 @@ def start(engine: Engine, provisions: contextlib.ExitStack | None = None) -> Non
     with contextlib.suppress(RuntimeError):
         importlib.import_module("concurrent.futures.thread")
     engine.start()
+
+
+def add_client(owner: object, engine: Engine) -> None:
+    """It disconnects once its own requests have ended, when `owner` goes or at the exit."""
+    if id(engine) not in _running:
+        _running[id(engine)] = _Running(engine, None)
+        weakref.finalize(owner, shut_down_aside, id(engine)).atexit = False
 
 
 def shut_down(engine: Engine, grace: str) -> None:

@@ -32,8 +32,8 @@ def as_text(option: str, value: Value) -> str:
         return "" if value is None else key_as_text(value)
     if value is None:
         return "none"
-    if isinstance(value, str):
-        return value
+    if isinstance(value, str) or (option == "listen" and isinstance(value, bool)):
+        return str(value)
     if isinstance(value, timedelta):
         return f"{value.total_seconds():.6f}s"
     if option == "keep_fds" and isinstance(value, Iterable):

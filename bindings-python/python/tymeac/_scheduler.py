@@ -24,7 +24,7 @@ from typing import (
 from . import _launching, _lifetime, _logs, _named, _origin, _shipping
 from ._code import Code
 from ._function import Function
-from ._native import Engine
+from ._native import ConfigFile, Engine
 from ._options import Duration, Value, as_pairs, as_text
 from ._stalled import StalledRequest
 from ._storage import Storage, check_key, pack
@@ -71,13 +71,45 @@ class Scheduler:
         self._lock = threading.RLock()
         self._handlers: dict[str, Callable[..., Any]] = {}
         self._process_queues: dict[str, Code] = {}
+        self._register()
+
+    def _register(self) -> None:
         weakref.finalize(self, _lifetime.shut_down_aside, id(self._engine)).atexit = False
-        _by_address.update((it, self) for it in ((host or self._engine).address, alias) if it)
+        addresses = (self._host or self._engine).address, self._alias
+        _by_address.update((it, self) for it in addresses if it)
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str]) -> Self:
+        """A scheduler with the queues, functions and options of a TOML file.
+
+        A mistake in it raises `ValueError`, with its line and column.
+        """
+        return cls._configured(ConfigFile(path))
+
+    @classmethod
+    def _configured(cls, config: ConfigFile) -> Self:
+        from ._references import Reference, resolve
+
+        scheduler = cls(config.name)
+        for name, isolation, pairs, plugin, references in config.queues():
+            options: dict[str, Any] = dict(pairs, isolation=isolation)
+            if plugin is not None:
+                scheduler.add_plugin_queue(name, *plugin, **options)
+                continue
+            find = resolve if _is_thread(isolation) else Reference
+            code: list[Any] = [it and find(config.folder, it) for it in references]
+            scheduler.add_queue(name, code[0], open=code[1], close=code[2], **options)
+        config.complete(scheduler._acting)
+        return scheduler
+
+    @property
+    def _is_rehearsing(self) -> bool:
+        """What a module does as a worker imports it, the host has done for itself."""
+        return self._host is not None and _origin.is_importing()
 
     @property
     def _acting(self) -> Engine:
-        """What a module does as a worker imports it, the host has done for itself."""
-        return self._engine if self._host is None or _origin.is_importing() else self._host
+        return self._engine if self._host is None or self._is_rehearsing else self._host
 
     @overload
     def add_queue(
@@ -118,8 +150,10 @@ class Scheduler:
         Each worker calls `open()` before its first job, and `close(state)` with the result after
         its last. Any of the three may be `async`. `options` are those of a queue and of a function.
         """
-        _check_names(name)
-        code = Code(handler, open, close, weakref.ref(self))
+        check_names(name)
+        code = Code(
+            handler, open, close, weakref.ref(self), str(options.get("codec", "pickle")).strip()
+        )
         code.check()
         with self._lock:
             if _is_thread(isolation):
@@ -142,7 +176,7 @@ class Scheduler:
     ) -> QueueDecorator:
         """`add_queue` as a decorator. The queue is named after the function by default."""
         if name is not None:
-            _check_names(name)
+            check_names(name)
 
         def add(handler: Callable[..., Any], /) -> Function[..., Any]:
             queue = getattr(handler, "__name__", None) if name is None else name
@@ -167,7 +201,7 @@ class Scheduler:
 
         It takes one bytes-like argument and returns `bytes`. A failure raises `HandlerError`.
         """
-        _check_names(name)
+        check_names(name)
         command = None if _is_thread(isolation) else _launching.plugin_template()
         with self._lock:
             self._acting.add_plugin_queue(name, library, symbol, command, as_pairs(options))
@@ -189,11 +223,11 @@ class Scheduler:
         after as its first argument. The result is the agent's, or else `{queue: result}`, or with
         one queue that queue's own.
         """
-        _check_names(name, *([] if agent is None else [agent]))
+        check_names(name, *([] if agent is None else [agent]))
         queues = _list_of_names("queues", queues)
         if not isinstance(after, Mapping | None):
             raise TypeError('after must be a mapping, such as {"ship": ["price", "stock"]}')
-        _check_names(*after or ())
+        check_names(*after or ())
         order = [(it, _list_of_names(f"after[{it!r}]", rest)) for it, rest in (after or {}).items()]
         with self._lock:
             self._acting.add_function(name, queues, order, as_pairs(options | {"agent": agent}))
@@ -202,8 +236,8 @@ class Scheduler:
         return self[name]
 
     def __getitem__(self, name: str) -> Function[..., Any]:
-        _check_names(name)
-        if self._host is not None and not _origin.is_importing():
+        check_names(name)
+        if self._host is not None and not self._is_rehearsing:
             self._host.lookup(name)
         return self._function(name, [])
 
@@ -214,16 +248,16 @@ class Scheduler:
     def set(self, target: str | None = None, **options: Value) -> None:
         """Changes options of a queue, a function or, with no target, the scheduler: all or none."""
         if target is not None:
-            _check_names(target)
+            check_names(target)
         self._acting.set(target, as_pairs(options))
 
     def pause(self, queue: str) -> None:
         """Has a queue start no more jobs before `resume`, or a shutdown. It still accepts them."""
-        _check_names(queue)
+        check_names(queue)
         self._acting.set_paused(queue, True)
 
     def resume(self, queue: str) -> None:
-        _check_names(queue)
+        check_names(queue)
         self._acting.set_paused(queue, False)
 
     def kill(self, queue: str, worker_id: int) -> None:
@@ -231,10 +265,17 @@ class Scheduler:
 
         A process is killed. A thread is given up on, which frees its place.
         """
-        _check_names(queue)
-        if worker_id < 0:
-            raise ValueError(f"a worker's id is its number in stats(), not {worker_id}")
-        self._acting.kill(queue, worker_id)
+        check_names(queue)
+        self._acting.kill(queue, _checked_id(worker_id))
+
+    def stack(self, queue: str, worker_id: int) -> str:
+        """Where a worker is now: a line for each frame, most recent call first. Its job goes on."""
+        check_names(queue)
+        return self._acting.stack(queue, _checked_id(worker_id))
+
+    def cancel(self, id: str, force: bool = False) -> bool:
+        """As `Request.cancel`, for whoever has only the id. A post that it ends is stalled."""
+        return self._acting.cancel(id, force)
 
     def reload(self, queue: str, library: str | os.PathLike[str] | None = None) -> None:
         """Gives a queue new code: a plugin's present build, or a fresh import for processes.
@@ -242,7 +283,7 @@ class Scheduler:
         The workers are replaced one at a time, each after its jobs, and this returns when all have
         been. If the new code cannot open, the old stays and this raises `StartupError`.
         """
-        _check_names(queue)
+        check_names(queue)
         self._started()
         if self._host is not None:
             self._acting.reload(queue, [], b"")  # It is refused, as a thread's is.
@@ -261,7 +302,7 @@ class Scheduler:
 
     def notify(self, key: str, value: object = None) -> None:
         """Ends the oldest `wait_for(key)` with a copy of `value`, or keeps that for the next."""
-        if self._host is None or not _origin.is_importing():
+        if not self._is_rehearsing:
             self._started().notify(check_key(key), pack(value), False)
 
     def wait_for(self, key: str, timeout: Duration | None = None) -> Request[Any]:
@@ -282,6 +323,16 @@ class Scheduler:
 
         stats: dict[str, Any] = json.loads(self._acting.stats())
         return stats
+
+    def snapshot(self, queue: str | None = None, limit: int = 100) -> dict[str, Any]:
+        """`stats()`, and up to `limit` each of the running, waiting, failed and stalled requests.
+
+        It is plain JSON data, with no payloads. With a `queue`, it has only what concerns that.
+        """
+        import json
+
+        snapshot: dict[str, Any] = json.loads(self._acting.snapshot(queue, max(limit, 0)))
+        return snapshot
 
     def start(self) -> None:
         """Starts the scheduler: for the first time, after a shutdown, or in a forked host."""
@@ -362,7 +413,7 @@ class Scheduler:
         """The command that starts a template, and the recipe for its handler."""
         callables = _shipping.capture(code.handler, code.open, code.close)
         identity = self.name, self._engine.address, self._alias
-        recipe = *identity, self._prelude, callables, _logs.capture()
+        recipe = *identity, self._prelude, callables, code.codec, _logs.capture()
         return _launching.python_template(), pickle.dumps(recipe)
 
 
@@ -395,6 +446,16 @@ def get(name: str) -> Scheduler:
     return scheduler
 
 
+def reload_for_operator(address: str, queue: str, library: str | None) -> None:
+    _by_address[address].reload(queue, library)
+
+
+def _checked_id(worker_id: int) -> int:
+    if worker_id < 0:
+        raise ValueError(f"a worker's id is its number in stats(), not {worker_id}")
+    return worker_id
+
+
 def _no_handler(*_: object, **__: object) -> NoReturn:
     raise TypeError(
         "this function has several handlers, a plugin, or one that is in another process"
@@ -407,7 +468,7 @@ def _is_thread(isolation: str) -> bool:
     return isolation == "thread"
 
 
-def _check_names(*names: object) -> None:
+def check_names(*names: object) -> None:
     for name in names:
         if not isinstance(name, str):
             raise TypeError(f"a queue or function goes by its name, a str, not by {name!r}")
@@ -417,5 +478,5 @@ def _list_of_names(what: str, names: Sequence[str]) -> list[str]:
     if isinstance(names, str):
         raise TypeError(f"{what} must be a list of names, such as [{names!r}]")
     listed = list(names)
-    _check_names(*listed)
+    check_names(*listed)
     return listed

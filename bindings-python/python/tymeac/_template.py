@@ -8,6 +8,7 @@ import io
 import os
 import pickle
 import sys
+from typing import Any
 
 from . import _lifetime, _logs, _native, _origin, _scheduler, _shipping
 from ._code import Code
@@ -41,13 +42,16 @@ def _become_template() -> None:
 
 def load(recipe: bytes) -> Code:
     global _is_shareable, is_loaded_by_worker
-    name, address, alias, prelude, callables, logs = pickle.loads(recipe)
+    fields = _from_c(recipe) if recipe.startswith(b"\0") else pickle.loads(recipe)
+    name, address, alias, prelude, callables, codec, logs = fields
     if prelude is not None:
         prelude()
     descriptors = _descriptors()
     with _origin.loading():
-        code = Code(*_shipping.restore(callables), lambda: scheduler)
-    _logs.restore(logs)
+        handler, open, close = callables() if callable(callables) else _shipping.restore(callables)
+        code = Code(handler, open, close, lambda: scheduler, codec)
+    if logs is not None:
+        _logs.restore(logs)
     _is_shareable = _descriptors() <= descriptors | _logs.idle_descriptors()
     _is_shareable &= not _shipping.has_generators()
     scheduler = _scheduler.find(name, address, alias)
@@ -60,6 +64,19 @@ def load(recipe: bytes) -> Code:
         # A collection in a worker would otherwise copy every page that it shares with the template.
         gc.freeze()
     return code
+
+
+def _from_c(recipe: bytes) -> tuple[Any, ...]:
+    """A host that is not Python names the code of its configuration file, and takes no log."""
+    from ._references import resolve
+
+    _, folder, codec, *references, name, address = os.fsdecode(recipe).split("\0")
+
+    def import_all() -> list[object]:
+        _shipping.inherit()
+        return [resolve(folder, it) if it else None for it in references]
+
+    return name or None, address, None, None, import_all, codec, None
 
 
 def is_shareable() -> bool:

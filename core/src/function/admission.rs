@@ -323,6 +323,7 @@ impl Route {
     #[cold]
     pub fn refusal(&self, step: &Step, cause: &Error) -> Error {
         step.queue.count_refusal(cause.status());
+        self.lobby.account.refusals.count(cause.status());
         let refusal = cause.in_queue(step.queue.name());
         if self.readers.several { refusal.in_function(&self.name) } else { refusal }
     }

@@ -11,7 +11,7 @@ use crate::error::{Error, Result, Status};
 use crate::options::CallOptions;
 use crate::port::{Answer, Command, Errand, Sought};
 use crate::request::{Id, Payload, Request};
-use crate::sync::Patience;
+use crate::sync::{Patience, Uninterrupted};
 
 impl Function {
     /// Returns the request finished if load is light. Otherwise it is kept for [`Self::fetch`], which
@@ -39,8 +39,12 @@ impl Function {
             Ok(route) => begin(route, input(route.readers.sharing())?, options, patience),
             Err(uplink) => {
                 let (function, options) = (self.name.clone(), options.clone());
-                let input = input(self.readers_in_host(uplink)?)?;
-                uplink.begin(&self.scheduler.address, Errand::Delegate { function, input, options })
+                let input = input(self.readers_in_host(uplink, patience)?)?;
+                uplink.begin(
+                    &self.scheduler.address,
+                    Errand::Delegate { function, input, options },
+                    patience,
+                )
             }
         })
     }
@@ -58,7 +62,7 @@ impl Function {
             }
             Err(uplink) => {
                 let command = Command::Unclaim { function: self.name.clone(), id };
-                uplink.ask(&self.scheduler.address, command).map(drop)
+                uplink.ask(&self.scheduler.address, command, &Uninterrupted).map(drop)
             }
         })
     }
@@ -88,7 +92,7 @@ impl Function {
                 Ok(route) => route,
                 Err(uplink) => {
                     let errand = Errand::Fetch { function: self.name.clone(), sought, keep };
-                    return uplink.begin(&self.scheduler.address, errand);
+                    return uplink.begin(&self.scheduler.address, errand, &Uninterrupted);
                 }
             };
             let found = route.lobby.kept.find(&sought);
@@ -109,7 +113,10 @@ impl Function {
             Ok(route) => Ok(route.lobby.kept.find(&sought).is_some()),
             Err(uplink) => {
                 let command = Command::Exists { function: self.name.clone(), sought };
-                Ok(matches!(uplink.ask(&self.scheduler.address, command)?, Answer::Flag(true)))
+                Ok(matches!(
+                    uplink.ask(&self.scheduler.address, command, &Uninterrupted)?,
+                    Answer::Flag(true)
+                ))
             }
         })
     }

@@ -36,8 +36,12 @@ impl<'a> Draft<'a> {
         } else {
             let (request, ticket) = route.steps[0].queue.record(room.serials[0], input, role);
             room.permit.into_iter().for_each(|permit| request.set_permit(permit.into()));
+            (!route.is_a_queues).then(|| request.count_in_queue(route.steps[0].queue.others()));
             (request, Parts::One(ticket))
         };
+        if !route.is_a_queues || again.is_some() {
+            request.count_in_function(&route.lobby.account);
+        }
         Self { request, route, priority: terms.priority, parts }
     }
 

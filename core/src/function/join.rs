@@ -93,6 +93,7 @@ impl Join {
                     let serial = serials.next().expect("it was admitted");
                     let (part, ticket) = step.queue.hold(serial, share, role);
                     part.set_kin(id, kin);
+                    part.count_in_queue(step.queue.others());
                     permit.iter().for_each(|permit| part.set_permit(permit.clone()));
                     (part, Some(ticket))
                 }
@@ -193,8 +194,9 @@ impl Join {
         {
             let (name, error, parts) = (self.route.name.clone(), error.clone(), self.parts.clone());
             let request = StalledRequest { id: self.id, name, error, parts, input };
-            self.commons()
-                .stall(what, Stall { request, attempt: self.attempt, priority: self.priority });
+            let retries = self.parts.iter().map(|(_, part)| part.retries()).max();
+            let attempt = self.attempt + retries.unwrap_or(0);
+            self.commons().stall(what, Stall { request, attempt, priority: self.priority });
         } else {
             // A caller that hears of the end may expect its arguments to be free.
             input.dispose(self.services());

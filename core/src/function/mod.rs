@@ -84,9 +84,14 @@ impl Function {
                 }
             }
             Err(uplink) => {
-                let (function, input) = (self.name.clone(), input(self.readers_in_host(uplink)?)?);
+                let (function, input) =
+                    (self.name.clone(), input(self.readers_in_host(uplink, patience)?)?);
                 let options = options.clone();
-                uplink.begin(&self.scheduler.address, Errand::Submit { function, input, options })
+                uplink.begin(
+                    &self.scheduler.address,
+                    Errand::Submit { function, input, options },
+                    patience,
+                )
             }
         })
     }
@@ -101,7 +106,7 @@ impl Function {
         self.with_route(|route| {
             let route = match route {
                 Ok(route) => route,
-                Err(uplink) => return self.post_to_host(uplink, input, options),
+                Err(uplink) => return self.post_to_host(uplink, input, options, patience),
             };
             if options.key.is_some() {
                 let input = input(route.readers.sharing())?;
@@ -131,11 +136,15 @@ impl Function {
         })
     }
 
-    /// For a worker process. It fails if the host has no such function.
+    /// For another process. It fails if the host has no such function.
     #[cold]
-    fn readers_in_host(&self, uplink: &'static Uplink) -> Result<Readers> {
+    fn readers_in_host(&self, uplink: &Arc<Uplink>, patience: &dyn Patience) -> Result<Readers> {
         let only_bytes = self.only_bytes_in_host.get_or_try_init(|| {
-            let answer = uplink.ask(&self.scheduler.address, Command::Lookup(self.name.clone()))?;
+            let answer = uplink.ask(
+                &self.scheduler.address,
+                Command::Lookup(self.name.clone()),
+                patience,
+            )?;
             Ok::<_, Error>(matches!(answer, Answer::Flag(true)))
         })?;
         Ok(Readers { here: false, elsewhere: true, several: false, only_bytes, are_own: false })
@@ -144,13 +153,14 @@ impl Function {
     #[cold]
     fn post_to_host(
         &self,
-        uplink: &'static Uplink,
+        uplink: &Arc<Uplink>,
         input: impl FnOnce(Readers) -> Result<Payload>,
         options: &CallOptions,
+        patience: &dyn Patience,
     ) -> Result<()> {
-        let (input, options) = (input(self.readers_in_host(uplink)?)?, options.clone());
+        let (input, options) = (input(self.readers_in_host(uplink, patience)?)?, options.clone());
         let post = Command::Post { function: self.name.clone(), input, options };
-        uplink.ask(&self.scheduler.address, post).map(drop)
+        uplink.ask(&self.scheduler.address, post, patience).map(drop)
     }
 
     /// Posts what has failed of a stalled request, under its old id and with no `timeout`.
@@ -181,19 +191,23 @@ impl Function {
         Ok(())
     }
 
-    /// In a worker process, `action` gets the way to the host instead.
+    /// In another process, `action` gets the way to the host instead.
     #[inline(always)]
     fn with_route<R>(
         &self,
-        action: impl FnOnce(Result<&Arc<Route>, &'static Uplink>) -> Result<R>,
+        action: impl FnOnce(Result<&Arc<Route>, &Arc<Uplink>>) -> Result<R>,
     ) -> Result<R> {
         let route = self.route.load();
+        let uplink;
         action(match &**route {
             Ok(route) if !route.steps[0].queue.services().are_forked() => Ok(route),
-            absent => Err(self.scheduler.uplink().ok_or_else(|| match absent {
-                Ok(_) => Error::forked(),
-                Err(error) => error.clone(),
-            })?),
+            absent => {
+                uplink = self.scheduler.uplink()?.ok_or_else(|| match absent {
+                    Ok(_) => Error::forked(),
+                    Err(error) => error.clone(),
+                })?;
+                Err(&uplink)
+            }
         })
     }
 }
@@ -253,7 +267,8 @@ fn enter_alone(
 #[inline(always)]
 fn post_alone(route: &Route, serial: Serial, input: Payload, terms: Terms) {
     let step = &route.steps[0];
-    match terms.expiry.is_some() || step.settings.options.wait_timeout.is_some() {
+    let has_clock = terms.expiry.is_some() || step.settings.options.wait_timeout.is_some();
+    match has_clock || step.queue.wants_stamp(serial) {
         true => drop(enter_alone(route, serial, input, (Role::Post, terms))),
         false => step.queue.enter_by_value(serial, input, terms.priority, &step.settings),
     }

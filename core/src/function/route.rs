@@ -20,7 +20,9 @@ pub struct Route {
     pub uncounted_size: u64,
     /// Its requests need a [`Permit`](crate::request::Permit).
     pub is_metered: bool,
-    /// They need none, and have one part.
+    /// They are counted as its own by the queue of its name.
+    pub is_a_queues: bool,
+    /// They are, and they need no permit.
     pub is_plain: bool,
     pub keep_for: Option<Duration>,
     pub lobby: Arc<Lobby>,
@@ -104,6 +106,7 @@ impl Route {
         let uncounted_size = max_bytes.uncounted_size().min(*max_payload);
         let is_metered = inherited.max_in_flight.is_some()
             || steps.iter().any(|step| step.settings.options.slow_threshold.is_some());
+        let is_a_queues = !readers.several && **steps[0].queue.name() == *name;
         Ok(Self {
             name: name.to_owned(),
             steps,
@@ -111,7 +114,8 @@ impl Route {
             readers,
             uncounted_size,
             is_metered,
-            is_plain: !is_metered && !readers.several,
+            is_a_queues,
+            is_plain: is_a_queues && !is_metered,
             keep_for: options.keep_for.unwrap_or(inherited.keep_for),
             lobby,
         })

@@ -10,8 +10,8 @@ use std::time::Duration;
 use crate::error::{Error, Result, suggestion};
 pub use call::{CallOptions, check_key};
 use value::{
-    amount, count, descriptors, duration, memory, optional, or_inherited, positive_duration, size,
-    text, when_full,
+    amount, codec, count, descriptors, duration, flag, memory, optional, or_inherited,
+    positive_duration, size, text, when_full,
 };
 
 /// The most wait lists that a queue may have.
@@ -103,6 +103,8 @@ options! {
             "How much a worker process's private memory may grow. Then it is killed.";
         retries: usize = "0", count(0..=MAX_RETRIES),
             "How many more times a job is run if its worker process dies.";
+        codec: Codec = "pickle", codec,
+            "What a Python handler makes of plain bytes from C or the command: `json`, `bytes`, or with `pickle` none may come. In a file the default is `json`. Give it as the queue is added.";
         config: String = "", text,
             "Text that a C `open` hook gets as its input.";
         keep_fds: Vec<RawFd> = "none", descriptors,
@@ -147,6 +149,8 @@ options! {
             "How long a notification is kept for its `wait_for`, and a delegated outcome for `fetch`.";
         max_kept: Option<usize> = "100000", optional(count(0..=usize::MAX)),
             "The most unclaimed notifications and unfetched requests together. Past it a new one is refused.";
+        listen: bool = "true", flag,
+            "Whether a scheduler that has a name has a socket, for operators and clients of the same user. Set it before the start.";
         max_stalled: Option<usize> = "10000", optional(count(0..=usize::MAX)),
             "The most stalled requests. Past it the oldest is dropped, logged and counted.";
     }
@@ -158,11 +162,27 @@ pub enum WhenFull {
     Wait,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Codec {
+    Pickle,
+    Json,
+    Bytes,
+}
+
 impl QueueOptions {
     #[inline]
     pub(crate) fn has_threshold(&self) -> bool {
         self.overall_threshold.or(self.list_threshold).is_some()
             || self.weighted_threshold.or(self.average_threshold).is_some()
+    }
+
+    pub(crate) fn check_isolation(&self, is_isolated: bool) -> Result<()> {
+        match self.memory_limit {
+            Some(_) if !is_isolated => Err(Error::invalid(
+                "memory_limit needs process isolation, since a thread has no memory of its own",
+            )),
+            _ => Ok(()),
+        }
     }
 
     /// Whether the host must know when each job begins.

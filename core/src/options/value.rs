@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
-use super::WhenFull;
+use super::{Codec, WhenFull};
 use crate::os;
 
 type Parsed<T> = Result<T, String>;
@@ -46,10 +46,11 @@ pub fn amount(text: &str) -> Parsed<f64> {
     number.ok_or_else(|| "a number from 0".to_owned())
 }
 
+/// In any case of letters, so `5M` is minutes too.
 pub fn duration(text: &str) -> Parsed<Duration> {
     match text.trim().parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => humantime::parse_duration(text.trim()).ok(),
+        Err(_) => humantime::parse_duration(&text.trim().to_lowercase()).ok(),
     }
     .ok_or_else(|| "a duration such as 250ms, 2s or a number of seconds".to_owned())
 }
@@ -77,6 +78,19 @@ pub fn memory(text: &str) -> Parsed<u64> {
 
 pub fn text(text: &str) -> Parsed<String> {
     Ok(text.to_owned())
+}
+
+pub fn flag(text: &str) -> Parsed<bool> {
+    text.trim().to_lowercase().parse().map_err(|_| "true or false".to_owned())
+}
+
+pub fn codec(text: &str) -> Parsed<Codec> {
+    match text.trim() {
+        "pickle" => Ok(Codec::Pickle),
+        "json" => Ok(Codec::Json),
+        "bytes" => Ok(Codec::Bytes),
+        _ => Err("pickle, json or bytes".to_owned()),
+    }
 }
 
 pub fn descriptors(text: &str) -> Parsed<Vec<RawFd>> {

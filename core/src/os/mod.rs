@@ -3,7 +3,9 @@
 mod clock;
 mod descriptors;
 pub mod futex;
+pub mod glance;
 pub mod last_gasp;
+pub mod local;
 mod memory;
 mod pipe;
 mod poll;

@@ -47,8 +47,10 @@ impl Poller {
         Ok(Self(epoll::create(epoll::CreateFlags::CLOEXEC)?))
     }
 
-    pub fn watch(&self, fd: BorrowedFd<'_>, token: u64) -> io::Result<()> {
-        let flags = epoll::EventFlags::IN | epoll::EventFlags::ET;
+    /// Unless it is `for_input`, only its end is reported, and room if that is wanted.
+    pub fn watch(&self, fd: BorrowedFd<'_>, token: u64, for_input: bool) -> io::Result<()> {
+        let mut flags = epoll::EventFlags::ET;
+        flags.set(epoll::EventFlags::IN, for_input);
         Ok(epoll::add(&self.0, fd, epoll::EventData::new_u64(token), flags)?)
     }
 
@@ -56,10 +58,11 @@ impl Poller {
     pub fn watch_for_room(
         &self,
         fd: BorrowedFd<'_>,
-        token: u64,
+        (token, for_input): (u64, bool),
         is_wanted: bool,
     ) -> io::Result<()> {
-        let mut flags = epoll::EventFlags::IN | epoll::EventFlags::ET;
+        let mut flags = epoll::EventFlags::ET;
+        flags.set(epoll::EventFlags::IN, for_input);
         flags.set(epoll::EventFlags::OUT, is_wanted);
         Ok(epoll::modify(&self.0, fd, epoll::EventData::new_u64(token), flags)?)
     }

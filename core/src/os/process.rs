@@ -36,9 +36,10 @@ pub fn exit_if_forked_since(epoch: u32) {
 pub fn count_forks() {
     extern "C" fn in_child() {
         FORK_EPOCH.fetch_add(1, Relaxed);
+        super::local::give_up_unshared();
     }
     static ONCE: Once = Once::new();
-    // SAFETY: the handler only touches an atomic, and the library is never unloaded.
+    // SAFETY: the handler makes only calls that are safe after a fork, and the library is never unloaded.
     ONCE.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
 }
 
@@ -101,7 +102,7 @@ pub fn spawn(command: &[CString], environment: &[CString], passed: &[RawFd]) -> 
         let signals = libc::POSIX_SPAWN_SETSIGDEF | libc::POSIX_SPAWN_SETSIGMASK;
         libc::posix_spawnattr_setflags(&mut attributes, signals as i16 | libc::POSIX_SPAWN_SETSID);
         let (argv, envp) = (arguments.as_ptr(), variables.as_ptr());
-        let error = libc::posix_spawn(&mut pid, *argv, &actions, &attributes, argv, envp);
+        let error = libc::posix_spawnp(&mut pid, *argv, &actions, &attributes, argv, envp);
         libc::posix_spawnattr_destroy(&mut attributes);
         libc::posix_spawn_file_actions_destroy(&mut actions);
         error

@@ -1,32 +1,34 @@
-//! A socket pair that carries a stream of bytes.
+//! A socket that carries a stream of bytes.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use rustix::buffer::spare_capacity;
-use rustix::io::{Errno, retry_on_intr};
+use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags};
 
-pub struct Stream(OwnedFd);
+use super::local::Unshared;
+
+pub struct Stream {
+    /// It goes first, or the number might be another's by then.
+    _unshared: Option<Unshared>,
+    fd: OwnedFd,
+}
 
 impl Stream {
+    pub(super) fn unshared(mark: Unshared, fd: OwnedFd) -> Self {
+        Self { _unshared: Some(mark), fd }
+    }
+
     pub fn pair() -> io::Result<(Self, Self)> {
         let (a, b) = UnixStream::pair()?;
-        Ok((Self(a.into()), Self(b.into())))
+        Ok((OwnedFd::from(a).into(), OwnedFd::from(b).into()))
     }
 
     /// Neither end can send any more, and both are told.
     pub fn cut(&self) {
         let _ = net::shutdown(self, net::Shutdown::Both);
-    }
-
-    /// Waits for room if need be.
-    pub fn send_all(&self, mut bytes: &[u8]) -> io::Result<()> {
-        while !bytes.is_empty() {
-            bytes = &bytes[retry_on_intr(|| net::send(self, bytes, SendFlags::NOSIGNAL))?..];
-        }
-        Ok(())
     }
 
     /// Sends as many of `bytes` as there is room for, and returns their number.
@@ -50,12 +52,12 @@ impl Stream {
 
 impl From<OwnedFd> for Stream {
     fn from(fd: OwnedFd) -> Self {
-        Self(fd)
+        Self { _unshared: None, fd }
     }
 }
 
 impl AsFd for Stream {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.fd.as_fd()
     }
 }

@@ -94,7 +94,7 @@ impl Babbler {
     fn command(&self, script: &mut Script<'_>) -> Command {
         let key = name(script);
         let id = self.ids.get(script.below(4)).copied();
-        match (script.below(17), id) {
+        match (script.below(20), id) {
             (0, _) => {
                 Command::Post { function: key, input: payload(script), options: call(script) }
             }
@@ -119,6 +119,12 @@ impl Babbler {
             (14, Some(id)) => Command::Purge(id),
             (15, Some(id)) => Command::Unclaim { function: key, id },
             (16, _) => Command::Exists { function: key, sought: sought(script) },
+            (17, _) => Command::Snapshot(Scope::up_to(
+                script.number() as usize,
+                script.flag().then_some(&key),
+            )),
+            (18, Some(id)) => Command::Cancel { id, force: script.flag() },
+            (19, _) => Command::Stack { queue: key, worker: script.number() },
             _ => Command::Stalled,
         }
     }

@@ -1,6 +1,9 @@
-//! Which scheduler of the host an object in a worker process stands for.
+//! Which scheduler an object stands for, in a worker process or a client.
 
-use super::Uplink;
+use std::sync::Arc;
+
+use super::{Client, Uplink};
+use crate::error::Result;
 use crate::os;
 
 pub struct Identity {
@@ -9,13 +12,13 @@ pub struct Identity {
     kind: Kind,
 }
 
-#[derive(PartialEq)]
 enum Kind {
     /// Made in this fork epoch. A worker's forked copy of it stands for it.
     Original(u32),
     StandIn,
     /// Each forked copy is its own.
     Private,
+    Client(Client),
 }
 
 impl Identity {
@@ -33,13 +36,34 @@ impl Identity {
         Self { address: String::new(), kind: Kind::Private }
     }
 
-    pub fn is_stand_in(&self) -> bool {
-        self.kind == Kind::StandIn
+    pub fn of_client(client: Client) -> Self {
+        Self { address: String::new(), kind: Kind::Client(client) }
     }
 
-    /// The way to the real scheduler, if this is a worker process's stand-in or forked copy.
-    pub fn uplink(&self) -> Option<&'static Uplink> {
-        let is_own = self.kind == Kind::Private || self.kind == Kind::Original(os::fork_epoch());
+    pub fn client(&self) -> Option<&Client> {
+        if let Kind::Client(client) = &self.kind { Some(client) } else { None }
+    }
+
+    pub fn is_stand_in(&self) -> bool {
+        matches!(self.kind, Kind::StandIn | Kind::Client(_))
+    }
+
+    /// Whether it is the real scheduler, or a copy of that which is no worker's.
+    pub fn is_original(&self) -> bool {
+        !self.is_stand_in() && self.in_worker().is_none()
+    }
+
+    /// The way to the real scheduler, if this is a client, or a worker process's stand-in or copy.
+    pub fn uplink(&self) -> Result<Option<Arc<Uplink>>> {
+        self.client().map_or_else(|| Ok(self.in_worker().cloned()), |it| it.uplink().map(Some))
+    }
+
+    fn in_worker(&self) -> Option<&'static Arc<Uplink>> {
+        let is_own = match self.kind {
+            Kind::Original(epoch) => epoch == os::fork_epoch(),
+            Kind::Private => true,
+            _ => false,
+        };
         Uplink::current().filter(|_| !is_own)
     }
 }

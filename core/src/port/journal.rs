@@ -72,7 +72,7 @@ impl Uplink {
     }
 
     /// Takes in what the host has said so far.
-    pub fn is_log_handled(&'static self) -> bool {
+    pub fn is_log_handled(self: &Arc<Self>) -> bool {
         !self.has_logged() || {
             self.collect();
             !self.has_logged()
@@ -80,7 +80,7 @@ impl Uplink {
     }
 
     /// Waits until the host has no more than `left` records to handle.
-    pub fn await_log(&'static self, left: u64, patience: Duration) {
+    pub fn await_log(self: &Arc<Self>, left: u64, patience: Duration) {
         self.read_until(Time::now() + patience, || self.unhandled.0.load(Relaxed) <= left);
     }
 }

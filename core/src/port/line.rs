@@ -1,23 +1,30 @@
-//! The host's end of an uplink. It never waits for the worker.
+//! The host's end of an uplink. It never waits for the worker or the client.
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use super::journal::Journal;
 use super::wire::{self, Inbox};
 use super::{Accepted, Annex, Answer, Down, Handle, Port, Question, ToHost, ToWorker, Up};
 use crate::error::Result;
-use crate::os::Stream;
+use crate::os::{self, Stream, Time};
 use crate::request::{Outcome, Payload, Request, Watch, Watcher};
 use crate::services::{Reactor, Services, Watched};
-use crate::sync::Mutex;
+use crate::sync::{Mutex, with_spinner};
 
 /// After this many reads the reactor turns to others before it reads on.
 const READS_PER_TURN: usize = 16;
 /// More than a socket holds. A child of a dead worker may still be writing to it.
 const LAST_READS: usize = 1024;
+
+/// A client that has this much to read is not heard until it has.
+const MAX_UNSENT: usize = 16 << 20;
+
+/// From a client.
+pub struct Message(Up);
 
 pub struct Line {
     stream: Stream,
@@ -33,6 +40,8 @@ struct Outbox {
     frames: VecDeque<Vec<u8>>,
     /// How much of the first has gone.
     sent: usize,
+    /// The size of them all.
+    unsent: usize,
     awaits_room: bool,
     is_closed: bool,
     /// The worker's requests whose outcomes have not been sent.
@@ -45,16 +54,30 @@ struct Open {
 }
 
 impl Line {
-    /// The reactor calls `attend` when the line needs [`Self::serve`].
+    /// For a worker. The reactor calls `attend` when the line needs [`Self::serve`].
     pub fn new(
         stream: Stream,
         services: &Arc<Services>,
         attend: impl Fn(&Arc<Self>) + Send + Sync + 'static,
     ) -> io::Result<Arc<Self>> {
+        Self::watched(stream, services, true, attend)
+    }
+
+    /// For a client, whose own thread is to [`Self::receive`]. The reactor only sends what is left.
+    pub fn to_client(stream: Stream, services: &Arc<Services>) -> io::Result<Arc<Self>> {
+        Self::watched(stream, services, false, |line| line.flush(&mut line.outbox.lock()))
+    }
+
+    fn watched(
+        stream: Stream,
+        services: &Arc<Services>,
+        for_input: bool,
+        attend: impl Fn(&Arc<Self>) + Send + Sync + 'static,
+    ) -> io::Result<Arc<Self>> {
         let this = Arc::new(std::sync::OnceLock::<Weak<Self>>::new());
         let found = this.clone();
         let action = move || _ = found.get().and_then(Weak::upgrade).inspect(&attend);
-        let watched = services.reactor.watch(stream.as_fd(), action)?;
+        let watched = services.reactor.watch_if(stream.as_fd(), for_input, action)?;
         let (inbox, outbox, journal) = Default::default();
         let line =
             Arc::new(Self { stream, watched, services: services.clone(), inbox, outbox, journal });
@@ -101,6 +124,48 @@ impl Line {
         Ok(news)
     }
 
+    /// Waits for a client's next questions, unless it has too many answers to read first. `None` once
+    /// it has gone, or talks nonsense.
+    pub fn receive(&self) -> Option<Vec<Message>> {
+        while self.outbox.lock().unsent > MAX_UNSENT {
+            std::thread::sleep(Duration::from_millis(1));
+            self.flush(&mut self.outbox.lock());
+        }
+        let (mut inbox, mut messages) = (self.inbox.lock(), Vec::new());
+        let mut read = || {
+            inbox.read(&self.stream, |it| messages.push(Message(it))).map(|_| !messages.is_empty())
+        };
+        let mut last = Ok(false);
+        while matches!(last, Ok(false)) {
+            let has_come = || {
+                last = read();
+                !matches!(last, Ok(false))
+            };
+            let sleep = || os::wait_readable([self.stream.as_fd()], Time::NEVER);
+            with_spinner(|spinner| spinner.wait_for_descriptor(has_come, sleep));
+        }
+        last.ok().map(|_| messages)
+    }
+
+    /// A client has no jobs to wait in, and no log.
+    pub fn answer(self: &Arc<Self>, Message(message): Message, port: &dyn Port) {
+        if let Up::Question(number, question) = message {
+            self.reply(number, question, port);
+        }
+    }
+
+    pub fn has_unsent(&self) -> bool {
+        self.outbox.lock().unsent > 0
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.outbox.lock().is_closed
+    }
+
+    pub fn cut(&self) {
+        self.stream.cut();
+    }
+
     /// Logs what a dead worker had sent, and returns the news of its deferred jobs.
     pub fn last_words(self: &Arc<Self>) -> Vec<ToHost> {
         let mut news = Vec::new();
@@ -122,7 +187,7 @@ impl Line {
         });
     }
 
-    /// For a worker that is dead or about to be: lets go of its requests.
+    /// For a worker or a client that is gone, or about to be: lets go of its requests.
     pub fn close(&self) {
         let mut outbox = self.outbox.lock();
         outbox.is_closed = true;
@@ -230,7 +295,9 @@ impl Line {
     }
 
     fn send(&self, outbox: &mut Outbox, message: &Down<&Outcome>) {
-        outbox.frames.push_back(wire::encode(message));
+        let frame = wire::encode(message);
+        outbox.unsent += frame.len();
+        outbox.frames.push_back(frame);
         if outbox.frames.len() == 1 {
             self.flush(outbox);
         }
@@ -245,7 +312,7 @@ impl Line {
                 outbox.sent += sent;
                 break;
             }
-            outbox.frames.pop_front();
+            outbox.unsent -= outbox.frames.pop_front().map_or(0, |frame| frame.len());
             outbox.sent = 0;
         }
         let awaits_room = !outbox.frames.is_empty();

@@ -1,11 +1,14 @@
-//! What a caller can do with a scheduler, as messages, so that a worker process can do it too.
+//! What a caller can do with a scheduler, as messages, so that another process can do it too.
 //!
 //! Each worker process has a socket to its host. Its end is the [`Uplink`], and the host's is a
-//! [`Line`]. News of deferred jobs takes the same way, since the channel's replies come in order.
+//! [`Line`]. News of deferred jobs takes the same way, since the channel's replies come in order. A
+//! client has the same pair.
 
 mod annex;
 #[cfg(any(test, fuzzing))]
 pub mod babbler;
+mod client;
+pub mod directory;
 mod identity;
 mod journal;
 mod line;
@@ -13,12 +16,14 @@ mod remote;
 mod uplink;
 mod wire;
 
+use std::ffi::OsString;
 use std::time::Duration;
 
 pub use annex::Annex;
+pub use client::Client;
 pub use identity::Identity;
 pub use journal::log_to_host;
-pub use line::Line;
+pub use line::{Line, Message};
 use serde::{Deserialize, Serialize};
 pub use uplink::Uplink;
 
@@ -26,8 +31,10 @@ use crate::error::{Error, Result};
 use crate::options::CallOptions;
 use crate::request::{Hold, Id, NamedPart, Outcome, Payload, Request, Role, Serial, Standing};
 
+use crate::stats::{Scope, Snapshot, Stats};
+
 /// Reaches the schedulers of the host, each by its address.
-pub trait Port: Send + Sync {
+pub trait Port {
     fn ask(&self, address: &str, command: Command) -> Result<Answer>;
 
     fn begin(&self, address: &str, errand: Errand) -> Result<Request>;
@@ -81,7 +88,23 @@ pub enum Command {
         queue: String,
         worker: u64,
     },
+    Stack {
+        queue: String,
+        worker: u64,
+    },
+    /// Says whether the request has been.
+    Cancel {
+        id: Id,
+        force: bool,
+    },
+    /// These two are for clients alone. A shutdown is answered as it begins.
+    Reload {
+        queue: String,
+        library: Option<OsString>,
+    },
+    Shutdown(Option<Duration>),
     Stats,
+    Snapshot(Scope),
     Storage(StorageCommand),
     Notify {
         key: String,
@@ -123,7 +146,9 @@ pub enum Answer {
     Span(Option<Duration>),
     Value(Option<Payload>),
     Names(Vec<String>),
-    Stats(crate::stats::Stats),
+    Text(String),
+    Stats(Stats),
+    Snapshot(Box<Snapshot>),
     Stalled(Vec<StalledRequest>),
 }
 

@@ -1,4 +1,4 @@
-//! A request of the host's, as the worker process that made it sees it.
+//! A request of the host's, as the worker process or the client that made it sees it.
 
 use std::any::Any;
 use std::collections::HashMap;
@@ -17,7 +17,7 @@ use crate::request::{
 use crate::services::Services;
 
 pub struct Remote {
-    uplink: &'static Uplink,
+    uplink: Arc<Uplink>,
     handle: Handle,
     id: Id,
     standing: Standing,
@@ -28,14 +28,15 @@ pub struct Remote {
 impl Remote {
     /// Leaves the tickets of the request and its parts in `tickets`, to be ended at the host's word.
     pub(super) fn accepted(
-        uplink: &'static Uplink,
+        uplink: &Arc<Uplink>,
         number: u64,
         Accepted { id, role, standing, queue, parts }: Accepted,
         tickets: &mut HashMap<Handle, Ticket>,
     ) -> Request {
         let mut make = |handle: Handle, role, queue, parts| {
             let standing = if handle.1.is_none() { standing } else { Standing::default() };
-            let home = Arc::new(Self { uplink, handle, id, standing, queue, parts });
+            let home =
+                Arc::new(Self { uplink: uplink.clone(), handle, id, standing, queue, parts });
             let (request, ticket) = Request::taken(home, role);
             tickets.insert(handle, ticket);
             request
@@ -50,10 +51,10 @@ impl Remote {
         make((number, None), role, queue.map(Arc::from), parts)
     }
 
-    pub fn ended(uplink: &'static Uplink, id: Id, queue: Arc<str>, outcome: Outcome) -> Request {
+    pub fn ended(uplink: &Arc<Uplink>, id: Id, queue: Arc<str>, outcome: Outcome) -> Request {
         let handle = (uplink.next_number(), None);
         let (standing, parts) = Default::default();
-        let home = Self { uplink, handle, id, standing, queue: Some(queue), parts };
+        let home = Self { uplink: uplink.clone(), handle, id, standing, queue: Some(queue), parts };
         let (request, ticket) = Request::taken(Arc::new(home), Role::Ordinary);
         ticket.publish(outcome);
         request
@@ -124,15 +125,17 @@ impl Home for Remote {
 
 /// The host keeps the real watch.
 struct RemoteWatch {
-    uplink: &'static Uplink,
+    uplink: Arc<Uplink>,
     number: u64,
     handle: Handle,
     request: Request,
 }
 
-impl Watcher for &'static Uplink {
+impl Watcher for Arc<Uplink> {
     fn watch(&self, request: &Request, hold: Hold) -> Option<Watch> {
-        let Remote { uplink, handle, .. } = *(request.home() as &dyn Any).downcast_ref()?;
+        let remote: &Remote = (request.home() as &dyn Any).downcast_ref()?;
+        let (uplink, handle) =
+            (Some(remote.uplink.clone()).filter(|it| Arc::ptr_eq(it, self))?, remote.handle);
         let running = Some(Serial(uplink.job.load(Relaxed))).filter(|job| *job != Serial::NONE);
         let hold = hold.or_running(running);
         let number = uplink.next_number();

@@ -1,9 +1,9 @@
-//! A worker process's way to the schedulers of its host.
+//! A worker process's way to the schedulers of its host, or a client's to a scheduler elsewhere.
 //!
 //! A thread that waits for the host reads the socket itself, or sleeps while another does. Only
 //! when an outcome is wanted with nobody waiting for it does the uplink start a thread of its own.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::os::fd::AsFd;
 use std::ptr;
 use std::sync::Arc;
@@ -11,21 +11,26 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::time::Duration;
 
+use arc_swap::ArcSwapOption;
+
 use super::journal::Unhandled;
 use super::remote::Remote;
 use super::wire::{self, Inbox};
 use super::{Answer, Command, Down, Errand, Handle, Question, ToHost, ToWorker, Up};
 use crate::error::{Error, Result, Status};
-use crate::os::{self, Stream, Time};
+use crate::os::{self, Stream, Thread, Time};
 use crate::request::{Id, Outcome, Request, Serial, Ticket};
 use crate::services::{Binding, SMALL_STACK, Services};
-use crate::sync::{Event, Mutex, with_spinner};
+use crate::sync::{Event, Mutex, Patience, Uninterrupted, with_spinner};
 
 /// A worker that starts process queues of its own passes this on to their workers, which replace it.
-static INSTALLED: AtomicPtr<Uplink> = AtomicPtr::new(ptr::null_mut());
+static INSTALLED: AtomicPtr<Arc<Uplink>> = AtomicPtr::new(ptr::null_mut());
+
+const READ_MEANWHILE: Duration = Duration::from_millis(1);
 
 pub struct Uplink {
-    stream: Stream,
+    /// `None` once it is lost, though requests may refer to it for long.
+    stream: ArcSwapOption<Stream>,
     /// For the callbacks of this process's requests.
     pub(super) services: Arc<Services>,
     sending: Mutex<()>,
@@ -36,7 +41,9 @@ pub struct Uplink {
     /// The reader has delivered something, or stepped down.
     turn: Event,
     pending: Mutex<Pending>,
-    has_reader: Mutex<bool>,
+    reader: Mutex<Option<Thread>>,
+    /// What it leads to, in words.
+    peer: String,
     is_lost: AtomicBool,
     pub(super) unhandled: Unhandled,
     /// The job that the worker is running. The host may hear of a wait after it has moved on.
@@ -48,6 +55,16 @@ pub struct Uplink {
 struct Pending {
     replies: HashMap<u64, Result<Reply>>,
     requests: HashMap<Handle, Ticket>,
+    /// Questions whose askers were interrupted.
+    abandoned: HashSet<u64>,
+}
+
+impl Pending {
+    fn hear(&mut self, number: u64, reply: Result<Reply>) {
+        if !self.abandoned.remove(&number) {
+            self.replies.insert(number, reply);
+        }
+    }
 }
 
 pub(super) enum Reply {
@@ -55,86 +72,124 @@ pub(super) enum Reply {
     Request(Request),
 }
 
-fn lost() -> Error {
-    Error::new(Status::ConnectionLost, "this worker has lost its connection to the host")
-}
-
 impl Uplink {
-    /// Makes this process a worker. `hear` gets the host's news of deferred jobs.
-    pub fn install(
+    /// `hear` gets the host's news of deferred jobs.
+    pub fn new(
         stream: Stream,
+        peer: String,
         binding: Arc<dyn Binding>,
         hear: impl Fn(ToWorker) + Send + Sync + 'static,
-    ) -> &'static Self {
+    ) -> Arc<Self> {
         os::process::count_forks();
-        let (sending, issued, is_read, inbox, turn, pending, has_reader, is_lost) =
-            Default::default();
-        let (services, hear) = (Services::new(binding), Box::new(hear));
-        let uplink = Self {
-            stream,
-            services,
+        let (sending, issued, is_read, inbox, turn, pending, reader, is_lost) = Default::default();
+        Arc::new(Self {
+            stream: ArcSwapOption::from_pointee(stream),
+            services: Services::new(binding),
             sending,
             issued,
             is_read,
             inbox,
             turn,
             pending,
-            has_reader,
+            reader,
+            peer,
             is_lost,
             unhandled: Unhandled::default(),
             job: Serial::NONE.0.into(),
-            hear,
-        };
-        let uplink = &*Box::leak(Box::new(uplink));
+            hear: Box::new(hear),
+        })
+    }
+
+    /// Makes this process a worker.
+    pub fn install(self: Arc<Self>) -> &'static Arc<Self> {
+        let uplink = &*Box::leak(Box::new(self));
         INSTALLED.store(ptr::from_ref(uplink).cast_mut(), SeqCst);
         uplink
     }
 
     /// The uplink, if this process is a worker and not a forked copy of one.
-    pub fn current() -> Option<&'static Self> {
+    pub fn current() -> Option<&'static Arc<Self>> {
         // SAFETY: it is null, or was leaked by `install`.
         unsafe { INSTALLED.load(SeqCst).as_ref() }.filter(|uplink| !uplink.services.are_forked())
     }
 
-    pub fn ask(&'static self, address: &str, command: Command) -> Result<Answer> {
-        match self.put(Question::Ask(address.to_owned(), command))? {
+    /// Whether it is of this process, and its other end is there.
+    pub fn is_usable(self: &Arc<Self>) -> bool {
+        !self.services.are_forked() && {
+            self.collect();
+            !self.is_lost.load(SeqCst)
+        }
+    }
+
+    pub fn has_requests(self: &Arc<Self>) -> bool {
+        self.is_usable() && !self.pending.lock().requests.is_empty()
+    }
+
+    /// Ends its requests as lost. Call it until it returns true: then it has no thread left.
+    pub fn close(self: &Arc<Self>) -> bool {
+        if self.services.are_forked() {
+            return true;
+        }
+        self.stream.load().iter().for_each(|stream| stream.cut());
+        self.read_until(Time::NEVER, || false);
+        let reader = self.reader.lock().take();
+        reader.into_iter().filter(|it| !it.is_this_one()).for_each(Thread::join);
+        self.services.callbacks.wind_down().then(|| self.services.timers.stop()).is_some()
+    }
+
+    fn lost(&self) -> Error {
+        Error::new(Status::ConnectionLost, format_args!("the connection to {} is lost", self.peer))
+    }
+
+    pub fn ask(
+        self: &Arc<Self>,
+        address: &str,
+        command: Command,
+        patience: &dyn Patience,
+    ) -> Result<Answer> {
+        match self.put_with(Question::Ask(address.to_owned(), command), patience)? {
             Reply::Answer(answer) => Ok(answer),
             Reply::Request(_) => unreachable!("a command makes no request"),
         }
     }
 
-    pub fn begin(&'static self, address: &str, errand: Errand) -> Result<Request> {
-        match self.put(Question::Begin(address.to_owned(), errand))? {
+    pub fn begin(
+        self: &Arc<Self>,
+        address: &str,
+        errand: Errand,
+        patience: &dyn Patience,
+    ) -> Result<Request> {
+        match self.put_with(Question::Begin(address.to_owned(), errand), patience)? {
             Reply::Request(request) => Ok(request),
             Reply::Answer(_) => unreachable!("an errand makes a request"),
         }
     }
 
-    pub fn report(&self, news: ToHost) -> Result<()> {
+    pub fn report(self: &Arc<Self>, news: ToHost) -> Result<()> {
         self.send(&Up::Deferred(news))
     }
 
     /// A part that ended in the host, for a job that comes after it.
-    pub fn ended(&'static self, id: Id, queue: &Arc<str>, outcome: Outcome) -> Request {
+    pub fn ended(self: &Arc<Self>, id: Id, queue: &Arc<str>, outcome: Outcome) -> Request {
         Remote::ended(self, id, queue.clone(), outcome)
     }
 
     /// Sees to it that whatever the host sends from now on is read at once.
-    pub fn keep_reading(&'static self) -> Result<()> {
-        let mut has_reader = self.has_reader.lock();
-        if !*has_reader {
+    pub fn keep_reading(self: &Arc<Self>) -> Result<()> {
+        let mut reader = self.reader.lock();
+        if reader.is_none() && !self.is_lost.load(SeqCst) {
             self.services.timers.start()?;
-            let read = || self.read_until(Time::NEVER, || false);
-            os::spawn_thread("tymeac-uplink", SMALL_STACK, read)
-                .map_err(|cause| Error::exhausted("a thread", cause))?;
-            *has_reader = true;
+            let this = self.clone();
+            let read = move || this.read_until(Time::NEVER, || false);
+            let thread = os::spawn_thread("tymeac-uplink", SMALL_STACK, read);
+            *reader = Some(thread.map_err(|cause| Error::exhausted("a thread", cause))?);
         }
         Ok(())
     }
 
     /// Waits for the callbacks of the requests that have ended in the host by now.
-    pub fn run_due_callbacks(&'static self) {
-        let has_listened = *self.has_reader.lock();
+    pub fn run_due_callbacks(self: &Arc<Self>) {
+        let has_listened = self.reader.lock().is_some();
         if has_listened && self.put(Question::Ping).is_ok() {
             while !self.services.callbacks.wind_down() {
                 std::thread::sleep(Duration::from_millis(1));
@@ -142,22 +197,39 @@ impl Uplink {
         }
     }
 
-    pub(super) fn put(&'static self, question: Question) -> Result<Reply> {
+    pub(super) fn put(self: &Arc<Self>, question: Question) -> Result<Reply> {
+        self.put_with(question, &Uninterrupted)
+    }
+
+    /// A prompt reply is waited for without `patience`, which may cost as much.
+    fn put_with(self: &Arc<Self>, question: Question, patience: &dyn Patience) -> Result<Reply> {
         let number = self.next_number();
         self.send(&Up::Question(number, question))?;
-        let is_answered = || self.pending.lock().replies.contains_key(&number);
+        let is_answered =
+            || self.pending.lock().replies.contains_key(&number) || self.is_lost.load(SeqCst);
         let has_come = || {
             self.collect();
             is_answered()
         };
-        with_spinner(|spinner| {
-            spinner.wait_for_descriptor(has_come, || self.read_until(Time::NEVER, is_answered))
-        });
-        self.pending.lock().replies.remove(&number).unwrap_or_else(|| Err(lost()))
+        let nap = &mut |until| {
+            self.read_until(until, is_answered);
+            is_answered()
+        };
+        let sleep = || patience.wait(Time::NEVER, nap);
+        let waited = with_spinner(|spinner| spinner.wait_for_descriptor(has_come, sleep));
+        let mut pending = self.pending.lock();
+        let reply = pending.replies.remove(&number);
+        match waited {
+            Some(Err(interruption)) => {
+                pending.abandoned.extend(reply.is_none().then_some(number));
+                Err(interruption)
+            }
+            _ => reply.unwrap_or_else(|| Err(self.lost())),
+        }
     }
 
     /// It is a question, so that a notification that follows it cannot go to the request.
-    pub(super) fn forget(&'static self, request: Handle) {
+    pub(super) fn forget(self: &Arc<Self>, request: Handle) {
         // A lost connection has made the host let go too.
         let _ = self.put(Question::LetGo(request));
         let ticket = self.pending.lock().requests.remove(&request);
@@ -169,27 +241,36 @@ impl Uplink {
         self.issued.fetch_add(1, Relaxed)
     }
 
-    pub(super) fn send(&self, message: &Up) -> Result<()> {
+    pub(super) fn send(self: &Arc<Self>, message: &Up) -> Result<()> {
         if self.services.are_forked() {
             return Err(Error::forked());
         }
         let frame = wire::encode(message);
         let _sending = self.sending.lock();
-        self.stream.send_all(&frame).map_err(|_| lost())
+        let (stream, mut rest) = (self.stream.load_full().ok_or_else(|| self.lost())?, &frame[..]);
+        loop {
+            rest = &rest[stream.send_some(rest).map_err(|_| self.lost())?..];
+            if rest.is_empty() {
+                return Ok(());
+            }
+            // The other end may read no more until this one has.
+            os::wait_for_any(&[], Some(stream.as_fd()), Time::now() + READ_MEANWHILE);
+            self.collect();
+        }
     }
 
     /// Reads what has arrived, unless another thread is at it.
-    pub(super) fn collect(&'static self) {
-        self.as_reader(|| ());
+    pub(super) fn collect(self: &Arc<Self>) {
+        self.as_reader(|_| ());
     }
 
-    pub(super) fn read_until(&'static self, deadline: Time, is_done: impl Fn() -> bool) {
+    pub(super) fn read_until(self: &Arc<Self>, deadline: Time, is_done: impl Fn() -> bool) {
         let is_over = || is_done() || self.is_lost.load(SeqCst);
         while !is_over() && !deadline.has_passed() {
-            let has_read = self.as_reader(|| {
+            let has_read = self.as_reader(|stream| {
                 // Asked again as the reader: until now another may have delivered.
                 if !is_over() {
-                    os::wait_readable([self.stream.as_fd()], deadline);
+                    os::wait_readable([stream.as_fd()], deadline);
                 }
             });
             if !has_read {
@@ -199,30 +280,34 @@ impl Uplink {
     }
 
     /// Calls `first` and then reads. False if another thread is the reader.
-    fn as_reader(&'static self, first: impl FnOnce()) -> bool {
+    fn as_reader(self: &Arc<Self>, first: impl FnOnce(&Stream)) -> bool {
         if self.is_read.load(SeqCst) || self.is_read.swap(true, SeqCst) {
             return false;
         }
-        first();
-        if self.inbox.lock().read(&self.stream, |message| self.deliver(message)).is_err() {
+        let read = |stream: Arc<Stream>| {
+            first(&stream);
+            self.inbox.lock().read(&stream, |message| self.deliver(message))
+        };
+        if self.stream.load_full().map(read).is_some_and(|it| it.is_err()) {
+            self.stream.store(None);
             self.is_lost.store(true, SeqCst);
             let requests = std::mem::take(&mut self.pending.lock().requests);
-            requests.into_values().for_each(|ticket| _ = ticket.publish(Err(lost())));
+            requests.into_values().for_each(|ticket| _ = ticket.publish(Err(self.lost())));
         }
         self.is_read.store(false, SeqCst);
         self.turn.notify();
         true
     }
 
-    fn deliver(&'static self, message: Down) {
+    fn deliver(self: &Arc<Self>, message: Down) {
         match message {
             Down::Answer(number, answer) => {
-                self.pending.lock().replies.insert(number, answer.map(Reply::Answer));
+                self.pending.lock().hear(number, answer.map(Reply::Answer));
             }
             Down::Accepted(number, accepted) => {
                 let mut pending = self.pending.lock();
                 let request = Remote::accepted(self, number, accepted, &mut pending.requests);
-                pending.replies.insert(number, Ok(Reply::Request(request)));
+                pending.hear(number, Ok(Reply::Request(request)));
             }
             Down::Ended(handle, outcome) => {
                 let ticket = self.pending.lock().requests.remove(&handle);

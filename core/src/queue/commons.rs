@@ -7,21 +7,23 @@ use std::sync::{Arc, Weak};
 use crossbeam_utils::CachePadded;
 
 use super::Queue;
+use super::failures::Failures;
 use super::stalled::{Stall, Stalled};
 use super::waits::Waits;
 use super::workload::Workload;
 use crate::port::{Port, StalledRequest};
 use crate::request::{Flow, Quota};
-use crate::services::Services;
+use crate::services::{Event, EventKind, Services};
 use crate::sync::Mutex;
 
 pub struct Commons {
     pub services: Arc<Services>,
-    pub port: Box<dyn Port>,
+    pub port: Box<dyn Port + Send + Sync>,
     pub(super) waits: Arc<Waits>,
     /// Weak, since its entries keep their queues alive.
     stalled: Weak<Stalled>,
     pub joined: CachePadded<Joined>,
+    pub failures: Failures,
     pub flow: Arc<Flow>,
     /// No fewer than the requests in flight that have no permit, being older than `max_in_flight`.
     unpermitted: AtomicU64,
@@ -40,7 +42,7 @@ pub struct Joined {
 impl Commons {
     pub fn new(
         services: Arc<Services>,
-        port: impl Port + 'static,
+        port: impl Port + Send + Sync + 'static,
         stalled: &Arc<Stalled>,
     ) -> Arc<Self> {
         Arc::new(Self {
@@ -49,6 +51,7 @@ impl Commons {
             port: Box::new(port),
             stalled: Arc::downgrade(stalled),
             joined: CachePadded::default(),
+            failures: Failures::default(),
             flow: Arc::default(),
             unpermitted: 0.into(),
             kept: Arc::default(),
@@ -97,13 +100,16 @@ impl Commons {
     /// Lists and logs a failure that has no caller to go to.
     pub fn stall(&self, what: &str, stall: Stall) {
         let callbacks = &self.services.callbacks;
-        let error = stall.request.error.clone();
+        let event = |what: &str, StalledRequest { name, error, .. }: &StalledRequest| {
+            Event::about(EventKind::Stalled, name, what, error.clone())
+        };
+        let news = event(what, &stall.request);
         let dropped = self.stalled.upgrade().map(|stalled| stalled.add(stall)).unwrap_or_default();
-        callbacks.report(what.to_owned(), error);
+        callbacks.announce(news);
         for stall in dropped {
-            let StalledRequest { id, error, .. } = &stall.request;
+            let id = stall.request.id;
             let what = format!("the stalled list is at max_stalled, so it dropped request {id}");
-            callbacks.report(what, error.clone());
+            callbacks.announce(event(&what, &stall.request));
             // There a finalizer of the binding's can do no harm.
             callbacks.run(Box::new(move || drop(stall)));
         }

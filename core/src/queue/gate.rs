@@ -33,13 +33,14 @@ impl Gate {
         self.bars.fetch_or(closure as u8, SeqCst);
     }
 
-    pub fn set_unstaffed(&self, cause: Option<Error>) {
+    /// Says whether that is a change.
+    pub fn set_unstaffed(&self, cause: Option<Error>) -> bool {
         let mut unstaffed = self.unstaffed.lock();
         match cause {
             Some(_) => self.bars.fetch_or(UNSTAFFED, SeqCst),
             None => self.bars.fetch_and(!UNSTAFFED, SeqCst),
         };
-        *unstaffed = cause;
+        std::mem::replace(&mut *unstaffed, cause).is_some() != unstaffed.is_some()
     }
 
     pub fn is_unstaffed(&self) -> bool {

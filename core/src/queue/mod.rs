@@ -1,6 +1,8 @@
 //! A queue: its wait lists, and the workers that serve them.
 
+mod browsing;
 mod commons;
+mod failures;
 mod gaps;
 mod gate;
 mod growth;
@@ -12,6 +14,7 @@ mod roster;
 mod run_times;
 mod slowness;
 mod stalled;
+mod stamping;
 mod wait_list;
 mod wait_lists;
 mod waits;
@@ -25,7 +28,7 @@ use crate::error::{Error, Result, Status};
 use crate::os::Time;
 use crate::request::{Force, Home, Id, Payload, Request, Role, Serial, Ticket};
 use crate::services::Services;
-use crate::stats::QueueStats;
+use crate::stats::{Account, QueueStats};
 use crate::worker::{Crew, Isolation, Part, Settings, Source};
 pub use commons::Commons;
 pub use gate::Closure;
@@ -129,6 +132,11 @@ impl Queue {
         self.workload.back_out(serial);
     }
 
+    /// The parts that are not plain requests of its own function.
+    pub fn others(&self) -> &Arc<Account> {
+        &self.workload.others
+    }
+
     pub fn count_refusal(&self, status: Status) {
         self.workload.count_refusal(status);
     }
@@ -160,7 +168,7 @@ impl Queue {
         let (post, ticket) = Request::new(self.clone(), serial, input.clone(), Role::Post);
         post.add_sink(Box::new(move |ended| {
             if let Some(Err(error)) = ended.outcome() {
-                workload.stall(serial, input, error.clone());
+                workload.stall(serial, input, ended.retries(), error.clone());
             }
         }));
         (post, ticket)
@@ -168,7 +176,13 @@ impl Queue {
 
     /// Puts a request of this queue alone on the stalled list.
     pub fn stall(&self, request: &Request, input: Payload, error: Error) {
-        self.workload.stall(request.serial(), input, error);
+        self.workload.stall(request.serial(), input, request.retries(), error);
+    }
+
+    /// Whether the part's wait is to be timed, for which it needs a record.
+    #[inline(always)]
+    pub fn wants_stamp(&self, serial: Serial) -> bool {
+        self.workload.lists.of(serial).stamping().is_due(serial.arrival())
     }
 
     /// Enters a post that nothing will refer to.
@@ -207,6 +221,12 @@ impl Queue {
     #[inline(always)]
     fn push(&self, part: Part, priority: usize, settings: &Settings, may_block: bool) {
         let (list, is_post) = (part.serial.list(), part.ticket.is_none());
+        if let Some(request) = part.request().filter(|_| self.wants_stamp(part.serial)) {
+            request.set_entered(self.workload.lists.of(part.serial).stamp(part.serial.arrival()));
+        }
+        if list >= priority {
+            self.workload.lists.count_overflow(priority);
+        }
         self.workload.push(part);
         if may_block {
             self.crew.notify(list, is_post)
@@ -253,7 +273,7 @@ impl Queue {
 
     pub fn stats(&self) -> QueueStats {
         self.crew.collect();
-        self.workload.stats()
+        QueueStats { is_isolated: self.is_isolated, ..self.workload.stats() }
     }
 
     /// How many parts have ended. Read it before [`Self::accepted`], which it then cannot exceed.

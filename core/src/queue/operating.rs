@@ -1,27 +1,51 @@
-//! What an operator does to a queue: ending a worker, cancelling what waits, and giving it new code.
+//! What an operator does to a queue: ending a worker or seeing where it is, cancelling what waits,
+//! and giving it new code.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use super::Queue;
 use crate::error::{Error, Result, Status};
 use crate::os::Time;
 use crate::sync::{Patience, poll};
-use crate::worker::{Isolation, Source};
+use crate::worker::{Isolation, Source, Worker};
+
+/// Naming the frames of a large program takes a while the first time.
+const TIME_FOR_STACK: Duration = Duration::from_secs(5);
 
 impl Queue {
     pub fn kill(&self, worker_id: u64) -> Result<()> {
-        let workers = self.workload.roster.lock().members();
-        let worker = workers.iter().find(|worker| worker.id == worker_id).ok_or_else(|| {
-            let ids: Vec<_> = workers.iter().map(|worker| worker.id).collect();
-            Error::new(
-                Status::NotFound,
-                format_args!("there is no worker {worker_id} among {ids:?}"),
-            )
-        })?;
+        let worker = self.worker(worker_id)?;
         worker.is_excused.store(true, SeqCst);
-        self.crew.kill(worker);
+        worker.has_died.store(true, SeqCst);
+        self.crew.kill(&worker);
         self.crew.review();
         Ok(())
+    }
+
+    /// Where a worker is now: a line for each frame, most recent call first.
+    pub fn stack(&self, worker_id: u64, patience: &dyn Patience) -> Result<String> {
+        let worker = self.worker(worker_id)?;
+        let answer = self.crew.ask_for_stack(&worker)?;
+        poll(patience, Time::now() + TIME_FOR_STACK, || answer.get().is_some())?;
+        let silent = || {
+            let message = format_args!(
+                "worker {worker_id} does not say where it is: it is starting or stopped, or blocks \
+                 signals; try gdb -p {}",
+                worker.pid.load(SeqCst)
+            );
+            Error::new(Status::RequestTimeout, message)
+        };
+        answer.get().filter(|stack| !stack.is_empty()).cloned().ok_or_else(silent)
+    }
+
+    fn worker(&self, id: u64) -> Result<Arc<Worker>> {
+        let workers = self.workload.roster.lock().members();
+        workers.iter().find(|worker| worker.id == id).cloned().ok_or_else(|| {
+            let ids: Vec<_> = workers.iter().map(|worker| worker.id).collect();
+            Error::new(Status::NotFound, format_args!("there is no worker {id} among {ids:?}"))
+        })
     }
 
     /// Cancels what is waiting. It can spare the first parts if there are places for them: those

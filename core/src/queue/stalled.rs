@@ -58,6 +58,13 @@ impl Stalled {
         self.0.lock().by_age.values().map(|stall| stall.request.clone()).collect()
     }
 
+    /// Of those whose names pass `test`.
+    pub fn newest(&self, limit: usize, test: impl Fn(&str) -> bool) -> Vec<StalledRequest> {
+        let list = self.0.lock();
+        let all = list.by_age.values().rev().map(|stall| &stall.request);
+        all.filter(|request| test(&request.name)).take(limit).cloned().collect()
+    }
+
     /// How many it has, and how many it has had to drop.
     pub fn counts(&self) -> (u64, u64) {
         let list = self.0.lock();

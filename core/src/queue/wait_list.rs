@@ -10,7 +10,8 @@ use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 use crossbeam_utils::CachePadded;
 
 use super::gaps::Gaps;
-use crate::request::Request;
+use super::stamping::Stamping;
+use crate::request::{Request, Stamp};
 use crate::sync::{Fifo, Guard, Mutex};
 use crate::worker::Part;
 
@@ -31,19 +32,23 @@ pub struct WaitList {
     /// Parts that have room and no entry yet.
     held: CachePadded<AtomicU64>,
     gaps: Mutex<Gaps>,
+    high_water: AtomicU64,
+    pub overflows: AtomicU64,
+    pub backed_out: AtomicU64,
 }
 
 #[derive(Default)]
 struct Arrivals {
     count: AtomicU64,
     departures_seen: AtomicU64,
+    stamping: Stamping,
 }
 
 impl WaitList {
     /// Takes up room for one part and numbers it, unless the list is full.
     #[inline]
     pub fn reserve(&self, capacity: u64) -> Option<u64> {
-        let Arrivals { count, departures_seen } = &*self.arrivals;
+        let Arrivals { count, departures_seen, .. } = &*self.arrivals;
         let fits = |arrivals: u64, departures| arrivals.saturating_sub(departures) < capacity;
         let arrive = |arrivals| {
             let has_room = fits(arrivals, departures_seen.load(Relaxed)) || {
@@ -77,6 +82,11 @@ impl WaitList {
         self.arrivals.count.load(SeqCst)
     }
 
+    pub fn accepted(&self) -> u64 {
+        let backed_out = self.backed_out.load(SeqCst);
+        self.arrivals() - backed_out
+    }
+
     /// What the departures will be when a part that enters now is at the front.
     pub fn tail(&self) -> u64 {
         let held = self.held.load(SeqCst);
@@ -92,6 +102,27 @@ impl WaitList {
     pub fn depth(&self) -> u64 {
         let departures = self.departures.load(SeqCst);
         self.arrivals().saturating_sub(departures)
+    }
+
+    #[inline(always)]
+    pub fn stamping(&self) -> &Stamping {
+        &self.arrivals.stamping
+    }
+
+    pub fn stamp(&self, arrival: u64) -> Stamp {
+        self.high_water();
+        self.stamping().stamp(arrival)
+    }
+
+    /// The greatest depth that it has had whenever this was called, which is at each stamp and each
+    /// job that is timed.
+    pub fn high_water(&self) -> u64 {
+        // In this order, so that it never comes to more than there were at one time.
+        let depth = self.arrivals().saturating_sub(self.departures.load(SeqCst));
+        match self.high_water.load(Relaxed) {
+            known if known >= depth => known,
+            _ => self.high_water.fetch_max(depth, Relaxed).max(depth),
+        }
     }
 
     /// The parts that could start now.
@@ -190,16 +221,42 @@ impl WaitList {
         self.sweep().iter().for_each(visitor);
     }
 
+    /// As [`Self::visit`], for the first `count` alone.
+    pub fn visit_first(&self, count: usize, visitor: impl FnMut(&Part)) {
+        let mut front = self.front.lock();
+        self.front_is_in_use.store(true, SeqCst);
+        let mut found = front.iter().filter(|entry| is_alive(entry)).take(count).count();
+        while found < count
+            && let Some(entry) = self.entries.pop()
+        {
+            found += usize::from(is_alive(&entry));
+            front.push_back(entry);
+        }
+        front.iter().filter(|entry| is_alive(entry)).take(count).for_each(visitor);
+    }
+
+    /// Takes out the first part that passes `test`, if it is a post with no record. Otherwise it
+    /// gives that part's request.
+    pub fn pick(&self, test: impl Fn(&Part) -> bool) -> Option<Result<Part, Request>> {
+        let mut front = self.sweep();
+        let place = front.iter().position(test)?;
+        front[place].request().cloned().map(Err).or_else(|| front.remove(place).map(Ok))
+    }
+
     /// Moves the entries that are alive to the front lane, and returns that.
     fn sweep(&self) -> Guard<'_, VecDeque<Part>> {
         let mut front = self.front.lock();
         self.front_is_in_use.store(true, SeqCst);
         front.extend((0..self.entries.span()).map_while(|_| self.entries.pop()));
         let before = front.len();
-        front.retain(|entry| entry.request().is_none_or(Request::is_waiting));
+        front.retain(is_alive);
         self.dead.fetch_sub((before - front.len()) as i64, Relaxed);
         front
     }
+}
+
+fn is_alive(entry: &Part) -> bool {
+    entry.request().is_none_or(Request::is_waiting)
 }
 
 fn insert_in_order(front: &mut VecDeque<Part>, entry: Part) {

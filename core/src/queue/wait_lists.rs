@@ -1,6 +1,7 @@
 //! A queue's wait lists together: priority, and overflow from one to the next.
 
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::wait_list::WaitList;
@@ -56,6 +57,11 @@ impl WaitLists {
         self.open_to(priority, options).find_map(|(number, list)| {
             Some(Serial::new(number, list.reserve(options.capacity as u64)?))
         })
+    }
+
+    #[cold]
+    pub fn count_overflow(&self, priority: usize) {
+        self.0[priority - 1].get().inspect(|list| _ = list.overflows.fetch_add(1, Relaxed));
     }
 
     pub fn has_room(&self, priority: usize, options: &QueueOptions) -> bool {

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use super::state::Phase;
 use super::{
-    Companion, Force, Hold, Home, Id, NamedPart, Outcome, Permit, Request, Role, Serial, Standing,
+    Companion, Force, Hold, Home, Id, NamedPart, Outcome, Permit, Request, Role, Serial, Stamp,
+    Standing,
 };
 use crate::error::{Error, Result, Status};
 use crate::os::Time;
@@ -272,6 +273,15 @@ impl Request {
     #[inline]
     pub(crate) fn home(&self) -> &dyn Home {
         &*self.record().home
+    }
+
+    #[inline]
+    pub(crate) fn entered(&self) -> Option<Stamp> {
+        Some(Stamp(self.record().entered.load(Relaxed))).filter(|stamp| stamp.0 != 0)
+    }
+
+    pub(crate) fn set_entered(&self, stamp: Stamp) {
+        self.record().entered.store(stamp.0, Relaxed);
     }
 
     pub(crate) fn serial(&self) -> Serial {

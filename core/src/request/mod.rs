@@ -11,6 +11,7 @@ mod quota;
 mod record;
 mod share;
 mod sharing;
+mod stamp;
 mod state;
 mod watch;
 
@@ -26,6 +27,7 @@ pub use quota::{Flow, Permit, Place, Quota};
 pub use record::{Ending, Request, Ticket};
 pub use share::Share;
 pub use sharing::{Companion, Standing};
+pub use stamp::Stamp;
 pub use watch::{Hold, Watch, Watcher, has_event_loop, start_event_loop, watched_by};
 
 use serde::{Deserialize, Serialize};

@@ -11,13 +11,16 @@
 use std::any::Any;
 use std::mem::{self, ManuallyDrop};
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
 use once_cell::race::OnceBox;
 
 use super::state::{Phase, State};
 use super::{Home, Id, Outcome, Payload, Permit, Role, Serial, Sink, pool};
+use crate::error::{Error, Status};
+use crate::os::Time;
+use crate::stats::Account;
 use crate::sync::{Cell, Mutex};
 
 /// The state word and a small outcome share a cache line: a waiting caller needs only that one.
@@ -30,7 +33,12 @@ pub(super) struct Record {
     pub serial: Serial,
     pub home: Arc<dyn Home>,
     pub extras: OnceBox<Extras>,
+    /// A [`Stamp`](super::Stamp).
+    pub entered: AtomicU64,
 }
+
+#[cfg(not(loom))]
+const _: () = assert!(size_of::<Record>() == 128);
 
 /// What most requests never need. Without it a record is two cache lines.
 #[derive(Default)]
@@ -39,16 +47,28 @@ pub(super) struct Extras {
     pub has_callback: AtomicBool,
     /// Timers that hold a reference.
     pub clocks: AtomicU32,
+    /// How often its job has been run again after a crash.
+    pub retries: AtomicU32,
     /// Of one part among several: the request's id, and the parts that it comes after.
     pub kin: OnceLock<(Id, Vec<Request>)>,
     pub attachment: OnceLock<Box<dyn Any + Send + Sync>>,
     /// Its own, or that of the whole if it has kin.
     pub permit: OnceLock<Arc<Permit>>,
+    /// Where its end is counted: for its function, with when it began, and for its queue.
+    pub of_function: OnceLock<(Arc<Account>, Time)>,
+    pub of_queue: OnceLock<Arc<Account>>,
 }
 
 impl Extras {
-    fn give_back_permit(&self) {
+    fn settle_up(&self, outcome: &Outcome) {
         self.permit.get().filter(|_| self.kin.get().is_none()).inspect(|it| it.give_back());
+        let status = outcome.as_ref().map_or_else(Error::status, |_| Status::Ok);
+        self.of_queue.get().inspect(|account| account.outcomes.count(status));
+        if let Some((account, began)) = self.of_function.get() {
+            let now = Time::now();
+            account.outcomes.count(status);
+            account.note_time(now.since(*began), now);
+        }
     }
 }
 
@@ -91,6 +111,7 @@ impl Request {
             home,
             role,
             extras: OnceBox::new(),
+            entered: 0.into(),
         };
         let record = NonNull::from(Box::leak(Box::write(pool::take(), record)));
         (Self(record), Ticket(Self(record)))
@@ -107,6 +128,14 @@ impl Request {
     pub(super) fn record(&self) -> &Record {
         // SAFETY: rule 1.
         unsafe { self.0.as_ref() }
+    }
+
+    pub(crate) fn count_retry(&self) {
+        self.record().extras().retries.fetch_add(1, SeqCst);
+    }
+
+    pub(crate) fn retries(&self) -> u32 {
+        self.record().extras.get().map_or(0, |extras| extras.retries.load(SeqCst))
     }
 
     /// The outcome, if it is here. [`Self::poll`] also looks for a reply that is on its way.
@@ -152,6 +181,17 @@ impl Request {
             drop(sinks);
             sink(self);
         }
+    }
+
+    /// Has a function's account count it. Call this and the next before it can end.
+    pub(crate) fn count_in_function(&self, account: &Arc<Account>) {
+        account.accepted.fetch_add(1, SeqCst);
+        self.record().extras().of_function.get_or_init(|| (account.clone(), Time::now()));
+    }
+
+    pub(crate) fn count_in_queue(&self, account: &Arc<Account>) {
+        account.accepted.fetch_add(1, SeqCst);
+        self.record().extras().of_queue.get_or_init(|| account.clone());
     }
 
     /// The reference as a pointer, for C.
@@ -208,12 +248,16 @@ impl Ticket {
 }
 
 impl Ending {
+    pub fn request(&self) -> &Request {
+        &self.0
+    }
+
     #[inline]
     pub fn publish(self, outcome: Outcome) {
         let request = self.0;
         let record = request.record();
-        // First, so that a caller who hears of the end finds room for its next request.
-        record.extras.get().inspect(|extras| extras.give_back_permit());
+        // First, so that a caller who hears of the end finds it counted, and room for another.
+        record.extras.get().inspect(|extras| extras.settle_up(&outcome));
         // SAFETY: rule 3.
         record.outcome.write(|cell| unsafe { cell.write(Some(outcome)) });
         if record.state.publish_and_release() {

@@ -7,7 +7,7 @@ use super::phases::Phase;
 use super::storage::Storage;
 use crate::error::{Error, Result, Status, suggestion};
 use crate::function::{Function, Lobby, Route, Shape};
-use crate::options::{self, FunctionOptions, QueueOptions, SchedulerOptions};
+use crate::options::{self, Codec, FunctionOptions, QueueOptions, SchedulerOptions};
 use crate::os;
 use crate::port::Identity;
 use crate::queue::{Queue, Stalled};
@@ -83,13 +83,8 @@ impl DeclaredQueue {
         }
     }
 
-    fn check_isolation(&self, options: &QueueOptions) -> Result<()> {
-        match (&self.isolation, options.memory_limit) {
-            (Isolation::Thread(_), Some(_)) => Err(Error::invalid(
-                "memory_limit needs process isolation, since a thread has no memory of its own",
-            )),
-            _ => Ok(()),
-        }
+    fn is_isolated(&self) -> bool {
+        matches!(self.isolation, Isolation::Process(_))
     }
 }
 
@@ -182,6 +177,20 @@ impl Declarations {
         Ok(queues.any(|queue| self.queues[queue].isolation.takes_only_bytes()))
     }
 
+    /// For a client that is not Python. A plugin's part makes bytes the input of all the others.
+    pub fn check_plain_input(&self, name: &str) -> Result<()> {
+        if self.takes_only_bytes(name)? {
+            return Ok(());
+        }
+        let DeclaredFunction { shape, options, .. } = &self.functions[name];
+        let mut queues = shape.queues.iter().chain(&options.agent);
+        queues.find(|it| self.queues[*it].options.codec == Codec::Pickle).map_or(Ok(()), |queue| {
+            let message =
+                "its codec is pickle, which only Python callers may use; set it to json or bytes";
+            Err(Error::invalid(message).in_queue(queue))
+        })
+    }
+
     pub fn add_queue(
         &mut self,
         name: &str,
@@ -197,12 +206,12 @@ impl Declarations {
             is_paused: false,
             started: None,
         };
-        if matches!(queue.isolation, Isolation::Process(_)) {
+        if queue.is_isolated() {
             queue.options.max_workers = os::usable_cpus();
         }
         let shape = Shape::new(&[name])?;
         apply(options, &mut function, Some(&mut queue.options))
-            .and_then(|()| queue.check_isolation(&queue.options))
+            .and_then(|()| queue.options.check_isolation(queue.is_isolated()))
             .and_then(|()| queue.check())
             .and_then(|()| function.check())
             .and_then(|()| self.check_agent(&shape, &function))
@@ -297,7 +306,14 @@ impl Declarations {
         let mut change = || {
             apply(options, &mut changed.0, changed.1.as_mut())?;
             self.check_agent(&function.shape, &changed.0)?;
-            queue.zip(changed.1.as_ref()).map(|(it, new)| it.check_isolation(new)).transpose()?;
+            queue
+                .zip(changed.1.as_ref())
+                .map(|(it, new)| new.check_isolation(it.is_isolated()))
+                .transpose()?;
+            if queue.zip(changed.1.as_ref()).is_some_and(|(it, new)| it.options.codec != new.codec)
+            {
+                return Err(Error::invalid("codec can only be set as the queue is added"));
+            }
             // Before the start, options may pass through a contradiction on their way.
             if let Phase::Running(_) = self.phase {
                 changed.0.check()?;
@@ -329,6 +345,9 @@ impl Declarations {
                 return Err(options::unknown(option, "scheduler"));
             }
         }
+        if matches!(self.phase, Phase::Running(_)) && changed.listen != self.options.listen {
+            return Err(Error::invalid("listen cannot change while the scheduler is running"));
+        }
         self.options = changed;
         self.stalled.set_limit(self.options.max_stalled);
         self.apply_to(|_| true);
@@ -349,22 +368,36 @@ impl Declarations {
         }
     }
 
-    pub fn stats(&self) -> Stats {
+    /// Of every queue and function, or of the one of this name.
+    pub fn stats(&self, only: Option<&str>) -> Stats {
+        let is_wanted = |name: &str| only.is_none_or(|only| only == name);
         let stats = |queue: &DeclaredQueue| match &queue.started {
             Some(started) => started.stats(),
             None => QueueStats {
                 state: if queue.is_paused { QueueState::Paused } else { QueueState::Normal },
+                is_isolated: queue.is_isolated(),
+                max_workers: queue.options.max_workers,
+                capacity: queue.options.capacity,
                 waiting: vec![0; queue.options.wait_lists],
+                lists: vec![Default::default(); queue.options.wait_lists],
                 ..Default::default()
             },
         };
-        let queues: BTreeMap<_, _> =
-            self.queues.iter().map(|(name, queue)| (name.clone(), stats(queue))).collect();
+        let queues: BTreeMap<_, _> = self
+            .queues
+            .iter()
+            .filter(|it| is_wanted(it.0))
+            .map(|(name, queue)| (name.clone(), stats(queue)))
+            .collect();
         let run = self.phase.run().ok();
-        let functions = self.functions.iter().map(|(name, function)| {
-            let lobby = run.map(|run| run.lobby(name));
-            (name.clone(), Lobby::stats(lobby.as_deref(), &function.options))
-        });
+        let functions =
+            self.functions.iter().filter(|it| is_wanted(it.0)).map(|(name, function)| {
+                let lobby = run.map(|run| run.lobby(name));
+                let others = self.queues.get(name).and_then(|queue| queue.started.as_ref());
+                let queue = queues.get(name).zip(others.map(|queue| &**queue.others()));
+                (name.clone(), Lobby::stats(lobby.as_deref(), &function.options, queue))
+            });
+        let functions = functions.collect();
         let (stalled, stalled_dropped) = self.stalled.counts();
         Stats {
             in_flight: run.map_or(0, |run| run.commons.in_flight()),
@@ -373,7 +406,7 @@ impl Declarations {
             stalled,
             stalled_dropped,
             queues,
-            functions: functions.collect(),
+            functions,
         }
     }
 }

@@ -1,13 +1,16 @@
 //! A scheduler: the queues and functions that its host declares, and what they share.
 
 mod declarations;
+mod inspection;
 mod notifications;
 mod original;
 mod phases;
+mod reception;
 mod registry;
 mod shutdown;
 mod storage;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,21 +18,25 @@ use parking_lot::MutexGuard;
 
 use crate::error::{Error, Result, Status};
 use crate::function::Function;
-use crate::os;
-use crate::port::{Answer, Command, Errand, Identity, StalledRequest, StorageCommand, Uplink};
+use crate::os::{self, Time};
+use crate::port::{
+    Answer, Client, Command, Errand, Identity, StalledRequest, StorageCommand, Uplink,
+};
 use crate::queue::Closure;
 use crate::request::{Hold, Id, Payload, Request, Serial};
 use crate::services::{Binding, Services};
-use crate::stats::Stats;
-use crate::sync::{Patience, Uninterrupted, without_finalizers};
+use crate::stats::{Scope, Snapshot, Stats};
+use crate::sync::{Patience, Uninterrupted};
 use crate::worker::Isolation;
 use declarations::Declarations;
+pub use declarations::check_name;
 use original::{BY_NAME, Original};
 use phases::Phase;
 use registry::Host;
 pub use shutdown::Shutdown;
 
-/// In a worker process, one that is a forked copy or a stand-in acts on the host's.
+/// In a worker process, one that is a forked copy or a stand-in acts on the host's. A client acts on
+/// the one that it is connected to.
 pub struct Scheduler {
     original: Arc<Original>,
     binding: Arc<dyn Binding>,
@@ -38,7 +45,10 @@ pub struct Scheduler {
 /// Gives a command, and takes its answer out of the variant that such a command has.
 macro_rules! ask {
     ($scheduler:expr, $command:expr => $variant:ident) => {
-        match $scheduler.ask($command, &Uninterrupted)? {
+        ask!($scheduler, $command, &Uninterrupted => $variant)
+    };
+    ($scheduler:expr, $command:expr, $patience:expr => $variant:ident) => {
+        match $scheduler.ask($command, $patience)? {
             Answer::$variant(answer) => Ok(answer),
             _ => unreachable!("each command has its kind of answer"),
         }
@@ -82,6 +92,49 @@ impl Scheduler {
         is_there.then_some(found).ok_or_else(|| registry::not_found(name))
     }
 
+    /// A client of the scheduler `NAME` or `NAME@PID`, which this user runs on this machine.
+    pub fn connect(
+        wanted: &str,
+        binding: impl Binding + 'static,
+        patience: &dyn Patience,
+    ) -> Result<Self> {
+        let binding: Arc<dyn Binding> = Arc::new(binding);
+        let client = Client::connect(wanted, binding.clone(), patience)?;
+        let name = client.name.clone();
+        let original = Arc::new(Original::new(Identity::of_client(client), Some(&name), None));
+        Ok(Self { original, binding })
+    }
+
+    /// For a client: the process of its scheduler, if it is connected.
+    pub fn peer(&self) -> Option<u32> {
+        self.client().filter(|client| client.is_connected()).map(Client::pid)
+    }
+
+    pub fn is_client(&self) -> bool {
+        self.client().is_some()
+    }
+
+    fn client(&self) -> Option<&Client> {
+        self.original.identity.client()
+    }
+
+    /// For a client: has the host reload a queue, and waits until it has.
+    pub fn order_reload(
+        &self,
+        queue: &str,
+        library: Option<&Path>,
+        patience: &dyn Patience,
+    ) -> Result<()> {
+        let library = library.map(std::path::absolute).transpose().map_err(Error::invalid)?;
+        let library = library.map(Into::into);
+        self.ask(Command::Reload { queue: queue.to_owned(), library }, patience).map(drop)
+    }
+
+    /// For a client: has the host begin a shutdown.
+    pub fn order_shutdown(&self, grace: Option<Duration>) -> Result<()> {
+        self.ask(Command::Shutdown(grace), &Uninterrupted).map(drop)
+    }
+
     pub fn name(&self) -> Option<&str> {
         self.original.name.as_deref()
     }
@@ -91,20 +144,19 @@ impl Scheduler {
     }
 
     fn is_original(&self) -> bool {
-        let identity = &self.original.identity;
-        !identity.is_stand_in() && identity.uplink().is_none()
+        self.original.identity.is_original()
     }
 
     fn declarations(&self) -> Result<MutexGuard<'_, Declarations>> {
         match self.is_original() {
             true => self.original.declarations(),
-            false => Err(Error::invalid("a worker process cannot declare anything in its host")),
+            false => Err(Error::invalid("only the host of a scheduler can declare anything in it")),
         }
     }
 
     fn ask(&self, command: Command, patience: &dyn Patience) -> Result<Answer> {
-        match self.original.identity.uplink() {
-            Some(uplink) => uplink.ask(self.address(), command),
+        match self.original.identity.uplink()? {
+            Some(uplink) => uplink.ask(self.address(), command, patience),
             None => self.original.obey(command, patience),
         }
     }
@@ -210,6 +262,21 @@ impl Scheduler {
         ask!(self, Command::Stats => Stats)
     }
 
+    pub fn snapshot(&self, scope: Scope, patience: &dyn Patience) -> Result<Box<Snapshot>> {
+        ask!(self, Command::Snapshot(scope), patience => Snapshot)
+    }
+
+    /// Where a worker is now: a line for each frame, most recent call first.
+    pub fn stack(&self, queue: &str, worker: u64, patience: &dyn Patience) -> Result<String> {
+        ask!(self, Command::Stack { queue: queue.to_owned(), worker }, patience => Text)
+    }
+
+    /// Cancels the parts of a request that are waiting, and with `force` those that are running.
+    /// Says whether it has cancelled any.
+    pub fn cancel(&self, id: Id, force: bool) -> Result<bool> {
+        ask!(self, Command::Cancel { id, force } => Flag)
+    }
+
     pub fn storage_keys(&self) -> Result<Vec<String>> {
         ask!(self, Command::Storage(StorageCommand::Keys) => Names)
     }
@@ -253,8 +320,8 @@ impl Scheduler {
         job: Option<Serial>,
     ) -> Result<Request> {
         let errand = Errand::WaitFor { key: key.to_owned(), timeout };
-        let request = match self.original.identity.uplink() {
-            Some(uplink) => uplink.begin(self.address(), errand),
+        let request = match self.original.identity.uplink()? {
+            Some(uplink) => uplink.begin(self.address(), errand, &Uninterrupted),
             None => self.original.begin(errand, &Uninterrupted),
         }?;
         // A handler may poll it, or wait on another thread, and a shutdown must still end it.
@@ -280,10 +347,10 @@ impl Scheduler {
     }
 
     /// Starts the scheduler if it is not running: for the first time, after a shutdown, or in a
-    /// forked copy of its host.
+    /// forked copy of its host. A client connects again, if need be.
     pub fn start(&self) -> Result<()> {
         if !self.is_original() {
-            return Ok(());
+            return self.client().map_or(Ok(()), |client| client.uplink().map(drop));
         }
         // Outlives the lock: dropping what it has kept may run a finalizer of the binding's.
         let _last_run = self.declarations()?.phase.run().ok().cloned();
@@ -300,6 +367,11 @@ impl Scheduler {
 
     pub fn is_running(&self) -> bool {
         self.declarations().is_ok_and(|it| matches!(it.phase, Phase::Running(_)))
+    }
+
+    /// Whether a shutdown has ended since it last started.
+    pub fn has_shut_down(&self) -> bool {
+        self.declarations().is_ok_and(|it| matches!(it.phase, Phase::Stopped(_)))
     }
 
     /// Whether it has never been started or shut down.
@@ -323,17 +395,14 @@ impl Scheduler {
 
     /// Stops admitting, finishes what was accepted, and ends the workers. If `patience` is
     /// interrupted, the shutdown stays under way until this is called again.
+    ///
+    /// A client only waits for its own requests, and disconnects.
     pub fn shutdown(&self, grace: Option<Duration>, patience: &dyn Patience) -> Result<Shutdown> {
-        if !self.is_original() {
-            return Err(phases::own_shutdown());
+        match self.client() {
+            Some(it) => it.disconnect(Time::after(grace), patience).map(|()| Shutdown::Complete),
+            None if self.is_original() => self.original.shutdown(grace, patience),
+            None => Err(phases::own_shutdown()),
         }
-        let Some((run, queues)) = without_finalizers(|| self.declarations()?.begin_shutdown())?
-        else {
-            return Ok(Shutdown::Complete);
-        };
-        let extent = shutdown::stop(&run, &queues, grace, patience)?;
-        self.declarations()?.end_shutdown(&run);
-        Ok(extent)
     }
 }
 

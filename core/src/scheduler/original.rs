@@ -9,14 +9,16 @@ use std::{mem, thread};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::declarations::Declarations;
-use super::phases::{Phase, under_way};
+use super::phases::{Phase, own_shutdown, under_way};
+use super::shutdown::{self, Shutdown};
 use super::storage::check_entry;
 use crate::error::{Error, Result, Status};
 use crate::function::Function;
 use crate::os;
 use crate::port::{Answer, Command, Errand, Identity};
 use crate::request::Request;
-use crate::sync::{Patience, without_finalizers};
+use crate::services::SMALL_STACK;
+use crate::sync::{Patience, Uninterrupted, without_finalizers};
 use crate::worker::Isolation;
 
 /// Enough for another thread of a forked copy to finish noticing the fork.
@@ -71,7 +73,7 @@ impl Original {
     }
 
     /// The declarations, unless what they say of the run is the original's in another process.
-    fn unforked(&self) -> Result<MutexGuard<'_, Declarations>> {
+    pub fn unforked(&self) -> Result<MutexGuard<'_, Declarations>> {
         Some(self.declarations()?)
             .filter(|it| !matches!(it.phase, Phase::Forked))
             .ok_or_else(Error::forked)
@@ -98,12 +100,15 @@ impl Original {
                 without_finalizers(|| self.unforked()?.set_paused(&queue, is_paused))?;
             }
             Command::Kill { queue, worker } => {
-                let mut declarations = self.declarations()?;
-                let started = declarations.queue(&queue)?.started.clone();
-                let started = declarations.phase.run().and(started.ok_or_else(Error::shut_down))?;
-                drop(declarations);
-                started.kill(worker).map_err(|error| error.in_queue(&queue))?;
+                self.started_queue(&queue)?.kill(worker).map_err(|error| error.in_queue(&queue))?;
             }
+            Command::Stack { queue, worker } => {
+                let stack = self.started_queue(&queue)?.stack(worker, patience);
+                return stack.map(Answer::Text).map_err(|error| error.in_queue(&queue));
+            }
+            Command::Cancel { id, force } => return self.cancel(id, force).map(Answer::Flag),
+            Command::Snapshot(scope) => return Ok(Answer::Snapshot(self.snapshot(&scope)?.into())),
+            Command::Reload { .. } | Command::Shutdown(_) => return Err(own_shutdown()),
             Command::Names => return Ok(Answer::Names(self.declarations()?.names())),
             Command::Set { target, options } => {
                 let options: Vec<_> =
@@ -111,7 +116,7 @@ impl Original {
                 without_finalizers(|| self.declarations()?.set(target.as_deref(), &options))?;
             }
             Command::Stats => {
-                return without_finalizers(|| Ok(Answer::Stats(self.unforked()?.stats())));
+                return without_finalizers(|| Ok(Answer::Stats(self.unforked()?.stats(None))));
             }
             Command::Storage(command) => {
                 let mut declarations = self.unforked()?;
@@ -174,6 +179,23 @@ impl Original {
         outcome.map_err(
             |error| if error.status() == Status::Failed { error } else { error.in_queue(name) },
         )
+    }
+
+    pub fn shutdown(&self, grace: Option<Duration>, patience: &dyn Patience) -> Result<Shutdown> {
+        let Some((run, queues)) = without_finalizers(|| self.declarations()?.begin_shutdown())?
+        else {
+            return Ok(Shutdown::Complete);
+        };
+        let extent = shutdown::stop(&run, &queues, grace, patience)?;
+        self.declarations()?.end_shutdown(&run);
+        Ok(extent)
+    }
+
+    /// For a client's thread, which the shutdown waits for.
+    pub fn shut_down_aside(self: Arc<Self>, grace: Option<Duration>) -> Result<()> {
+        let shut_down = move || _ = self.shutdown(grace, &Uninterrupted);
+        let thread = os::spawn_thread("tymeac-shutdown", SMALL_STACK, shut_down);
+        thread.map(drop).map_err(|cause| Error::exhausted("a thread", cause))
     }
 
     pub fn begin(&self, errand: Errand, patience: &dyn Patience) -> Result<Request> {

@@ -8,6 +8,7 @@ use parking_lot::MutexGuard;
 
 use super::declarations::{Declarations, too_late_to_fork};
 use super::notifications::Notifications;
+use super::reception::Reception;
 use super::registry::Host;
 use super::shutdown::has_workers;
 use crate::error::{Error, Result, Status};
@@ -33,6 +34,7 @@ pub enum Phase {
 pub struct Run {
     pub commons: Arc<Commons>,
     pub notifications: Arc<Notifications>,
+    pub reception: Option<Arc<Reception>>,
     /// By function.
     lobbies: Mutex<BTreeMap<String, Arc<Lobby>>>,
 }
@@ -94,6 +96,7 @@ pub fn start(
     os::reserve_standard_streams();
     os::has_memory_in_reserve();
     declarations.stalled.set_limit(declarations.options.max_stalled);
+    let scheduler = host.0.clone();
     let commons = Commons::new(services, host, &declarations.stalled);
     let notifications = Notifications::new(&commons.services, commons.kept.clone());
     let queues = if plans.iter().any(|(_, isolation, _)| isolation.forks_the_host()) {
@@ -105,10 +108,18 @@ pub fn start(
     } else {
         make_queues(&plans, &commons)
     }?;
+    let name = scheduler.upgrade().and_then(|it| it.name.clone());
+    let reception = name.filter(|_| declarations.options.listen);
+    let reception = reception.map(|name| Reception::open(&name, scheduler, &commons.services));
+    let reception = reception.transpose().inspect_err(|_| {
+        queues.iter().for_each(|queue| queue.disband());
+        commons.services.reactor.stop();
+        commons.services.timers.stop();
+    })?;
     for (declared, queue) in declarations.queues.values_mut().zip(&queues) {
         declared.started = Some(queue.clone());
     }
-    let run = Run { commons, notifications, lobbies: Mutex::default() };
+    let run = Run { commons, notifications, reception, lobbies: Mutex::default() };
     run.set_limits(&declarations.options);
     declarations.enter(Phase::Running(run.into()));
     queues.iter().for_each(|queue| queue.start());

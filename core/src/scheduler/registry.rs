@@ -50,6 +50,10 @@ impl Host {
 /// It is served with a handler's standing, which never waits for room.
 impl Port for Host {
     fn ask(&self, address: &str, command: Command) -> Result<Answer> {
+        if let Command::Stack { .. } = command {
+            // The answer would come by this very thread.
+            return Err(Error::invalid("a worker process cannot ask for a stack"));
+        }
         self.find(address)?.obey(command, &Uninterrupted)
     }
 

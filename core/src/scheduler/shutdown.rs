@@ -63,21 +63,26 @@ pub fn stop(
             have_left()
         })?;
     }
-    poll(patience, Time::PAST, || {
-        queues.iter().for_each(|queue| queue.disband());
-        services.reactor.stop();
-        true
-    })?;
+    let at_once = |step: &(dyn Fn() + Sync)| {
+        poll(patience, Time::PAST, || {
+            step();
+            true
+        })
+    };
+    at_once(&|| queues.iter().for_each(|queue| queue.disband()))?;
+    if let Some(reception) = &run.reception {
+        // What a client is owed may have yet to be exported.
+        poll(patience, Time::now() + COURTESY, || services.callbacks.wind_down())?;
+        reception.close(patience)?;
+    }
+    at_once(&|| services.reactor.stop())?;
     // The timers go between, since callbacks may need them and their last action may add one.
     let wind_down = || {
         let deadline = deadline.max(Time::now() + COURTESY);
         poll(patience, deadline, || services.callbacks.wind_down())
     };
     let is_wound_down = wind_down()?;
-    poll(patience, Time::PAST, || {
-        services.timers.stop();
-        true
-    })?;
+    at_once(&|| services.timers.stop())?;
     let is_complete = is_wound_down && wind_down()? && !has_workers(queues);
     Ok(if is_complete { Shutdown::Complete } else { Shutdown::ThreadsLeft })
 }

@@ -2,14 +2,15 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
+use std::path::Path;
 use std::ptr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Timers;
-use crate::error::Error;
+use super::{Event, Timers};
+use crate::error::{Error, Result};
 use crate::os::{self, Thread, Time};
-use crate::sync::{Event, Mutex};
+use crate::sync::{self, Mutex};
 
 /// When no callback has begun for this long, the running ones are taken to be blocked.
 const BLOCKED: Duration = Duration::from_millis(10);
@@ -20,11 +21,18 @@ pub type Callback = Box<dyn FnOnce() + Send>;
 
 /// What a binding does on the threads that run its code.
 pub trait Binding: Send + Sync {
-    /// Logs `what` happened that no caller will hear of, and its `error`.
-    fn report(&self, what: &str, error: &Error);
+    /// It is called on the callback pool.
+    fn announce(&self, event: &Event);
 
-    /// Logs a change in the scheduler's health.
-    fn warn(&self, _news: &str) {}
+    /// For an operator: gives a queue of the scheduler at `address` new code.
+    fn reload(&self, _address: &str, _queue: &str, _library: Option<&Path>) -> Result<()> {
+        Err(Error::invalid("its host cannot reload it"))
+    }
+
+    /// For an operator: where a thread of the host is, by its `pthread_t`, if the binding can tell.
+    fn stack_of(&self, _thread: u64) -> Option<String> {
+        None
+    }
 
     /// Handles what a worker process gave to [`log_to_host`](crate::log_to_host).
     fn log(&self, _record: &[u8]) {}
@@ -43,7 +51,7 @@ pub trait Binding: Send + Sync {
 pub struct Callbacks {
     pub binding: Arc<dyn Binding>,
     pool: Mutex<Pool>,
-    work: Event,
+    work: sync::Event,
     timers: Arc<Timers>,
 }
 
@@ -64,7 +72,7 @@ thread_local! {
 
 impl Callbacks {
     pub fn new(timers: Arc<Timers>, binding: Arc<dyn Binding>) -> Arc<Self> {
-        Arc::new(Self { binding, pool: Mutex::default(), work: Event::default(), timers })
+        Arc::new(Self { binding, pool: Mutex::default(), work: sync::Event::default(), timers })
     }
 
     pub fn run(self: &Arc<Self>, callback: Callback) {
@@ -82,14 +90,9 @@ impl Callbacks {
         }
     }
 
-    pub fn report(self: &Arc<Self>, what: String, error: Error) {
+    pub fn announce(self: &Arc<Self>, event: Event) {
         let binding = self.binding.clone();
-        self.run(Box::new(move || binding.report(&what, &error)));
-    }
-
-    pub fn warn(self: &Arc<Self>, news: String) {
-        let binding = self.binding.clone();
-        self.run(Box::new(move || binding.warn(&news)));
+        self.run(Box::new(move || binding.announce(&event)));
     }
 
     /// For a callback that is not the binding's own code, and must not hold its interpreter.

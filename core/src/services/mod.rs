@@ -2,6 +2,7 @@
 
 mod alarm;
 mod callbacks;
+mod event;
 mod reactor;
 mod timers;
 
@@ -11,6 +12,7 @@ use std::sync::{Arc, Weak};
 
 pub use alarm::Alarm;
 pub use callbacks::{Binding, Callbacks};
+pub use event::{Event, EventKind};
 pub use reactor::{Reactor, Watched};
 pub use timers::{TimerKey, Timers};
 

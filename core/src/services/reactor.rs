@@ -36,6 +36,7 @@ struct Actions {
 pub struct Watched {
     reactor: Weak<Shared>,
     token: u64,
+    for_input: bool,
 }
 
 impl Reactor {
@@ -46,13 +47,23 @@ impl Reactor {
         fd: BorrowedFd<'_>,
         action: impl Fn() + Send + Sync + 'static,
     ) -> io::Result<Watched> {
+        self.watch_if(fd, true, action)
+    }
+
+    /// Unless it is `for_input`, only [`Watched::for_room`] has the action run.
+    pub fn watch_if(
+        &self,
+        fd: BorrowedFd<'_>,
+        for_input: bool,
+        action: impl Fn() + Send + Sync + 'static,
+    ) -> io::Result<Watched> {
         let shared = self.start()?;
         let mut actions = shared.actions.lock();
         actions.issued += 1;
         let token = actions.issued;
-        shared.poller.watch(fd, token)?;
+        shared.poller.watch(fd, token, for_input)?;
         actions.by_token.insert(token, Arc::new(action));
-        Ok(Watched { reactor: Arc::downgrade(&shared), token })
+        Ok(Watched { reactor: Arc::downgrade(&shared), token, for_input })
     }
 
     /// For an action: another is likely to follow soon, so the thread had better stay awake.
@@ -74,7 +85,7 @@ impl Reactor {
             return Ok(shared.clone());
         }
         let (poller, stop) = (Poller::new()?, Doorbell::new()?);
-        poller.watch(stop.as_fd(), STOP)?;
+        poller.watch(stop.as_fd(), STOP, true)?;
         let shared = Arc::new(Shared { poller, stop, actions: Mutex::default() });
         let served = shared.clone();
         let thread = os::spawn_thread("tymeac-pump", SMALL_STACK, move || served.serve())?;
@@ -109,7 +120,7 @@ impl Watched {
     pub fn for_room(&self, fd: BorrowedFd<'_>, is_wanted: bool) {
         if let Some(reactor) = self.reactor.upgrade() {
             // It fails only for a descriptor that is not watched.
-            let _ = reactor.poller.watch_for_room(fd, self.token, is_wanted);
+            let _ = reactor.poller.watch_for_room(fd, (self.token, self.for_input), is_wanted);
         }
     }
 }

@@ -6,10 +6,12 @@ use std::sync::{OnceLock, Weak};
 
 use crossbeam_utils::CachePadded;
 
+use super::Part;
 use super::docket::Docket;
 use crate::options::QueueOptions;
 use crate::os::Time;
-use crate::request::Serial;
+use crate::request::{Id, IdKey, Serial};
+use crate::sync::Mutex;
 
 /// A job that has started, and when it did if it is being timed.
 pub type Running = (Serial, Option<Time>);
@@ -26,6 +28,10 @@ pub struct Worker {
     job: AtomicU64,
     /// When that began, or 0 if it is not being timed.
     began: AtomicU64,
+    /// The id of its last job that had one of its own.
+    shared_id: Mutex<Option<(Serial, Id)>>,
+    /// It has crashed or been killed.
+    pub has_died: AtomicBool,
     /// How many deferred jobs it has open.
     pub deferred: AtomicUsize,
     /// Its end is no sign of broken code: it has had a job that its tally does not show, an operator
@@ -46,9 +52,19 @@ impl Worker {
     }
 
     #[inline]
-    pub fn set_job(&self, job: Option<Serial>, began: Option<Time>) {
+    pub fn set_job(&self, job: Option<&Part>, began: Option<Time>) {
+        if let Some(shared) = job.and_then(|part| Some((part.serial, part.shared_id()?))) {
+            *self.shared_id.lock() = Some(shared);
+        }
         self.began.store(began.unwrap_or_default().0, Relaxed);
-        self.job.store(job.map_or(0, |serial| serial.0.wrapping_add(1)), Release);
+        self.job.store(job.map_or(0, |part| part.serial.0.wrapping_add(1)), Release);
+    }
+
+    /// Of one of its jobs.
+    pub fn id_of(&self, job: Serial, key: IdKey) -> Id {
+        let in_hand = self.shared_id.lock().filter(|(serial, _)| *serial == job).map(|(_, id)| id);
+        let deferred = || self.docket.get()?.upgrade()?.shared_id(job);
+        in_hand.or_else(deferred).unwrap_or_else(|| key.id(job))
     }
 
     pub fn began(&self) -> Option<Time> {

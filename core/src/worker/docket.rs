@@ -11,19 +11,19 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::sampler::Sampler;
+use super::sampler::{Sampler, time_since};
 use super::{Part, Running, Source, Worker};
 use crate::error::{Error, Status};
 use crate::os::Time;
 use crate::port::{ToHost, ToWorker};
-use crate::request::{Force, Outcome, Serial};
+use crate::request::{Force, Id, Outcome, Serial};
 use crate::services::{Alarm, TimerKey, weakly};
 use crate::sync::Mutex;
 
 pub const PATIENCE: Duration = Duration::from_secs(1);
 
-/// Few deferred jobs are timed while they are shorter than this.
-const SHORT_JOB: Duration = Duration::from_millis(1);
+/// Deferred jobs overlap, so few are timed while they are shorter than this.
+const SPACING: Duration = Duration::from_millis(2);
 
 /// What differs between a thread and a process. It is never called with the docket locked.
 pub trait Minder: Send + Sync {
@@ -52,7 +52,7 @@ struct State {
     probed_at: Option<Time>,
     is_unresponsive: bool,
     emptied_at: Time,
-    sampler: Sampler<15>,
+    sampler: Sampler,
 }
 
 struct OpenJob {
@@ -84,7 +84,7 @@ impl Docket {
         let has_ended =
             part.as_ref().is_none_or(|it| it.request().is_some_and(|it| !it.is_taken()));
         let run_timeout = (deadline != Time::NEVER).then(|| self.start_clock(serial, deadline));
-        let began = began.or_else(|| state.sampler.begin(false));
+        let began = began.or(state.sampler.is_due().then(Time::now));
         state.jobs.insert(serial, OpenJob { part, began, run_timeout, is_overdue: false });
         self.worker.is_excused.store(true, Release);
         self.worker.deferred.store(state.jobs.len(), Release);
@@ -112,7 +112,7 @@ impl Docket {
         }
         let (part, mut displaced) = (job.part.take(), None);
         if let Some(began) = job.began.take_if(|_| reason.status() == Status::RunTimeout) {
-            self.source.note_run(Time::now().since(began));
+            self.source.note_run(time_since(began), 1);
         }
         if force == Force::Kill && !std::mem::replace(&mut job.is_overdue, true) {
             state.overdue += 1;
@@ -148,6 +148,10 @@ impl Docket {
         self.state.lock().jobs.keys().copied().collect()
     }
 
+    pub fn shared_id(&self, job: Serial) -> Option<Id> {
+        self.state.lock().jobs.get(&job)?.part.as_ref()?.shared_id()
+    }
+
     /// Its jobs that are not overdue.
     pub fn running(&self) -> Vec<Running> {
         let state = self.state.lock();
@@ -165,7 +169,9 @@ impl Docket {
         let mut state = self.state.lock();
         let Some(job) = state.jobs.remove(&serial) else { return };
         state.overdue -= usize::from(job.is_overdue);
-        job.began.inspect(|began| self.source.note_run(state.sampler.end(*began, SHORT_JOB)));
+        if let Some(took) = job.began.map(time_since) {
+            self.source.note_run(took, state.sampler.note(took, SPACING, 15));
+        }
         if state.jobs.is_empty() {
             state.emptied_at = Time::now();
         }

@@ -13,7 +13,7 @@ mod source;
 mod thread;
 mod work;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use badge::{Running, Worker};
 pub use deferred::Deferred;
@@ -23,12 +23,13 @@ pub use lookout::Lookout;
 #[cfg(fuzzing)]
 pub use process::fuzzing;
 pub use process::{Launcher, Recipe, run_template};
+pub use sampler::TINY_JOB;
 pub use source::{Part, Settings, Source};
 pub use thread::StuckThread;
 
 use crate::error::{Error, Result};
 use crate::os::Time;
-use crate::request::{Force, Request};
+use crate::request::{Force, Request, Serial};
 use crate::sync::without_finalizers;
 
 /// Where a queue's handler runs.
@@ -79,6 +80,12 @@ pub trait Crew: Send + Sync {
 
     /// [`Home::stop`](crate::request::Home::stop) for a request that has been taken.
     fn stop(&self, request: &Request, reason: &Error, force: Force);
+
+    /// Ends a job that has started, as a forced cancel does. Says whether there was one.
+    fn cancel_job(&self, serial: Serial, reason: &Error) -> bool;
+
+    /// Returns where the answer will be, which is empty if the worker gives none.
+    fn ask_for_stack(&self, worker: &Worker) -> Result<Arc<OnceLock<String>>>;
 
     /// Ends every part that has been taken.
     fn abandon(&self, reason: &Error);

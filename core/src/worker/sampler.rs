@@ -7,32 +7,40 @@ use crate::os::Time;
 /// A job shorter than this is tiny.
 pub const TINY_JOB: Duration = Duration::from_micros(2);
 
-/// After a job that was short, it lets `SKIPPED` go by. Which are timed depends only on earlier
-/// jobs, so the mean of those that are has no bias.
+/// Which are timed depends only on earlier jobs, so the mean of those that are has no bias.
 #[derive(Default)]
-pub struct Sampler<const SKIPPED: u32> {
+pub struct Sampler {
     to_skip: u32,
+    /// The jobs since the last that was timed.
+    weight: u64,
 }
 
-impl<const SKIPPED: u32> Sampler<SKIPPED> {
-    /// The time, if the job that begins now is to be timed.
+impl Sampler {
+    /// Counts a job, and says whether it is to be timed.
     #[inline]
-    pub fn begin(&mut self, must_time: bool) -> Option<Time> {
-        let is_due = self.to_skip == 0 || must_time;
-        self.to_skip = self.to_skip.saturating_sub(1);
-        is_due.then(Time::now)
+    pub fn is_due(&mut self) -> bool {
+        let is_due = self.to_skip == 0;
+        (self.to_skip, self.weight) = (self.to_skip.saturating_sub(1), self.weight + 1);
+        is_due
     }
 
-    /// Returns how long a job took. It is never zero.
+    /// Has as many jobs like this one skipped as take `spacing`, up to `most`. Returns how many this
+    /// one stands for.
     #[inline]
-    pub fn end(&mut self, began: Time, short: Duration) -> Duration {
-        let took = Time::now().since(began).max(Duration::from_nanos(1));
-        self.to_skip = if took < short { SKIPPED } else { 0 };
-        took
+    pub fn note(&mut self, took: Duration, spacing: Duration, most: u32) -> u64 {
+        let fitting = spacing.as_nanos() as u64 / (took.as_nanos() as u64).max(1);
+        self.to_skip = fitting.min(most.into()) as u32;
+        std::mem::take(&mut self.weight).max(1)
     }
 
     /// After a pause, the work may be of another kind.
     pub fn reset(&mut self) {
-        self.to_skip = 0;
+        *self = Self::default();
     }
+}
+
+/// It is never zero.
+#[inline]
+pub fn time_since(began: Time) -> Duration {
+    Time::now().since(began).max(Duration::from_nanos(1))
 }

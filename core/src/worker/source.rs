@@ -9,9 +9,10 @@ use crate::options::QueueOptions;
 use crate::os::Time;
 use crate::port::Port;
 use crate::request::{
-    Allowance, Hold, IdKey, Outcome, Payload, Request, Role, Serial, Ticket, Watch,
+    Allowance, Hold, Id, IdKey, Outcome, Payload, Request, Role, Serial, Share, Stamp, Ticket,
+    Watch,
 };
-use crate::services::Services;
+use crate::services::{EventKind, Services};
 
 /// The options in force for a queue.
 pub struct Settings {
@@ -48,6 +49,24 @@ pub struct Part {
 impl Part {
     pub fn is_post(&self) -> bool {
         self.request().is_none_or(|request| request.role() == Role::Post)
+    }
+
+    /// Its id, if that does not follow from its serial. Ask once it has been taken.
+    #[inline]
+    pub fn shared_id(&self) -> Option<Id> {
+        self.input.downcast::<Share>().map(|share| share.id)
+    }
+
+    pub fn id(&self, key: IdKey) -> Id {
+        self.shared_id()
+            .or_else(|| self.request().map(Request::id))
+            .unwrap_or_else(|| key.id(self.serial))
+    }
+
+    /// Tells the queue how long it has waited, if that is known.
+    #[inline]
+    pub(super) fn note_wait(&self, source: &dyn Source) {
+        self.request().and_then(Request::entered).inspect(|it| source.note_wait(self.serial, *it));
     }
 
     pub fn request(&self) -> Option<&Request> {
@@ -103,11 +122,14 @@ pub trait Source: Send + Sync {
     /// Under a `slow_threshold`, call it once a worker shows a new job.
     fn note_start(&self, began: Time, slow_threshold: Duration);
 
-    /// A job that was timed has ended.
-    fn note_run(&self, took: Duration);
+    /// A job that was timed has ended. It stands for `weight` of them.
+    fn note_run(&self, took: Duration, weight: u64);
 
-    /// Logs a failure that belongs to no request.
-    fn report(&self, what: &str, error: &Error);
+    /// A part that has a stamp is about to start.
+    fn note_wait(&self, serial: Serial, entered: Stamp);
+
+    /// Logs what has happened to a worker.
+    fn report(&self, kind: EventKind, what: &str, error: &Error);
 
     /// Notes that a worker waits for a request.
     fn watch(&self, worker: &Arc<Worker>, request: &Request, hold: Hold) -> Option<Watch>;

@@ -18,7 +18,8 @@ use tymeac_core::{
 };
 
 use crate::arguments::UserData;
-use crate::handler::{CBinding, CHandler};
+use crate::binding::CBinding;
+use crate::handler::CHandler;
 use crate::scheduler::tymeac_scheduler;
 use image::Image;
 pub use table::TABLE_NAMES;
@@ -155,7 +156,7 @@ unsafe fn find<F: Copy>(library: &Library, symbol: &str, suffix: &str) -> Option
 
 impl Handler for Build {
     fn binding(&self) -> Arc<dyn Binding> {
-        Arc::new(CBinding)
+        Arc::new(CBinding::default())
     }
 
     fn open(&self, job: &Job<'_>) -> Result<Box<dyn Session + '_>> {
@@ -203,7 +204,7 @@ pub unsafe fn run_plugin_template(arguments: &[String]) -> Error {
         let plugin = Plugin::new(Path::new(OsStr::from_bytes(path)), symbol, None)?;
         let image =
             Some(Image::new(&plugin.path, bytes).map_err(|cause| plugin.cannot_load(cause))?);
-        let scheduler = tymeac_scheduler::new(Scheduler::stand_in(address, CBinding).into());
+        let scheduler = tymeac_scheduler::of_c(|it| Ok(Scheduler::stand_in(address, it)))?;
         Ok(Build::new(plugin, Box::leak(scheduler), Snapshot { image, ..Snapshot::default() }))
     };
     // SAFETY: the caller's promise.

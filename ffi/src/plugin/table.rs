@@ -80,4 +80,6 @@ table! {
     delegating::tymeac_exists
     delegating::tymeac_eta_ms
     delegating::tymeac_is_duplicate
+    operating::tymeac_snapshot
+    operating::tymeac_cancel_id
 }

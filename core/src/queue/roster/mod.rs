@@ -1,6 +1,7 @@
 //! Who works for a queue, and the rules by which workers come and go. It starts nothing itself
 //! and reads no clock.
 
+mod census;
 mod rollout;
 
 use std::sync::Arc;
@@ -11,8 +12,8 @@ use super::growth::{self, Arrival, Load};
 use crate::error::{Error, Status};
 use crate::options::QueueOptions;
 use crate::os::Time;
-use crate::stats::{WorkerState, WorkerStats};
 use crate::worker::Worker;
+use census::Census;
 use rollout::Rollout;
 
 const FAILURES_TO_DISABLE: u32 = 3;
@@ -30,6 +31,7 @@ pub struct Roster {
     /// Of the code in force. Each reload brings a later one.
     generation: u64,
     rollout: Rollout,
+    census: Census,
     recruited: u64,
     /// Workers that thresholds have called for, and that have not been recruited yet.
     wanted: usize,
@@ -50,6 +52,7 @@ pub struct Roster {
 
 struct Member {
     worker: Arc<Worker>,
+    since: Time,
     is_open: bool,
     is_leaving: bool,
     stuck: Option<(Time, Error)>,
@@ -108,11 +111,17 @@ impl Roster {
         if !(is_due || self.rollout.wants_trial()) || !self.has_vacancy(options, now) {
             return None;
         }
+        self.count_start(options);
         self.wanted = self.wanted.saturating_sub(1);
         self.recruited += 1;
         let worker = Arc::new(Worker::new(self.recruited, self.next_generation()));
-        let member =
-            Member { worker: worker.clone(), is_open: false, is_leaving: false, stuck: None };
+        let member = Member {
+            worker: worker.clone(),
+            since: now,
+            is_open: false,
+            is_leaving: false,
+            stuck: None,
+        };
         self.members.push(member);
         Some(worker)
     }
@@ -168,6 +177,7 @@ impl Roster {
     pub fn give_up(&mut self, worker: &Worker, cause: &Error) {
         let gone = self.members.extract_if(.., |member| member.worker.id == worker.id);
         self.given_up.extend(gone.map(|member| member.worker));
+        self.count_vacancy(true);
         self.end_trial(worker, Err(cause.clone()));
     }
 
@@ -181,6 +191,10 @@ impl Roster {
         self.given_up.retain(|other| other.id != worker.id);
         let Some(&mut Member { is_open, is_leaving, .. }) = self.member(worker) else { return };
         self.members.retain(|member| member.worker.id != worker.id);
+        let has_died = worker.has_died.load(Relaxed);
+        if is_open && (has_died || !is_leaving) {
+            self.count_vacancy(has_died);
+        }
         if worker.generation != self.generation {
             // It says nothing about the code in force.
             self.end_trial(worker, Err(failure.unwrap_or_else(Error::shut_down)));
@@ -263,21 +277,6 @@ impl Roster {
 
     pub fn has_given_up(&self) -> bool {
         !self.given_up.is_empty()
-    }
-
-    pub fn workers(&self) -> Vec<WorkerStats> {
-        let describe = |Member { worker, is_open, stuck, .. }: &Member| WorkerStats {
-            id: worker.id,
-            state: match (stuck, is_open, worker.is_busy()) {
-                (Some(_), ..) => WorkerState::Stuck,
-                (_, false, _) => WorkerState::Starting,
-                (.., true) => WorkerState::Busy,
-                (.., false) => WorkerState::Idle,
-            },
-            pid: Some(worker.pid.load(Relaxed)).filter(|pid| *pid != 0),
-            deferred: worker.deferred.load(SeqCst),
-        };
-        self.members.iter().map(describe).collect()
     }
 
     pub fn members(&self) -> Vec<Arc<Worker>> {

@@ -3,67 +3,87 @@
 use std::mem;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::Duration;
 
 use super::Workload;
 use crate::error::{Error, Status};
+use crate::os::Time;
 use crate::port::StalledRequest;
 use crate::queue::Stall;
 use crate::queue::wait_list::WaitList;
-use crate::request::{Ending, Outcome, Payload, Request, Serial, Share};
-use crate::stats::{QueueState, QueueStats, SchedulingFailures};
-use crate::worker::{Part, Source, Worker};
+use crate::request::{Ending, Id, Outcome, Payload, Request, Serial, Share, Stamp};
+use crate::stats::{Counters, ListStats, QueueState, QueueStats, Recorder, SchedulingFailures};
+use crate::worker::{Part, Source, TINY_JOB, Worker};
 
 /// What no worker's tally has.
 #[derive(Default)]
 pub struct Counts {
-    rejected: AtomicU64,
-    /// Reservations that were given up.
-    pub backed_out: AtomicU64,
     retried: AtomicU64,
     completed: AtomicU64,
     failed: AtomicU64,
-    request_timeout: AtomicU64,
-    wait_list_full: AtomicU64,
-    no_worker: AtomicU64,
+    /// All of the failed, and the rejected.
+    failures: Counters,
+    refusals: Counters,
 }
 
-impl Counts {
-    /// Call it for each refusal and each failure.
-    fn count_cause(&self, status: Status) {
-        let counter = match status {
-            Status::RequestTimeout => &self.request_timeout,
-            Status::WaitListFull => &self.wait_list_full,
-            Status::NoWorker | Status::Startup => &self.no_worker,
-            _ => return,
-        };
-        counter.fetch_add(1, Relaxed);
-    }
+#[derive(Default)]
+pub struct Times {
+    runs: Recorder,
+    /// For each wait list.
+    waits: Vec<Recorder>,
 }
 
 impl Workload {
     pub fn count_refusal(&self, status: Status) {
-        self.counts.count_cause(status);
-        self.counts.rejected.fetch_add(1, Relaxed);
+        self.counts.refusals.count(status);
     }
 
     #[inline]
     pub(super) fn conclude(&self, worker: Option<&Worker>, ending: Ending, outcome: &mut Outcome) {
-        self.count(worker, outcome);
+        if let Err(error) = outcome {
+            self.note_failure(ending.request().id(), error);
+        }
+        self.count(worker, outcome.is_ok());
         ending.publish(mem::replace(outcome, Ok(Payload::default())));
+    }
+
+    /// Call it before the failure is counted. It puts the queue's name to the error.
+    #[cold]
+    pub(super) fn note_failure(&self, id: Id, error: &mut Error) {
+        *error = error.in_queue(&self.name);
+        self.counts.failures.count(error.status());
+        if error.status() != Status::Cancelled {
+            self.commons.failures.add(&self.name, id, error);
+        }
     }
 
     /// Every part's end passes here, before it is published, so that a caller finds it counted.
     #[inline]
-    pub(super) fn count(&self, worker: Option<&Worker>, outcome: &mut Outcome) {
-        if let Err(error) = outcome {
-            *error = error.in_queue(&self.name);
-            self.counts.count_cause(error.status());
-        }
+    pub(super) fn count(&self, worker: Option<&Worker>, has_succeeded: bool) {
         match worker {
-            Some(worker) => worker.tally.count(outcome.is_ok()),
-            None if outcome.is_ok() => _ = self.counts.completed.fetch_add(1, SeqCst),
+            Some(worker) => worker.tally.count(has_succeeded),
+            None if has_succeeded => _ = self.counts.completed.fetch_add(1, SeqCst),
             None => _ = self.counts.failed.fetch_add(1, SeqCst),
         }
+    }
+
+    pub(super) fn record_run(&self, took: Duration, weight: u64) {
+        // Neither is a job from the midst of a burst of tiny ones.
+        let is_calm = took >= 10 * TINY_JOB || (took < TINY_JOB && weight == 1);
+        for list in self.lists.iter().filter(|_| is_calm) {
+            list.high_water();
+            list.stamping().reset();
+        }
+        let now = Time::now();
+        self.times.lock().runs.record(took, weight, now);
+    }
+
+    pub(super) fn record_wait(&self, serial: Serial, entered: Stamp) {
+        let (list, now) = (serial.list(), Time::now());
+        self.lists.of(serial).high_water();
+        let waits = &mut self.times.lock().waits;
+        waits.resize_with(waits.len().max(list + 1), Recorder::default);
+        waits[list].record(entered.age(now), entered.weight(), now);
     }
 
     /// Puts a part whose worker has crashed back at the head of its list, if `retries` allows.
@@ -77,6 +97,7 @@ impl Workload {
             let serial = part.serial;
             let input = Share::after_crash(mem::take(&mut part.input), || self.id_key.id(serial));
             self.counts.retried.fetch_add(1, Relaxed);
+            part.request().inspect(|request| request.count_retry());
             self.give_back(
                 Part { serial, input: Payload::foreign(input), ticket: part.ticket.take() },
                 false,
@@ -85,22 +106,21 @@ impl Workload {
         is_due
     }
 
-    /// Puts a post of one part on the stalled list.
+    /// Puts a post of one part on the stalled list. `retries` are those that `input` has not seen.
     #[cold]
-    pub fn stall(&self, serial: Serial, input: Payload, error: Error) {
+    pub fn stall(&self, serial: Serial, input: Payload, retries: u32, error: Error) {
         let (id, attempt, input) = match input.downcast::<Share>() {
             Some(retry) => (retry.id, retry.attempt, retry.input.clone()),
             None => (self.id_key.id(serial), 1, input.into_shared()),
         };
         let request =
             StalledRequest { id, name: self.name.to_string(), error, parts: Vec::new(), input };
-        self.commons
-            .stall("a post failed", Stall { request, attempt, priority: serial.list() + 1 });
+        let stall = Stall { request, attempt: attempt + retries, priority: serial.list() + 1 };
+        self.commons.stall("a post failed", stall);
     }
 
     pub fn accepted(&self) -> u64 {
-        let backed_out = self.counts.backed_out.load(SeqCst);
-        self.lists.iter().map(WaitList::arrivals).sum::<u64>() - backed_out
+        self.lists.iter().map(WaitList::accepted).sum()
     }
 
     /// Completed and failed.
@@ -127,7 +147,8 @@ impl Workload {
 
     pub fn stats(&self) -> QueueStats {
         let (completed, failed) = self.tally();
-        let waiting = self.lists.depths(self.settings().options.wait_lists);
+        let (options, now) = (&self.settings().options, Time::now());
+        let waiting = self.lists.depths(options.wait_lists);
         let state = match (self.is_paused(), self.gate.is_unstaffed()) {
             (true, _) => QueueState::Paused,
             (_, true) => QueueState::Disabled,
@@ -135,10 +156,12 @@ impl Workload {
             _ => QueueState::Normal,
         };
         let (turned_slow, turned_normal) = self.monitor.turns();
-        let workers = self.roster.lock().workers();
-        QueueStats {
+        let Counts { retried, failures, refusals, .. } = &*self.counts;
+        let either = |status| failures.get(status) + refusals.get(status);
+        let mut stats = QueueStats {
             state,
-            waiting,
+            max_workers: options.max_workers,
+            capacity: options.capacity,
             parked: self.parked(),
             mean_run_time: self.mean_run_time().map(|mean| mean.as_secs_f64()),
             turned_slow,
@@ -146,15 +169,39 @@ impl Workload {
             accepted: self.accepted(),
             completed,
             failed,
-            retried: self.counts.retried.load(Relaxed),
-            rejected: self.counts.rejected.load(Relaxed),
-            backed_out: self.counts.backed_out.load(Relaxed),
+            retried: retried.load(Relaxed),
+            rejected: refusals.sum(),
+            backed_out: self.lists.iter().map(|list| list.backed_out.load(Relaxed)).sum(),
             scheduling_failures: SchedulingFailures {
-                request_timeout: self.counts.request_timeout.load(Relaxed),
-                wait_list_full: self.counts.wait_list_full.load(Relaxed),
-                no_worker: self.counts.no_worker.load(Relaxed),
+                request_timeout: either(Status::RequestTimeout),
+                wait_list_full: either(Status::WaitListFull),
+                no_worker: either(Status::NoWorker) + either(Status::Startup),
             },
-            workers,
+            outcomes: Counters::named(
+                |it| if it == Status::Ok { completed } else { failures.get(it) },
+            ),
+            refusals: Counters::named(|status| refusals.get(status)),
+            lists: self.lists.iter().take(waiting.len()).map(list_stats).collect(),
+            waiting,
+            ..QueueStats::default()
+        };
+        self.roster.lock().describe(&mut stats, self.id_key, now);
+        let Times { runs, waits } = &mut *self.times.lock();
+        for (list, waits) in stats.lists.iter_mut().zip(waits.iter_mut()) {
+            list.wait_time = Recorder::timing([waits], now);
         }
+        stats.wait_time = Recorder::timing(waits, now);
+        stats.run_time = Recorder::timing([runs], now);
+        stats
+    }
+}
+
+fn list_stats(list: &WaitList) -> ListStats {
+    ListStats {
+        accepted: list.accepted(),
+        high_water: list.high_water(),
+        overflows: list.overflows.load(Relaxed),
+        backed_out: list.backed_out.load(Relaxed),
+        wait_time: None,
     }
 }

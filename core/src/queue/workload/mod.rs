@@ -21,11 +21,12 @@ use crate::error::{Error, Result, Status};
 use crate::options::QueueOptions;
 use crate::os::{self, Time};
 use crate::port::Port;
-use crate::request::{Hold, IdKey, Outcome, Payload, Request, Serial, Watch};
-use crate::services::{Alarm, Services, weakly};
+use crate::request::{Hold, IdKey, Outcome, Payload, Request, Serial, Stamp, Watch};
+use crate::services::{self, Alarm, EventKind, Services, weakly};
+use crate::stats::Account;
 use crate::sync::{Event, Mutex, fence, without_finalizers};
 use crate::worker::{Crew, Part, Settings, Source, Worker};
-use ledger::Counts;
+use ledger::{Counts, Times};
 use monitor::Monitor;
 
 pub struct Workload {
@@ -42,6 +43,8 @@ pub struct Workload {
     settings: CachePadded<Mutex<Arc<Settings>>>,
     pub roster: CachePadded<Mutex<Roster>>,
     counts: CachePadded<Counts>,
+    times: CachePadded<Mutex<Times>>,
+    pub others: Arc<Account>,
     /// For the roster's back-off, and its patience with stuck threads.
     alarm: Alarm,
     pub monitor: Monitor,
@@ -69,6 +72,8 @@ impl Workload {
             settings: Mutex::new(settings.clone()).into(),
             roster: CachePadded::default(),
             counts: CachePadded::default(),
+            times: CachePadded::default(),
+            others: Arc::default(),
             crew: OnceLock::new(),
         });
         workload.apply(settings);
@@ -121,7 +126,7 @@ impl Workload {
     }
 
     pub fn back_out(&self, serial: Serial) {
-        self.counts.backed_out.fetch_add(1, SeqCst);
+        self.lists.of(serial).backed_out.fetch_add(1, SeqCst);
         self.lists.of(serial).release_out_of_turn(serial.arrival());
         self.room.notify();
     }
@@ -147,6 +152,10 @@ impl Workload {
             self.release_room(part.serial);
             self.finish(None, &mut part, &mut Err(verdict));
         }
+    }
+
+    fn event(&self, kind: EventKind, what: &str, error: &Error) -> services::Event {
+        services::Event::about(kind, &self.name, what, error.in_queue(&self.name))
     }
 
     pub fn close(&self, closure: Closure) {
@@ -236,10 +245,11 @@ impl Source for Workload {
         }
         let Some(ticket) = part.ticket.take() else {
             // Listed first, so that a shutdown that sees it counted leaves it on the list.
-            if let Err(error) = outcome {
-                self.stall(part.serial, mem::take(&mut part.input), error.in_queue(&self.name));
-            }
-            return self.count(worker, outcome);
+            let Err(error) = outcome else { return self.count(worker, true) };
+            let id = part.id(self.id_key);
+            self.note_failure(id, error);
+            self.stall(part.serial, mem::take(&mut part.input), 0, error.clone());
+            return self.count(worker, false);
         };
         // Let go of first: a caller that hears of the end may expect its arguments to be free.
         part.input = Payload::default();
@@ -261,12 +271,17 @@ impl Source for Workload {
     }
 
     #[inline]
-    fn note_run(&self, took: Duration) {
+    fn note_run(&self, took: Duration, weight: u64) {
         self.monitor.run_times.add(took);
+        self.record_run(took, weight);
     }
 
-    fn report(&self, what: &str, error: &Error) {
-        self.services().callbacks.report(what.to_owned(), error.in_queue(&self.name));
+    fn note_wait(&self, serial: Serial, entered: Stamp) {
+        self.record_wait(serial, entered);
+    }
+
+    fn report(&self, kind: EventKind, what: &str, error: &Error) {
+        self.services().callbacks.announce(self.event(kind, what, error));
     }
 
     fn watch(&self, worker: &Arc<Worker>, request: &Request, hold: Hold) -> Option<Watch> {

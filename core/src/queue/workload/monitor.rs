@@ -15,7 +15,7 @@ use crate::queue::slowness::Slowness;
 use crate::queue::wait_list::WaitList;
 use crate::queue::wait_lists::Entry;
 use crate::request::{Request, Serial};
-use crate::services::Alarm;
+use crate::services::{Alarm, Event, EventKind};
 use crate::sync::Mutex;
 use crate::worker::{Running, Source};
 
@@ -149,6 +149,12 @@ impl Workload {
         }
     }
 
+    /// The first arrival of a wait list that is not parked.
+    pub fn parked_before(&self, list: usize) -> u64 {
+        let before = self.monitor.state.lock().parked_before.get(list).copied();
+        if self.monitor.is_slow() { u64::MAX } else { before.unwrap_or(0) }
+    }
+
     /// Those of them whose requests the flow does not count as parked.
     pub fn strays(&self) -> u64 {
         self.waiting_before(&self.monitor.state.lock().strays_before)
@@ -185,8 +191,11 @@ impl Workload {
             self.monitor.look_soon(now, threshold);
         }
         if let Some(reason) = &reason {
-            let news = if is_slow { "has turned slow" } else { "is normal again" };
-            self.services().callbacks.warn(format!("queue {:?} {news}: {reason}", self.name));
+            let (kind, news) = match is_slow {
+                true => (EventKind::Slow, format!("has turned slow: {reason}")),
+                false => (EventKind::Normal, format!("is normal again: {reason}")),
+            };
+            self.services().callbacks.announce(Event::of_queue(kind, &self.name, &news));
             self.rearrange(|roster, options| {
                 roster.is_slow = is_slow;
                 self.weigh_backlog(roster, options, options.max_workers);

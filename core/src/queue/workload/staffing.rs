@@ -9,6 +9,7 @@ use crate::os::Time;
 use crate::queue::growth::Arrival;
 use crate::queue::roster::Roster;
 use crate::queue::wait_list::WaitList;
+use crate::services::{Event, EventKind};
 use crate::worker::Source;
 
 impl Workload {
@@ -69,7 +70,12 @@ impl Workload {
         self.has_vacancy.store(roster.has_vacancy(options, now), SeqCst);
         let verdict = roster.verdict(options, now);
         let is_hopeless = verdict.is_some();
-        self.gate.set_unstaffed(verdict);
+        if self.gate.set_unstaffed(verdict.clone()) && !roster.is_paused {
+            self.services().callbacks.announce(match verdict {
+                Some(cause) => self.event(EventKind::Disabled, "a queue is disabled", &cause),
+                None => Event::of_queue(EventKind::Enabled, &self.name, "has a worker again"),
+            });
+        }
         self.alarm.ring_by(roster.next_change(options, now));
         drop(roster);
         if is_hopeless {

@@ -13,7 +13,7 @@ use crate::request::{Outcome, Payload, Watcher};
 use crate::sync::Spinner;
 use crate::worker::deferred::{Deferrals, Outlet};
 use crate::worker::pacer::{BATCH, Pacer};
-use crate::worker::sampler::{Sampler, TINY_JOB};
+use crate::worker::sampler::{Sampler, TINY_JOB, time_since};
 use crate::worker::work::{Feed, Limits, Step};
 use crate::worker::{Handler, Job};
 
@@ -28,12 +28,12 @@ pub const BROKEN: i32 = 70;
 
 pub struct ChildFeed {
     channel: WorkerEnd,
-    uplink: &'static Uplink,
+    uplink: &'static Arc<Uplink>,
     recorder: &'static Recorder,
     deferrals: Arc<Deferrals>,
     spinner: Spinner,
     pacer: Pacer,
-    sampler: Sampler<16>,
+    sampler: Sampler,
     is_output_slow: bool,
     /// How many more jobs are checked for output, however tiny.
     jobs_to_check: u32,
@@ -51,7 +51,8 @@ impl ChildFeed {
     ) -> Self {
         let deferrals = Deferrals::new(channel.rouser());
         let listener = deferrals.clone();
-        let uplink = Uplink::install(uplink, handler.binding(), move |news| listener.hear(news));
+        let hear = move |news| listener.hear(news);
+        let uplink = Uplink::new(uplink, "the host".into(), handler.binding(), hear).install();
         Self {
             channel,
             uplink,
@@ -131,7 +132,7 @@ impl Feed for ChildFeed {
     }
 
     fn watcher(&self) -> Arc<dyn Watcher> {
-        Arc::new(self.uplink)
+        Arc::new(self.uplink.clone())
     }
 
     fn open<S>(&mut self, open: impl FnOnce(&Job<'_>) -> Result<S>) -> Option<S> {
@@ -167,7 +168,7 @@ impl Feed for ChildFeed {
         if self.deferrals.count() == 0 {
             self.recorder.begin_job();
         }
-        let began = self.sampler.begin(self.channel.is_timed());
+        let began = (self.sampler.is_due() || self.channel.is_timed()).then(Time::now);
         let (mut outcome, mut verdict) = (Ok(Payload::default()), Verdict::default());
         let read = self.channel.read(self.uplink, Some(&self.deferrals), |job| {
             run(job, &mut outcome);
@@ -176,7 +177,10 @@ impl Feed for ChildFeed {
         if let Err(error) = read {
             outcome = Err(error);
         }
-        verdict.took = began.map(|began| self.sampler.end(began, TINY_JOB)).unwrap_or_default();
+        if let Some(took) = began.map(time_since) {
+            self.sampler.note(took, Duration::from_secs(1), if took < TINY_JOB { 16 } else { 0 });
+            verdict.took = took;
+        }
         os::process::exit_if_forked_since(self.epoch);
         if self.recorder.has_written() {
             self.jobs_to_check = JOBS_CHECKED_AFTER_OUTPUT;

@@ -13,6 +13,7 @@ use super::seat::Stage;
 use super::template::{Account, Order};
 use crate::error::{Death, Error, PostMortem, Status};
 use crate::os::Time;
+use crate::services::EventKind;
 use crate::worker::Worker;
 use crate::worker::docket::PATIENCE;
 
@@ -152,6 +153,8 @@ impl Pump {
             seat.failure = Some(sentence.running.clone());
         }
         (seat.stage, seat.deadline, seat.sentence) = (Stage::Killed, Time::NEVER, Some(sentence));
+        // One that was closing may have ended in peace.
+        seat.worker.has_died.fetch_or(!seat.worker.is_closing.load(Relaxed), Relaxed);
         // First, so that whoever hears of the death finds its `wait_for`s gone.
         seat.line.close();
         seat.recall(&*self.source, 0);
@@ -171,7 +174,11 @@ impl Pump {
         let running = explained(running);
         if running.status() == Status::RunTimeout && !seat.flights.is_empty() {
             let limit = self.settings.options.run_timeout.unwrap_or_default();
-            self.source.note_run(seat.time_at_work().max(limit));
+            self.source.note_run(seat.time_at_work().max(limit), 1);
+        }
+        let is_asked_for = matches!(running.status(), Status::Cancelled | Status::Shutdown);
+        if !is_asked_for && (!seat.flights.is_empty() || seat.deferred > 0) {
+            self.source.report(EventKind::Crash, "a worker is lost", &running);
         }
         while !seat.flights.is_empty() {
             seat.worker.is_excused.store(true, Relaxed);
@@ -189,6 +196,7 @@ impl Pump {
         let seat = &self.seats[place];
         if is_news && seat.flights.is_empty() && seat.deferred == 0 && seat.failure.is_none() {
             self.source.report(
+                EventKind::Fault,
                 "a worker died outside any job",
                 &error.with_post_mortem(Some(post_mortem.clone().into())),
             );

@@ -18,7 +18,7 @@ mod uplinks;
 
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use arc_swap::ArcSwapOption;
 pub use link::{Launcher, Recipe};
@@ -28,7 +28,7 @@ use super::{Crew, Isolation, Source, Worker};
 use crate::error::{Error, Result};
 use crate::os::{Doorbell, Time};
 use crate::port::ToWorker;
-use crate::request::{Force, Request};
+use crate::request::{Force, Request, Serial};
 use crate::sync::{Baton, without_finalizers};
 use link::Link;
 use pump::Pump;
@@ -148,6 +148,14 @@ impl Crew for Processes {
 
     fn stop(&self, request: &Request, reason: &Error, force: Force) {
         self.with_pump(|pump| pump.stop(request, reason, force));
+    }
+
+    fn cancel_job(&self, serial: Serial, reason: &Error) -> bool {
+        self.with_pump(|pump| pump.cancel_job(serial, reason))
+    }
+
+    fn ask_for_stack(&self, worker: &Worker) -> Result<Arc<OnceLock<String>>> {
+        Ok(self.with_pump(|pump| pump.ask_for_stack(worker)))
     }
 
     fn abandon(&self, reason: &Error) {

@@ -14,7 +14,7 @@ use super::templates::Template;
 use super::{Calls, Launcher, Processes};
 use crate::error::{Error, Status};
 use crate::os::Time;
-use crate::request::{Force, Request};
+use crate::request::{Force, Request, Serial};
 use crate::services::{Alarm, Watched, weakly};
 use crate::worker::{Settings, Source, Worker};
 
@@ -128,7 +128,7 @@ impl Pump {
             }
             match reply.deferred {
                 None => {
-                    reply.took.inspect(|took| seat.note_run(&*self.source, *took));
+                    seat.note_run(&*self.source, reply.took);
                     seat.land(&*self.source, &mut reply.outcome);
                 }
                 Some(began) => seat.defer(&*self.source, &self.settings, began),
@@ -253,6 +253,20 @@ impl Pump {
         self.seats.iter().enumerate().find_map(|(place, seat)| {
             Some((place, seat.flights.iter().position(|part| part.request() == Some(request))?))
         })
+    }
+
+    pub fn cancel_job(&mut self, serial: Serial, reason: &Error) -> bool {
+        self.collect();
+        let is_running = |seat: &Seat| seat.flights.front().is_some_and(|it| it.serial == serial);
+        let Some(place) = self.seats.iter().position(is_running) else {
+            return self.seats.iter().any(|seat| seat.docket.stop(serial, reason, Force::Kill));
+        };
+        match self.seats[place].flights[0].request().cloned() {
+            Some(request) => self.stop(&request, reason, Force::Kill),
+            None if self.seats[place].channel.is_claimed(0) => self.kill_job(place, reason),
+            None => return false,
+        }
+        true
     }
 
     pub fn stop(&mut self, request: &Request, reason: &Error, force: Force) {

@@ -1,8 +1,8 @@
 //! One worker process as the host sees it: its channel, and the parts that it has been sent.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::channel::{HostEnd, SLOTS};
@@ -14,7 +14,7 @@ use crate::os::Time;
 use crate::port::{Line, ToWorker};
 use crate::request::{Force, Outcome, Serial};
 use crate::worker::docket::Docket;
-use crate::worker::sampler::TINY_JOB;
+use crate::worker::sampler::{Sampler, TINY_JOB};
 use crate::worker::{Part, Settings, Source, Worker};
 
 /// A worker is sent about this much work at a time: enough to outlast a wake-up of the host.
@@ -49,7 +49,10 @@ pub struct Seat {
     window: usize,
     /// A recent mean, once it has had a job.
     job_time: Option<Duration>,
+    sampler: Sampler,
     pub slow_threshold: Option<Duration>,
+    /// Those who wait to hear where it is.
+    pub askers: Vec<Arc<OnceLock<String>>>,
     /// How many jobs the docket has, and how many flights `max_deferred` leaves room for.
     pub deferred: usize,
     places: usize,
@@ -95,6 +98,8 @@ impl Seat {
             flights: VecDeque::new(),
             window: 1,
             job_time: None,
+            sampler: Sampler::default(),
+            askers: Vec::new(),
             slow_threshold: options.slow_threshold,
             deferred: 0,
             places: SLOTS,
@@ -198,10 +203,14 @@ impl Seat {
         }
     }
 
-    /// The oldest flight has ended after `took`, or after longer than a reply can say.
+    /// The oldest flight has ended, and its reply may say how long it `took`.
     #[inline]
-    pub fn note_run(&self, source: &dyn Source, took: Duration) {
-        source.note_run(if took < LONGEST_TOLD { took } else { self.time_at_work().max(took) });
+    pub fn note_run(&mut self, source: &dyn Source, took: Option<Duration>) {
+        let is_due = self.sampler.is_due();
+        if let Some(took) = took.filter(|took| is_due || *took >= 10 * TINY_JOB) {
+            let took = if took < LONGEST_TOLD { took } else { self.time_at_work().max(took) };
+            source.note_run(took, self.sampler.note(took, 10 * TINY_JOB, 127));
+        }
     }
 
     pub fn time_at_work(&self) -> Duration {
@@ -215,7 +224,8 @@ impl Seat {
         let is_timed = self.slow_threshold.is_some()
             || self.job_time.is_none_or(|job_time| job_time >= 10 * TINY_JOB);
         let began = is_timed.then(Time::now);
-        self.worker.set_job(Some(oldest.serial), began);
+        self.worker.set_job(Some(oldest), began);
+        oldest.note_wait(source);
         if let Some((began, threshold)) = began.zip(self.slow_threshold) {
             source.note_start(began, threshold);
         }

@@ -5,6 +5,7 @@ use std::ffi::CString;
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 use super::Processes;
 use super::channel::HostEnd;
@@ -12,10 +13,11 @@ use super::link::{Launcher, Link};
 use super::pump::Pump;
 use super::seat::Stage;
 use super::spare::Spare;
-use super::template::Report;
+use super::template::{Order, Report};
 use crate::error::{Error, Result, Status};
 use crate::os::{Received, process};
 use crate::services::weakly;
+use crate::worker::Worker;
 
 /// One generation of a queue's code, and its template if that is running.
 pub struct Template {
@@ -73,6 +75,18 @@ impl Pump {
 
     pub fn template(&mut self, generation: u64) -> Option<&mut Template> {
         self.templates.iter_mut().find(|template| template.generation == generation)
+    }
+
+    pub fn ask_for_stack(&mut self, worker: &Worker) -> Arc<OnceLock<String>> {
+        let mut ask = || {
+            let place = self.place_of(worker.id)?;
+            let order = Order::Glance { child: self.seats[place].child.number };
+            self.link_of(place).filter(|it| it.is_serving)?.socket.try_send(&order, &[]).ok()?;
+            let answer = Arc::<OnceLock<_>>::default();
+            self.seats[place].askers.push(answer.clone());
+            Some(answer)
+        };
+        ask().unwrap_or_else(|| Arc::new(String::new().into()))
     }
 
     pub fn launch_candidate(&mut self) {
@@ -137,6 +151,11 @@ impl Pump {
                 }
                 Received::Message(Report::Forked { child, pid }, _) => {
                     self.note_pid(which, child, pid)
+                }
+                Received::Message(Report::Stack { child, stack }, _) => {
+                    let seat = self.seats.iter_mut().filter(|seat| seat.child.number == child);
+                    seat.flat_map(|seat| seat.askers.drain(..))
+                        .for_each(|it| _ = it.set(stack.clone()));
                 }
                 Received::Message(Report::Dying { child, account }, _) => {
                     if let Some(place) = self.hear_of_end(which, child) {

@@ -9,6 +9,7 @@ use super::seat::Stage;
 use crate::error::{Error, Status};
 use crate::port::{Line, ToHost, ToWorker};
 use crate::request::{Hold, Request, Watch, Watcher};
+use crate::services::EventKind;
 use crate::worker::Worker;
 use crate::worker::docket::Minder;
 
@@ -34,7 +35,7 @@ impl Member {
                     pump.kill(place, &error);
                 } else if seat.stage == Stage::Open {
                     // The job that wrote it may be over, and the present one is not to blame.
-                    pump.source.report("a worker retires", &error);
+                    pump.source.report(EventKind::Fault, "a worker retires", &error);
                     pump.dismiss(place);
                 }
             }),

@@ -10,7 +10,7 @@ use super::Threads;
 use crate::error::{Error, Status};
 use crate::os::{self, Time};
 use crate::port::{ToHost, ToWorker};
-use crate::request::{Hold, Request, Watch, Watcher};
+use crate::request::{Hold, Request, Serial, Watch, Watcher};
 use crate::services::{Alarm, weakly};
 use crate::sync::Mutex;
 use crate::worker::deferred::{Deferrals, Outlet};
@@ -19,14 +19,16 @@ use crate::worker::{Part, Source, Worker};
 
 const CLEAR: u64 = 0;
 const SEIZED: u64 = 1;
+/// Those above this only tell one task from another.
+const NO_DEADLINE: u64 = 1 << 63;
 
 /// How long a part waits for an event loop before another worker is turned to.
 const TIME_TO_COME: Duration = Duration::from_millis(2);
 
 #[repr(align(128))]
 pub struct Desk {
-    /// `CLEAR`, `SEIZED`, or the deadline of the task in hand. Whoever replaces a deadline decides
-    /// how the task ends.
+    /// `CLEAR`, `SEIZED`, or the deadline of the task in hand, which differs from that of the next.
+    /// Whoever replaces a deadline decides how the task ends.
     task: AtomicU64,
     /// Of the task in hand, or null if that is not a job. `task` publishes it.
     part: AtomicPtr<Part>,
@@ -100,7 +102,9 @@ impl Desk {
     ) -> (R, bool) {
         self.part.store(part.map_or(ptr::null(), ptr::from_ref).cast_mut(), Relaxed);
         if deadline == Time::NEVER {
-            self.task.store(deadline.0, Release);
+            let arrival =
+                part.map_or(0, |part| part.serial.arrival() << 6 | part.serial.list() as u64);
+            self.task.store(deadline.0 - arrival, Release);
         } else {
             self.task.store(deadline.0, SeqCst);
             self.alarm.ring_by(deadline);
@@ -154,6 +158,14 @@ impl Desk {
         }
     }
 
+    /// Ends the job in hand if it is this one, and says whether it was.
+    pub fn cancel(&self, job: Serial, reason: &Error) -> bool {
+        let _seizing = self.seizure.lock();
+        let seize = |task| (task > SEIZED && self.worker.job() == Some(job)).then_some(SEIZED);
+        let is_seized = self.task.fetch_update(SeqCst, SeqCst, seize).is_ok();
+        is_seized.then(|| self.fail_job(reason)).is_some()
+    }
+
     /// If the worker is at work, ends its jobs and frees its place.
     pub fn evict(&self, reason: &Error) {
         self.abandon(reason);
@@ -186,10 +198,11 @@ impl Desk {
                 let cause = cause.with_detail(StuckThread { id: self.thread.load(Relaxed), token });
                 self.source.set_stuck(&self.worker, Some(cause.clone()));
                 let began = self.worker.job().and(self.worker.began());
-                began.inspect(|began| self.source.note_run(Time::now().since(*began)));
+                began.inspect(|began| self.source.note_run(Time::now().since(*began), 1));
                 self.fail_job(&cause);
             }
             Err(CLEAR | SEIZED) => {}
+            Err(deadline) if deadline > NO_DEADLINE => {}
             Err(deadline) => self.alarm.ring_by(Time(deadline)),
         }
     }

@@ -14,7 +14,7 @@ use crate::sync::Spinner;
 use crate::worker::deferred::Deferrals;
 use crate::worker::job::Input;
 use crate::worker::pacer::Pacer;
-use crate::worker::sampler::{Sampler, TINY_JOB};
+use crate::worker::sampler::{Sampler, TINY_JOB, time_since};
 use crate::worker::work::{Feed, Limits, Step};
 use crate::worker::{Job, Lookout, Part, Settings};
 
@@ -27,7 +27,7 @@ pub struct ThreadFeed<'a> {
     bed: Arc<Bed>,
     spinner: Spinner,
     pacer: Pacer,
-    sampler: Sampler<127>,
+    sampler: Sampler,
     id_key: IdKey,
     settings: Arc<Settings>,
     /// The revision of `settings`, at which this worker was last found to be needed.
@@ -157,8 +157,10 @@ impl Feed for ThreadFeed<'_> {
             return self.untake(&mut taken);
         }
         let Some(part) = &mut taken else { return Step::Empty };
-        let began = self.sampler.begin(self.settings.options.times_every_job());
-        self.desk.worker.set_job(Some(part.serial), began);
+        let is_sampled = self.sampler.is_due();
+        let began = (is_sampled || self.settings.options.times_every_job()).then(Time::now);
+        self.desk.worker.set_job(Some(part), began);
+        part.note_wait(source);
         if let Some((began, threshold)) = began.zip(self.settings.options.slow_threshold) {
             source.note_start(began, threshold);
         }
@@ -174,12 +176,16 @@ impl Feed for ThreadFeed<'_> {
         let deadline = began.map_or(Time::NEVER, |at| at + self.settings.options.run_timeout);
         let ((), is_ours) = desk.run(Some(part), deadline, || run(&job, &mut outcome));
         self.retires = job.retires();
-        let took = began.map(|began| self.sampler.end(began, TINY_JOB));
+        let is_monitored = self.settings.options.slow_threshold.is_some();
+        let took = began.filter(|_| is_sampled || is_monitored).map(time_since);
+        // The monitor must see a long job, wherever it comes.
+        let took = took.filter(|took| is_sampled || *took >= 10 * TINY_JOB);
+        let sample = took.map(|took| (took, self.sampler.note(took, 10 * TINY_JOB, 127)));
         if job.is_deferred() {
             self.hand_over(part.serial, taken.filter(|_| is_ours), deadline);
             return Step::Ran;
         }
-        took.filter(|_| is_ours).inspect(|took| source.note_run(*took));
+        sample.filter(|_| is_ours).inspect(|(took, weight)| source.note_run(*took, *weight));
         desk.worker.set_job(None, None);
 
         // The caller may be back with its next request at once, and should find this worker idle.

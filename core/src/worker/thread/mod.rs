@@ -6,16 +6,16 @@ mod idle;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use crossbeam_utils::CachePadded;
 
 use super::work::work;
 use super::{Crew, Handler, Isolation, Source, Worker};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::os::{self, Thread};
 use crate::port::ToWorker;
-use crate::request::{Force, Request};
+use crate::request::{Force, Request, Serial};
 use crate::sync::{Mutex, without_finalizers};
 use desk::Desk;
 pub use desk::StuckThread;
@@ -115,6 +115,27 @@ impl Crew for Threads {
             self.source.interrupt(request, reason);
             self.desks().iter().any(|desk| desk.docket.stop(request.serial(), reason, force));
         }
+    }
+
+    fn cancel_job(&self, serial: Serial, reason: &Error) -> bool {
+        let cancel = |desk: &Arc<Desk>| {
+            desk.docket.stop(serial, reason, Force::Kill) || desk.cancel(serial, reason)
+        };
+        without_finalizers(|| self.desks().iter().any(cancel))
+    }
+
+    fn ask_for_stack(&self, worker: &Worker) -> Result<Arc<OnceLock<String>>> {
+        let desk = self.desks().into_iter().find(|desk| desk.worker.id == worker.id);
+        let binding = &self.source.services().callbacks.binding;
+        let stack = desk.and_then(|desk| binding.stack_of(desk.thread.load(Relaxed)));
+        stack.filter(|it| !it.is_empty()).map(|stack| Arc::new(stack.into())).ok_or_else(|| {
+            Error::invalid(format_args!(
+                "worker {} is a thread that is not in Python code, and the library takes none of \
+                 its host's signals; try gdb -p {}",
+                worker.id,
+                std::process::id()
+            ))
+        })
     }
 
     fn abandon(&self, reason: &Error) {

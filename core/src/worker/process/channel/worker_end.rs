@@ -150,7 +150,7 @@ impl WorkerEnd {
     #[inline]
     pub fn read<R>(
         &mut self,
-        uplink: &'static Uplink,
+        uplink: &Arc<Uplink>,
         deferrals: Option<&Arc<Deferrals>>,
         run: impl FnOnce(&Job<'_>) -> R,
     ) -> Result<R, Error> {

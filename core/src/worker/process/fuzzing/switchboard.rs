@@ -68,7 +68,7 @@ impl Port for Switchboard {
 pub struct Echo;
 
 impl Binding for Echo {
-    fn report(&self, _: &str, _: &Error) {}
+    fn announce(&self, _: &crate::Event) {}
 }
 
 impl Handler for Echo {

@@ -1,10 +1,12 @@
 //! The file in which a worker leaves its template the facts for a post-mortem.
 //!
-//! It has a header, then room for postcard [`Entry`]s, and then whatever an interpreter appends of
-//! its own stack. The worker only records addresses; the template, whose heap is sound, names them.
+//! It has a header, then room for the postcard [`Entry`]s of its end and of a *glance* at it while it
+//! lives, and then whatever an interpreter appends of its own stack. The worker only records
+//! addresses; the template, whose heap is sound, names them.
 
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom};
+use std::ops::Range;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -13,12 +15,14 @@ use std::{ptr, slice};
 
 use serde::{Deserialize, Serialize};
 
+use crate::os::glance::{self, SystemCall};
 use crate::os::last_gasp::{self, End, Place};
 use crate::os::{Mapping, PipeWriter, SharedFile, process};
 use crate::worker::Interpreter;
 
-const ENTRIES_AT: usize = 64;
-const APPENDIX_AT: usize = 32 << 10;
+const OF_END: Range<usize> = 256..32 << 10;
+const OF_GLANCE: Range<usize> = OF_END.end..64 << 10;
+const APPENDIX_AT: usize = OF_GLANCE.end;
 const MAX_APPENDIX: usize = 256 << 10;
 const MAX_FRAMES: usize = 128;
 /// A fault this near to the stack pointer, and on the stack's side of the worker's first frame, is
@@ -37,6 +41,9 @@ pub struct Header {
     /// The template sets it when it has read some, and the worker clears it.
     pub has_relayed: AtomicU32,
     progress: AtomicU32,
+    /// The same for a glance. The template clears it, and leaves what call the worker was in.
+    glance: AtomicU32,
+    system_call: [AtomicU64; size_of::<SystemCall>() / 8],
 }
 
 #[derive(Serialize, Deserialize)]
@@ -52,6 +59,8 @@ enum Entry<'a> {
 pub struct BlackBox {
     file: File,
     mapping: Mapping,
+    /// For the template: how much of the appendix belongs to earlier glances.
+    appendix_read: usize,
 }
 
 /// What a worker has recorded. It may have been cut short anywhere.
@@ -69,7 +78,11 @@ impl BlackBox {
     }
 
     fn open(file: SharedFile) -> io::Result<Self> {
-        Ok(Self { mapping: file.map(0, APPENDIX_AT)?, file: OwnedFd::from(file).into() })
+        Ok(Self {
+            mapping: file.map(0, APPENDIX_AT)?,
+            file: OwnedFd::from(file).into(),
+            appendix_read: 0,
+        })
     }
 
     /// For the child of a fork, which has the file but not the mapping.
@@ -97,13 +110,35 @@ impl BlackBox {
         self.header().progress.load(SeqCst) == COMPLETE
     }
 
+    pub fn prepare_glance(&self, call: SystemCall) {
+        self.header().system_call.iter().zip(call).for_each(|(to, word)| to.store(word, SeqCst));
+        self.header().glance.store(0, SeqCst);
+    }
+
+    pub fn has_glanced(&self) -> bool {
+        self.header().glance.load(SeqCst) == COMPLETE
+    }
+
+    pub fn read_glance<'a>(&mut self, buffer: &'a mut Vec<u8>) -> Recording<'a> {
+        let recording = self.read_from(OF_GLANCE, buffer);
+        self.appendix_read += recording.appendix.len();
+        recording
+    }
+
     pub fn read<'a>(&self, buffer: &'a mut Vec<u8>) -> Recording<'a> {
+        self.read_from(OF_END, buffer)
+    }
+
+    fn read_from<'a>(&self, range: Range<usize>, buffer: &'a mut Vec<u8>) -> Recording<'a> {
         let mut recording = Recording::default();
         let len = self.file.metadata().map_or(0, |it| it.len() as usize);
-        buffer.resize(len.clamp(APPENDIX_AT, APPENDIX_AT + MAX_APPENDIX), 0);
-        let _ = self.file.read_exact_at(buffer, 0);
-        let mut entries = &buffer[ENTRIES_AT..APPENDIX_AT];
-        recording.appendix = &buffer[APPENDIX_AT..];
+        let appendix_at = APPENDIX_AT + self.appendix_read;
+        buffer.resize(range.len() + len.saturating_sub(appendix_at).min(MAX_APPENDIX), 0);
+        let (entries, appendix) = buffer.split_at_mut(range.len());
+        let _ = self.file.read_exact_at(entries, range.start as u64);
+        let _ = self.file.read_exact_at(appendix, appendix_at as u64);
+        let mut entries = &*entries;
+        recording.appendix = appendix;
         while let Ok((entry, rest)) = postcard::take_from_bytes(entries) {
             match entry {
                 Entry::Nothing => break,
@@ -151,6 +186,7 @@ impl Recorder {
         });
         recorder.begin_job();
         RECORDER.store(recorder, SeqCst);
+        glance::answer_with(Self::glance);
         Ok(recorder)
     }
 
@@ -176,21 +212,33 @@ impl Recorder {
     pub fn witness(end: End) {
         // SAFETY: it is null, or was leaked by `install`.
         let recorder = unsafe { RECORDER.load(SeqCst).as_ref() };
-        recorder.inspect(|it| it.record(end));
+        recorder.inspect(|it| it.record(end, OF_END, &it.black_box.header().progress));
     }
 
-    fn record(&self, end: End) {
-        let BlackBox { file, mapping } = &self.black_box;
-        // SAFETY: the range is inside the mapping, and only one thread ever records.
-        let room = unsafe {
-            slice::from_raw_parts_mut(mapping.start().add(ENTRIES_AT), APPENDIX_AT - ENTRIES_AT)
+    /// Returns the system call that the template saw it in.
+    fn glance() -> SystemCall {
+        // SAFETY: as above.
+        let Some(recorder) = (unsafe { RECORDER.load(SeqCst).as_ref() }) else {
+            return SystemCall::default();
         };
+        let Header { glance, system_call, .. } = recorder.black_box.header();
+        let call = system_call.each_ref().map(|word| word.load(SeqCst));
+        recorder.record(End::Asked, OF_GLANCE, glance);
+        call
+    }
+
+    fn record(&self, end: End, range: Range<usize>, progress: &AtomicU32) {
+        let BlackBox { file, mapping, .. } = &self.black_box;
+        // SAFETY: the range is inside the mapping. Only one thread ever records an end, and only the
+        // worker's own a glance, with signals blocked.
+        let room =
+            unsafe { slice::from_raw_parts_mut(mapping.start().add(range.start), range.len()) };
         let mut used = 0;
         let mut add = |entry| {
             postcard::to_slice(&entry, &mut room[used..]).map(|it| used += it.len()).is_ok()
         };
         add(Entry::End(end));
-        self.black_box.header().progress.store(BEGUN, SeqCst);
+        progress.store(BEGUN, SeqCst);
         if end == End::ThreadExit {
             // Its stack has been unwound.
             return;
@@ -210,11 +258,12 @@ impl Recorder {
                 is_own && add(Entry::Frame(last_gasp::place_of(instruction))) && frames < MAX_FRAMES
             },
         );
+        add(Entry::Nothing);
         // The job may have closed the descriptor, and opened a file of its own under the number.
         if file.metadata().is_ok_and(|it| it.ino() == self.inode) {
             self.write_appendix.inspect(|write| write(last_gasp::asking_signal()));
         }
-        self.black_box.header().progress.store(COMPLETE, SeqCst);
+        progress.store(COMPLETE, SeqCst);
         process::alert_parent();
     }
 }

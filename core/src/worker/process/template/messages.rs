@@ -20,6 +20,10 @@ pub enum Order {
         child: u64,
         wants_stack: bool,
     },
+    /// Asks where it is, and lets it go on.
+    Glance {
+        child: u64,
+    },
 }
 
 /// To the host.
@@ -34,6 +38,11 @@ pub enum Report {
     CannotFork {
         child: u64,
         cause: String,
+    },
+    /// Empty if it gave no answer.
+    Stack {
+        child: u64,
+        stack: String,
     },
     /// It is past saving. A large process may take tens of milliseconds more to be `Gone`.
     Dying {

@@ -84,6 +84,9 @@ impl<'a> Nursery<'a> {
             if self.wards[place].has_had_its_say() {
                 self.account_for(place, None)?;
             }
+            if let Some(stack) = self.wards[place].glimpse(&mut self.coroner) {
+                self.report(&Report::Stack { child: self.wards[place].number, stack })?;
+            }
         }
         self.bury_the_dead()?;
         Ok(())
@@ -110,6 +113,9 @@ impl<'a> Nursery<'a> {
                         Some(ward) => process::kill(ward.pid),
                         None => {}
                     }
+                }
+                Received::Message(Order::Glance { child }, _) => {
+                    self.wards.iter_mut().filter(|it| it.number == child).for_each(Ward::glance);
                 }
                 Received::Nothing => return Ok(()),
                 Received::End => return Err(Exit::HostIsDone),

@@ -38,15 +38,18 @@ impl Coroner<'_> {
             Some(End::ThreadExit) => " (by pthread_exit)".to_owned(),
             _ => String::new(),
         };
-        let interpreted =
-            self.interpreter.map(|it| it.read_stack(&String::from_utf8_lossy(recording.appendix)));
-        let lines = [self.native_frames(recording), interpreted.unwrap_or_default()];
-        let stack: String = lines.iter().map(|lines| condense(lines)).collect();
         let post_mortem = PostMortem {
-            stack: c_string(&stack),
+            stack: c_string(&self.stack(recording)),
             stderr: c_string(&String::from_utf8_lossy(stderr)),
         };
         Account { death, circumstance, post_mortem }
+    }
+
+    pub fn stack(&mut self, recording: &Recording<'_>) -> String {
+        let interpreted =
+            self.interpreter.map(|it| it.read_stack(&String::from_utf8_lossy(recording.appendix)));
+        let lines = [self.native_frames(recording), interpreted.unwrap_or_default()];
+        lines.iter().map(|lines| condense(lines)).collect()
     }
 
     fn native_frames(&mut self, recording: &Recording<'_>) -> Vec<String> {

@@ -8,6 +8,7 @@ use super::messages::Account;
 use super::post_mortem::Coroner;
 use super::relay::Relay;
 use crate::error::Death;
+use crate::os::glance;
 use crate::os::last_gasp::asking_signal;
 use crate::os::process::{self, Pid};
 use crate::os::{PipeReader, TemplateSignals, Time};
@@ -17,6 +18,7 @@ const TAIL: usize = 4096;
 /// How long a worker gets to say where it is; and at most, if it is at it or waits for a processor.
 const TIME_TO_ANSWER: Duration = Duration::from_millis(2);
 const LONGEST_ANSWER: Duration = Duration::from_millis(150);
+const TIME_FOR_GLANCE: Duration = Duration::from_secs(1);
 
 pub struct Ward {
     pub pid: Pid,
@@ -29,12 +31,23 @@ pub struct Ward {
     tail: (Vec<u8>, u64),
     /// While it is being asked for its stack: when to look at it next, and when to stop waiting.
     asking: Option<(Time, Time)>,
+    /// While it is being asked without being killed: when to stop waiting.
+    glancing: Option<Time>,
 }
 
 impl Ward {
     pub fn new(number: u64, pid: Pid, black_box: BlackBox, stderr: PipeReader) -> Self {
-        let (is_accounted_for, tail, asking) = Default::default();
-        Self { pid, number, is_accounted_for, black_box, stderr: Some(stderr), tail, asking }
+        let (is_accounted_for, tail, asking, glancing) = Default::default();
+        Self {
+            pid,
+            number,
+            is_accounted_for,
+            black_box,
+            stderr: Some(stderr),
+            tail,
+            asking,
+            glancing,
+        }
     }
 
     pub fn relay(&mut self, relay: &mut Relay, signals: &TemplateSignals) {
@@ -65,7 +78,26 @@ impl Ward {
     }
 
     pub fn next_look(&self) -> Time {
-        self.asking.map_or(Time::NEVER, |(next_look, _)| next_look)
+        let next_look = self.asking.map(|(next_look, _)| next_look);
+        next_look.into_iter().chain(self.glancing).min().unwrap_or(Time::NEVER)
+    }
+
+    /// Has it record where it is, and go on.
+    pub fn glance(&mut self) {
+        if self.glancing.is_none() {
+            self.black_box.prepare_glance(glance::system_call_of(self.pid));
+            glance::ask(self.pid);
+            self.glancing = Some(Time::now() + TIME_FOR_GLANCE);
+        }
+    }
+
+    /// The answer to that, once it has come or is not going to.
+    pub fn glimpse(&mut self, coroner: &mut Coroner<'_>) -> Option<String> {
+        let has_answered = self.black_box.has_glanced();
+        self.glancing.take_if(|limit| has_answered || limit.has_passed())?;
+        let mut buffer = Vec::new();
+        let stack = has_answered.then(|| coroner.stack(&self.black_box.read_glance(&mut buffer)));
+        Some(stack.unwrap_or_default())
     }
 
     /// Whether it has said all that it will. One that has been asked is killed then.

@@ -1,8 +1,19 @@
-//! What `stats()` reports.
+//! What a scheduler shows of itself. Times are in seconds.
+
+mod counters;
+mod snapshot;
+mod timing;
 
 use std::collections::BTreeMap;
+use std::fmt;
 
+pub use counters::{Account, Counters};
 use serde::{Deserialize, Serialize};
+pub use snapshot::{Failure, Running, Scope, Snapshot, StalledEntry, Traffic, Waiting, unix_time};
+pub use timing::{Percentiles, Recorder, Timing};
+
+/// Counts by a name, such as that of a status. Those that are 0 are left out.
+pub type Counts = BTreeMap<String, u64>;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Stats {
@@ -21,6 +32,13 @@ pub struct Stats {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct FunctionStats {
+    pub accepted: u64,
+    pub unfinished: u64,
+    /// How the others ended, and why requests were refused.
+    pub outcomes: Counts,
+    pub refusals: Counts,
+    /// From admission to the end. A queue's own function has the queue's times instead.
+    pub total_time: Option<Timing>,
     /// `delegate` waits while fewer than this many delegated requests are unfinished.
     pub sync_limit: usize,
     /// How many are.
@@ -42,6 +60,10 @@ impl Stats {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct QueueStats {
     pub state: QueueState,
+    pub is_isolated: bool,
+    pub max_workers: usize,
+    /// Of each wait list.
+    pub capacity: usize,
     /// The parts in each wait list.
     pub waiting: Vec<u64>,
     /// Those of them that do not count as in flight, since the queue is slow or has been.
@@ -60,7 +82,27 @@ pub struct QueueStats {
     /// Room that was reserved for a request and given up, since another of its queues had none.
     pub backed_out: u64,
     pub scheduling_failures: SchedulingFailures,
+    /// The completed and the failed, and the rejected, by status.
+    pub outcomes: Counts,
+    pub refusals: Counts,
+    pub wait_time: Option<Timing>,
+    pub run_time: Option<Timing>,
+    pub lists: Vec<ListStats>,
+    /// By cause.
+    pub worker_starts: Counts,
+    pub workers_high_water: usize,
     pub workers: Vec<WorkerStats>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ListStats {
+    pub accepted: u64,
+    /// The most parts that it has had.
+    pub high_water: u64,
+    /// Parts of its priority that went to a later list, since it was full.
+    pub overflows: u64,
+    pub backed_out: u64,
+    pub wait_time: Option<Timing>,
 }
 
 /// How many of the rejected and the failed had each of these causes.
@@ -89,6 +131,13 @@ pub struct WorkerStats {
     pub pid: Option<u32>,
     /// The deferred jobs that it has open.
     pub deferred: usize,
+    /// Of the jobs that it did not defer.
+    pub completed: u64,
+    pub failed: u64,
+    pub uptime: f64,
+    /// The id of the request that it is running, and for how long it has if that is known.
+    pub job: Option<String>,
+    pub job_time: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,3 +148,15 @@ pub enum WorkerState {
     Busy,
     Stuck,
 }
+
+macro_rules! display_as_in_json {
+    ($($state:ty),*) => {$(
+        impl fmt::Display for $state {
+            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(out)
+            }
+        }
+    )*};
+}
+
+display_as_in_json!(QueueState, WorkerState);

@@ -1,0 +1,43 @@
+//! `call`.
+
+use std::io::{self, Read, Write};
+
+use tymeac_core::{CallOptions, Error, Request, Result, Status, Time};
+
+use crate::arguments::Call;
+use crate::failure::Outcome;
+use crate::interrupts::Interrupts;
+
+pub fn call(call: &Call) -> Outcome {
+    let mut options = CallOptions::default();
+    for (option, value) in [("priority", &call.priority), ("timeout", &call.timeout)] {
+        value.iter().try_for_each(|value| options.set(option, value))?;
+    }
+    options.set_key(call.key.as_deref())?;
+    let scheduler = crate::connect(&call.name)?;
+    let (function, mut input) = (scheduler.lookup(&call.function)?, Vec::new());
+    io::stdin().read_to_end(&mut input)?;
+    let (input, interrupts) = (|_| Ok(input.into()), Interrupts::catch()?);
+    if call.post {
+        return Ok(function.post(input, &options, &interrupts)?);
+    }
+    let request = function.submit(input, &options, &interrupts)?;
+    let wanted = call.part.as_ref().map_or(Ok(&request), |queue| part(&request, queue));
+    let outcome = wanted.and_then(|it| it.wait(Time::NEVER, &interrupts));
+    // Nobody is left to hear of it.
+    let outcome =
+        outcome.inspect_err(|_| _ = request.cancel(true))?.expect("there was no deadline");
+    let output = outcome.as_ref().map_err(Error::clone)?;
+    if output.is_encoded() {
+        Err(Error::invalid("the result is a Python object; set the queue's codec to json"))?;
+    }
+    Ok(io::stdout().write_all(&output.gather())?)
+}
+
+fn part<'a>(request: &'a Request, queue: &str) -> Result<&'a Request> {
+    let found = request.parts().iter().find(|(name, _)| **name == *queue).map(|(_, part)| part);
+    let own = Some(request).filter(|it| it.queue().is_some_and(|name| **name == *queue));
+    found
+        .or(own)
+        .ok_or_else(|| Error::new(Status::NotFound, format_args!("it has no part {queue:?}")))
+}

@@ -1,0 +1,88 @@
+//! The configuration file.
+
+mod reading;
+
+use std::path::{self, Path, PathBuf};
+use std::{fs, io};
+
+use crate::error::{Error, Result};
+use crate::scheduler::Scheduler;
+use reading::Source;
+
+const MAX_SIZE: u64 = 16 << 20;
+
+/// Options and their values, as text.
+pub type Options = Vec<(String, String)>;
+
+pub struct Config {
+    pub name: Option<String>,
+    /// The file's own. Paths are relative to it, and Python's modules are looked for there first.
+    pub folder: PathBuf,
+    pub options: Options,
+    pub queues: Vec<QueueConfig>,
+    pub functions: Vec<FunctionConfig>,
+}
+
+pub struct QueueConfig {
+    pub name: String,
+    pub code: Code,
+    pub is_isolated: bool,
+    /// But for its agent, which may come later in the file.
+    pub options: Options,
+    pub agent: Option<String>,
+}
+
+pub enum Code {
+    Plugin {
+        library: PathBuf,
+        symbol: String,
+    },
+    /// Each is `MODULE:NAME`.
+    Python {
+        handler: String,
+        open: Option<String>,
+        close: Option<String>,
+    },
+}
+
+pub struct FunctionConfig {
+    pub name: String,
+    pub queues: Vec<String>,
+    pub after: Vec<(String, Vec<String>)>,
+    pub options: Options,
+}
+
+pub fn borrowed(options: &Options) -> Vec<(&str, &str)> {
+    options.iter().map(|(option, value)| (option.as_str(), value.as_str())).collect()
+}
+
+fn names(names: &[String]) -> Vec<&str> {
+    names.iter().map(String::as_str).collect()
+}
+
+impl Config {
+    pub fn read(path: &Path) -> Result<Self> {
+        let unreadable = |cause| Error::invalid(format_args!("cannot read {path:?}: {cause}"));
+        let mut bytes = Vec::new();
+        let read =
+            |file| io::Read::read_to_end(&mut io::Read::take(file, MAX_SIZE + 1), &mut bytes);
+        if fs::File::open(path).and_then(read).map_err(unreadable)? as u64 > MAX_SIZE {
+            return Err(unreadable(io::Error::other("it is larger than 16 MiB")));
+        }
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        let folder = path::absolute(path).map_err(unreadable)?.with_file_name("");
+        Source { path, text: &text, folder }.config()
+    }
+
+    /// Declares all but the queues themselves, which the binding must have added.
+    pub fn complete(&self, scheduler: &Scheduler) -> Result<()> {
+        scheduler.set(None, &borrowed(&self.options))?;
+        for QueueConfig { name, agent, .. } in &self.queues {
+            agent.iter().try_for_each(|agent| scheduler.set(Some(name), &[("agent", agent)]))?;
+        }
+        self.functions.iter().try_for_each(|FunctionConfig { name, queues, after, options }| {
+            let after: Vec<_> = after.iter().map(|(it, earlier)| (&**it, names(earlier))).collect();
+            scheduler.add_function(name, &names(queues), &after, &borrowed(options))
+        })
+    }
+}

@@ -1,0 +1,82 @@
+//! Asking a worker process where it is, without its job noticing.
+//!
+//! A signal would cut short a `sleep` or a `poll`, whatever its flags. So the template first reads
+//! which system call the worker is in, and the handler has the worker make that call again.
+
+use std::ffi::{c_int, c_void};
+use std::sync::OnceLock;
+use std::{fs, mem, ptr};
+
+use super::process::Pid;
+
+/// Its number, its six arguments, the stack pointer and the next instruction. Zeros if unknown.
+pub type SystemCall = [u64; 9];
+
+static RECORD: OnceLock<fn() -> SystemCall> = OnceLock::new();
+
+fn signal() -> i32 {
+    libc::SIGRTMAX() - 3
+}
+
+pub fn system_call_of(worker: Pid) -> SystemCall {
+    let line = fs::read_to_string(format!("/proc/{worker}/syscall")).unwrap_or_default();
+    let number = |word: &str| match word.strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None => word.parse().ok(),
+    };
+    let words: Vec<_> = line.split_whitespace().map_while(number).collect();
+    words.try_into().unwrap_or_default()
+}
+
+/// One that is stopped stays so.
+pub fn ask(worker: Pid) {
+    let pid = worker.as_raw_pid();
+    // SAFETY: the call takes three numbers.
+    unsafe { libc::syscall(libc::SYS_tgkill, pid, pid, signal()) };
+}
+
+/// For a worker. `record` runs in the signal's handler.
+pub fn answer_with(record: fn() -> SystemCall) {
+    RECORD.get_or_init(|| record);
+    // SAFETY: all-zero is a valid `sigaction`, and `on_signal` has the signature that the flags say.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        action.sa_sigaction = on_signal as extern "C" fn(_, _, _) as usize;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
+        libc::sigfillset(&mut action.sa_mask);
+        libc::sigaction(signal(), &action, ptr::null_mut());
+    }
+}
+
+extern "C" fn on_signal(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: `errno` is this thread's, and the context is the kernel's.
+    unsafe {
+        let errno = *libc::__errno_location();
+        let call = RECORD.get().map(|record| record()).unwrap_or_default();
+        restart(&mut (*context.cast::<libc::ucontext_t>()).uc_mcontext, call);
+        *libc::__errno_location() = errno;
+    }
+}
+
+/// Steps back to the call, if the registers show that this very one has just been interrupted.
+#[allow(unused_variables)]
+fn restart(registers: &mut libc::mcontext_t, [number, first, .., stack, next]: SystemCall) {
+    const INTERRUPTED: i64 = -libc::EINTR as i64;
+    #[cfg(target_arch = "x86_64")]
+    {
+        let [result, argument, pointer, counter] =
+            [libc::REG_RAX, libc::REG_RDI, libc::REG_RSP, libc::REG_RIP].map(|it| it as usize);
+        let all = &mut registers.gregs;
+        if [result, argument, pointer, counter].map(|it| all[it] as u64)
+            == [INTERRUPTED as u64, first, stack, next]
+        {
+            (all[result], all[counter]) = (number as i64, all[counter] - 2);
+        }
+    }
+    #[cfg(target_arch = "aarch64")]
+    if [registers.regs[0], registers.regs[8], registers.sp, registers.pc]
+        == [INTERRUPTED as u64, number, stack, next]
+    {
+        (registers.regs[0], registers.pc) = (first, next - 4);
+    }
+}
