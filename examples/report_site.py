@@ -1,34 +1,37 @@
 """A page starts a long report, and must neither hang nor start it again at every click.
 `delegate` answers at once if it can and otherwise leaves the request to be fetched, `eta` says how
-long that will be, and with the user as the `key` all their clicks are one report.
+long that will be, and with the user as the `key` all their clicks are one report. The site's four
+workers share one scheduler, so it does not matter which of them gets a click.
 
-    python report_site.py [SECONDS_FOR_A_REPORT]
+    tymeac serve report_site.toml &
+    gunicorn --workers 4 report_site:application
 """
 
+import functools
 import html
 import math
 import secrets
-import sys
 import time
 from collections.abc import Callable, Iterable
 from http.cookies import SimpleCookie
-from socketserver import ThreadingMixIn
 from typing import Any
-from wsgiref.simple_server import WSGIServer, make_server
 
 import tymeac
 
 BUTTON = '<form method="post"><button>Make my report</button></form>'
 LOOK_AGAIN = '<meta http-equiv="refresh" content="1">'
 
-scheduler = tymeac.Scheduler()
 
-
-@scheduler.queue(isolation="process", max_workers=2, sync_slow="1s", keep_for="10min")
-def report(seconds: float) -> str:
+def make_report(seconds: float) -> str:
+    """The handler, which runs in the scheduler's workers."""
     number = tymeac.job().scheduler.storage.add("reports")
     time.sleep(seconds)
     return f"Report {number}: sales are up."
+
+
+@functools.cache
+def report() -> tymeac.Function[[float], str]:
+    return tymeac.connect("reports")["report"]
 
 
 def describe(request: tymeac.Request[str]) -> str:
@@ -42,12 +45,12 @@ def describe(request: tymeac.Request[str]) -> str:
 
 def page(user: str, has_clicked: bool) -> str:
     try:
-        return describe(report.fetch(key=user))
+        return describe(report().fetch(key=user))
     except tymeac.NotFoundError:
         if not has_clicked:
             return ""
     # Two clicks may both get here. The second is then a duplicate of the first.
-    return describe(report.options(key=user).delegate(float(sys.argv[1]) if sys.argv[1:] else 5))
+    return describe(report().options(key=user).delegate(3))
 
 
 def application(environ: dict[str, Any], start_response: Callable[..., object]) -> Iterable[bytes]:
@@ -59,13 +62,3 @@ def application(environ: dict[str, Any], start_response: Callable[..., object]) 
     body = page(user, has_clicked=environ["REQUEST_METHOD"] == "POST")
     start_response("200 OK", [("Content-Type", "text/html"), ("Set-Cookie", f"user={user}")])
     return [f"<!doctype html><title>Reports</title>{body}{BUTTON}".encode()]
-
-
-class Server(ThreadingMixIn, WSGIServer):
-    daemon_threads = True
-
-
-if __name__ == "__main__":
-    with scheduler, make_server("127.0.0.1", 0, application, Server) as server:
-        print(f"http://127.0.0.1:{server.server_port}/", flush=True)
-        server.serve_forever()

@@ -1,7 +1,9 @@
 """The examples of the README and the manual, run outside the checkout against the install."""
 
+import contextlib
 import os
 import re
+import sqlite3
 import subprocess
 import sys
 from pathlib import Path
@@ -75,10 +77,43 @@ def test_the_cpp_plugin_serves_python(tmp_path):
     "source",
     [
         pytest.param(source, id=f"{page}-{number}")
-        for page in ("python", "functions", "handlers", "executors", "load")
+        for page in (
+            "python",
+            "functions",
+            "handlers",
+            "executors",
+            "load",
+            "statistics",
+            "serving",
+        )
         for number, source in enumerate(blocks(f"docs/{page}.md", "python"))
     ],
 )
 def test_the_manuals_python_holds_its_own_assertions(source, tmp_path):
     (tmp_path / "example.py").write_text(source + "__name__ == '__main__' and print('the end')\n")
     assert run([sys.executable, "example.py"], tmp_path) == ["the end"]
+
+
+def test_the_manuals_file_is_served_called_and_recorded(tmp_path):
+    (tmp_path / "billing").mkdir()
+    (tmp_path / "billing/taxes.py").write_text("connect = dict\ntax = lambda it: 3 * it['zone']")
+    (tmp_path / "billing.toml").write_text(blocks("docs/serving.md", "toml")[0])
+    (tmp_path / "librate.so").touch()
+    path = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    serve = ["tymeac", "serve", "billing.toml"]
+    with subprocess.Popen(serve, cwd=tmp_path, env=path, stderr=subprocess.PIPE) as server:
+        try:
+            server.stderr.readline()
+            call = blocks("docs/serving.md", "sh")[0]
+            assert run(["sh", "-c", call], tmp_path, env=path) == ["21"]
+            record = blocks("docs/statistics.md", "sh")[0].replace("--every 10s", "")
+            run(
+                ["sh", "-ec", f"! tymeac call billing tax < /dev/null 2>&-\n{record}"],
+                tmp_path,
+                env=path,
+            )
+        finally:
+            server.terminate()
+    with contextlib.closing(sqlite3.connect(tmp_path / "billing.db")) as database:
+        [found] = database.execute(blocks("docs/statistics.md", "sql")[0])
+    assert found[1:] == ("tax", 0, 1)

@@ -1,9 +1,12 @@
 """Each program in examples/, run outside the checkout against the install, shows its point."""
 
+import contextlib
 import os
 import re
 import shlex
+import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -218,15 +221,29 @@ def test_the_site_makes_one_report_for_each_user_however_often_they_click(tmp_pa
         assert "<p>" not in load()
         return first, last
 
-    command = [*command_for(EXAMPLES / "report_site.py", tmp_path), "2"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            address = server.stdout.readline().strip()
-            (unknown, first), (estimate, second) = visit(address), visit(address)
-        finally:
-            server.send_signal(signal.SIGTERM)
+    for file in EXAMPLES.glob("report_site.*"):
+        shutil.copy(file, tmp_path)
+    with contextlib.ExitStack() as stack:
+
+        def start(program, *words, **keywords):
+            command = [Path(sys.executable).with_name(program), *words]
+            started = stack.enter_context(subprocess.Popen(command, cwd=tmp_path, **keywords))
+            stack.callback(started.send_signal, signal.SIGTERM)
+            return started
+
+        scheduler = start("tymeac", "serve", "report_site.toml", stderr=subprocess.PIPE)
+        assert b"serving" in scheduler.stderr.readline()
+        door = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        options = f"--bind=fd://{door.fileno()}", "--workers=4", "--access-logfile=log"
+        options += "--access-logformat=%(p)s", "report_site:application"
+        start(
+            "gunicorn", *options, pass_fds=[door.fileno()], env=os.environ | {"HOME": str(tmp_path)}
+        )
+        address = f"http://127.0.0.1:{door.getsockname()[1]}/"
+        (unknown, first), (estimate, second) = visit(address), visit(address)
+    assert len(set((tmp_path / "log").read_text().split())) > 1
     assert "Working on it" in unknown
-    assert re.search("About [123] s left", estimate)
+    assert re.search("About [1-4] s left", estimate)
     assert "Report 1:" in first
     assert "Report 2:" in second
 

@@ -226,7 +226,7 @@ CASE(a_handler_finds_a_queue_that_was_added_after_its_worker_started) {
 static void try_to_be_the_host(tymeac_job *job) {
     tymeac_scheduler *own = tymeac_job_scheduler(job);
     CHECK(tymeac_add_queue(own, "late", TYMEAC_THREAD, obey, NULL) != TYMEAC_OK);
-    CHECK_MENTIONS(tymeac_last_error(), "cannot declare");
+    CHECK_MENTIONS(tymeac_last_error(), "only the host");
     CHECK(tymeac_add_function(own, "alias", (const char *[]){"work"}, 1) != TYMEAC_OK);
     CHECK(!tymeac_lookup(own, "late") && !tymeac_lookup(own, "alias"));
     CHECK_STATUS(tymeac_shutdown(own, 0), TYMEAC_DEADLOCK);

@@ -142,3 +142,12 @@ def test_a_cmake_project_finds_the_package(tmp_path):
     run("cmake", "-S", CONSUMER, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={PREFIX}")
     run("cmake", "--build", tmp_path)
     assert run(tmp_path / "consumer", cwd=tmp_path) == CONSUMER_OUTPUT
+
+
+def test_the_library_has_no_web_server_database_or_async_runtime():
+    unwanted = {"axum", "hyper", "tokio", "sqlite", "clap"}
+    in_library, in_command = (
+        {it for it in unwanted if it in run("nm", file)}
+        for file in (LIBRARY, PREFIX / "bin/tymeac")
+    )
+    assert (in_library, in_command) == (set(), unwanted)

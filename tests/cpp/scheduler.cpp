@@ -168,3 +168,24 @@ PROCESS_CASE(kill_ends_a_workers_job) {
     scheduler.kill("work", first_worker(scheduler));
     THROWN(TYMEAC_WORKER_CRASH, request.output());
 }
+
+PROCESS_CASE(a_client_sees_a_job_and_cancels_it_and_the_host_hears_of_a_stall) {
+    std::string name = "cpp-" + std::to_string(getpid());
+    std::atomic<int> stalls{0};
+    atomic_int *began = shared_int();
+    Scheduler host(name);
+    host.add_queue("work", isolation, [=] { open_gate(began), pause(); });
+    host.on_event([&](const tymeac_event &it) { stalls += it.kind == std::string("stalled"); });
+    host.start();
+    Scheduler client = Scheduler::connect(name);
+    Request request = client["work"].submit();
+    pass_gate(began);
+    CHECK_MENTIONS(client.snapshot("work").c_str(), request.id().c_str());
+    CHECK_MENTIONS(client.stack("work", 1).c_str(), "pause");
+    CHECK(!client.cancel(request.id()) && client.cancel(request.id(), true));
+    THROWN(TYMEAC_CANCELLED, request.output());
+    client["work"].with_timeout(1ms).post();
+    AWAIT(stalls == 1);
+    host.shutdown(0ms);
+    THROWN(TYMEAC_INVALID, Scheduler::from_file("/dev/null"));
+}

@@ -20,8 +20,9 @@ def test_records_reach_the_hosts_handlers_once_and_in_order(process_queue, caplo
         crash("abort")
 
     process_queue(count).submit(2000).exception()
-    until(lambda: len(caplog.records) >= 2000)
-    assert caplog.messages == [f"number {n}" for n in range(2000)]
+    until(lambda: "number 1999" in caplog.messages)
+    logged = [it.getMessage() for it in caplog.records if it.name == logger.name]
+    assert logged == [f"number {n}" for n in range(2000)]
 
 
 def test_a_record_keeps_its_origin_its_extras_and_its_exception(process_queue, caplog):

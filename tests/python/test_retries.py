@@ -70,10 +70,21 @@ def test_an_input_that_always_crashes_costs_only_its_own_attempts(
     assert work(0, "usable") == "usable"
 
 
-def test_a_post_stalls_after_its_retries_and_gets_them_again(scheduler, process_queue, gate, shaky):
-    process_queue(shaky, retries=1).post(3)
+@pytest.mark.parametrize("kind", ["plain", "timed", "keyed", "of parts"])
+def test_a_post_stalls_after_its_retries_and_gets_them_again(
+    scheduler, process_queue, gate, shaky, kind
+):
+    work = process_queue(shaky, retries=1)
+    process_queue(abs, "other")
+    {
+        "plain": work,
+        "timed": work.options(timeout=60),
+        "keyed": work.options(key="k"),
+        "of parts": scheduler.add_function("both", ["work", "other"]),
+    }[kind].post(3)
     [stalled] = until(scheduler.stalled)
-    assert (type(stalled.error), attempts(gate)) == (tymeac.WorkerCrashError, [1, 2])
+    expected = tymeac.PartsError if kind == "of parts" else tymeac.WorkerCrashError
+    assert (type(stalled.error), attempts(gate)) == (expected, [1, 2])
     stalled.retry()
     scheduler.shutdown()
     assert gate.notes() == [f"{n} {stalled.id}" for n in (1, 2, 3, 4)]

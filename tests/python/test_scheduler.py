@@ -54,7 +54,7 @@ def test_a_failed_post_is_logged_once_and_counted(scheduler, queue, caplog):
 def test_a_post_whose_worker_dies_is_logged(scheduler, process_queue, caplog):
     with scheduler:
         process_queue(os._exit).post(3)
-    [record] = caplog.records
+    [record] = [it for it in caplog.records if it.event == "stalled"]
     assert "work" in record.getMessage()
 
 

@@ -77,11 +77,12 @@ PROCESS_CASE(a_queue_recovers_from_the_hosts_lack_of_descriptors) {
 CASE(open_workers_need_no_descriptor) {
     start("");
     CHECK_OK(call(0, RETURN));
-    leave_descriptors(0);
+    // Not a hoard, since the host may yet close one that it has for a spare worker.
+    rlim_t before = set_limit(0, RLIMIT_NOFILE, 3);
     CHECK_OK(call(1, RETURN));
     CHECK(tymeac_fd(scheduler) == -1);
     CHECK_MENTIONS(tymeac_last_error(), "Too many open files");
-    return_descriptors();
+    set_limit(0, RLIMIT_NOFILE, before);
     CHECK(tymeac_fd(scheduler) >= 0);
 }
 
