@@ -33,8 +33,9 @@ install: library
 	install -Dm644 -t "$(DESTDIR)$(abspath $(PREFIX))/include" include/*.h include/*.hpp
 	install -Dm644 -t "$(LIB)" $(RELEASE)/libtymeac.a
 	install -m755 $(RELEASE)/libtymeac.so "$(LIB)/libtymeac.so.1"
-	install -Dm755 $(RELEASE)/tymeac-template "$(LIB)/tymeac/template"
 	install -Dm755 -t "$(DESTDIR)$(abspath $(PREFIX))/bin" $(RELEASE)/tymeac
+	install -d "$(LIB)/tymeac"
+	ln -sf ../../bin/tymeac "$(LIB)/tymeac/template"
 	ln -sf libtymeac.so.1 "$(LIB)/libtymeac.so"
 	install -Dm644 -t "$(LIB)/cmake/tymeac" packaging/tymeac-config.cmake
 	$(FILL) packaging/tymeac-config-version.cmake.in > "$(LIB)/cmake/tymeac/tymeac-config-version.cmake"

@@ -81,7 +81,7 @@
  *   retries (0)
  *       How many more times a job is run if its worker process dies.
  *   codec (pickle)
- *       What a Python handler makes of plain bytes from C or the command: `json`, `bytes`, or with `pickle` none may come. In a file the default is `json`. Give it as the queue is added.
+ *       What a Python handler makes of plain bytes from C, the command or NATS: `json`, `bytes`, or with `pickle` none may come. In a file the default is `json`. For a remote queue it is what Python callers give, by default `bytes`. Give it as the queue is added.
  *   config (empty)
  *       Text that a C `open` hook gets as its input.
  *   keep_fds (none)
@@ -96,6 +96,10 @@
  *       With no room in a wait list or under a limit of the scheduler's, `reject` refuses the request and `wait` blocks its caller.
  *   agent (none)
  *       A queue that runs last, and sees how every other part ended.
+ *   durable (false)
+ *       Whether its posts are [kept by JetStream](nats.md#durable-posts) until they have run. Set it before the start.
+ *   max_deliveries (5)
+ *       How many times a server is given a durable post before that goes to the dead-letter stream.
  *   sync_min (3)
  *       The least that the limit of `delegate` falls to.
  *   sync_max (50)
@@ -173,6 +177,8 @@ typedef enum tymeac_status {
   TYMEAC_NOT_FOUND = 18,
   // A wrong argument, or calls in a wrong order.
   TYMEAC_INVALID = 19,
+  // Only in statistics: it was waiting, and went to another server that had room.
+  TYMEAC_HANDED_OVER = 20,
 } tymeac_status;
 
 // Where a queue's handler runs.
@@ -407,6 +413,16 @@ tymeac_status tymeac_shutdown(tymeac_scheduler *scheduler, int64_t grace_ms);
 // Threads: no other call on the scheduler or its functions may be under way or follow, but for
 // those that its handlers and callbacks make during the shutdown.
 void tymeac_free(tymeac_scheduler *scheduler);
+
+// Adds a queue whose jobs run wherever `tymeac serve --nats` serves `target`, which is
+// "NAME.FUNCTION". `url` is that of a NATS server; it is connected to when a worker opens.
+//
+// Ownership: the strings are copied.
+// Threads: any, at any time.
+tymeac_status tymeac_add_remote_queue(tymeac_scheduler *scheduler,
+                                      const char *name,
+                                      const char *url,
+                                      const char *target);
 
 // Makes a scheduler with the queues, functions and options of a TOML file. It starts nothing before
 // tymeac_start. Returns NULL on failure, and tymeac_last_error then has the line and column.

@@ -780,6 +780,12 @@ class Scheduler : public SchedulerRef {
                                               detail::Text(library), detail::Text(symbol)));
         return (*this)[name];
     }
+    Function add_remote_queue(std::string_view name, std::string_view url,
+                              std::string_view target) {
+        detail::check(tymeac_add_remote_queue(handle_, detail::Text(name), detail::Text(url),
+                                              detail::Text(target)));
+        return (*this)[name];
+    }
     Function add_function(std::string_view name, const std::vector<std::string_view> &queues) {
         Names names(queues);
         detail::check(

@@ -1,6 +1,6 @@
 //! Configuration files, and the `tymeac` command.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
@@ -13,8 +13,8 @@ use crate::gil::call;
 #[pyclass(frozen, module = "tymeac._native")]
 pub struct ConfigFile(Config);
 
-/// A name, an isolation, options, and either a library and a symbol or a handler and its hooks.
-type Queue = (String, &'static str, Options, Option<(PathBuf, String)>, [Option<String>; 3]);
+/// A name, an isolation, options, a kind of code, and the words that say where that is.
+type Queue = (String, &'static str, Options, &'static str, Vec<Option<OsString>>);
 
 #[pymethods]
 impl ConfigFile {
@@ -35,16 +35,19 @@ impl ConfigFile {
 
     fn queues(&self) -> Vec<Queue> {
         let queues = self.0.queues.iter().map(|queue| {
-            let (plugin, python) = match &queue.code {
-                Code::Plugin { library, symbol } => {
-                    (Some((library.clone(), symbol.clone())), Default::default())
+            let word = |it: &dyn AsRef<OsStr>| Some(it.as_ref().to_owned());
+            let (kind, words) = match &queue.code {
+                Code::Plugin { library, symbol } => ("plugin", vec![word(library), word(symbol)]),
+                Code::Remote(it) => {
+                    ("remote", vec![word(&it.url), word(&it.target), word(&it.folder)])
                 }
                 Code::Python { handler, open, close } => {
-                    (None, [Some(handler.clone()), open.clone(), close.clone()])
+                    let [open, close] = [open, close].map(|hook| hook.clone().map(Into::into));
+                    ("python", vec![word(handler), open, close])
                 }
             };
             let isolation = if queue.is_isolated { "process" } else { "thread" };
-            (queue.name.clone(), isolation, queue.options.clone(), plugin, python)
+            (queue.name.clone(), isolation, queue.options.clone(), kind, words)
         });
         queues.collect()
     }

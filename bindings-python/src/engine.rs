@@ -12,11 +12,12 @@ use pyo3::types::PyDict;
 use pyo3::{PyTraverseError, PyVisit};
 use tymeac_core::config::{Options, borrowed};
 use tymeac_core::stats::Scope;
-use tymeac_core::{Isolation, Launcher, Scheduler, Shutdown, StalledRequest};
+use tymeac_core::{Isolation, Launcher, Remote, Scheduler, Shutdown, StalledRequest};
 use tymeac_ffi::{Plugin, Reloadable, tymeac_scheduler};
+use tymeac_nats::Courier;
 
 use crate::binding::PyBinding;
-use crate::codec::{Call, Packed, pack, unpack};
+use crate::codec::{Call, Packed, as_json, pack, unpack};
 use crate::errors::{self, OrRaise};
 use crate::function::FunctionBase;
 use crate::gil::Interruptible;
@@ -200,6 +201,20 @@ impl Engine {
         self.for_plugins
             .add_reloadable(name, Reloadable::Plugin(plugin), &borrowed(&options))
             .or_raise(py)
+    }
+
+    fn add_remote_queue(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        url: &str,
+        target: &str,
+        folder: PathBuf,
+        options: Options,
+    ) -> PyResult<()> {
+        let remote = Remote::new(url, target, &folder).or_raise(py)?;
+        let courier = Arc::new(Courier { remote, as_json: Some(as_json) });
+        self.scheduler.add_queue(name, Isolation::Thread(courier), &borrowed(&options)).or_raise(py)
     }
 
     fn reload_plugin(&self, py: Python<'_>, queue: &str, library: Option<PathBuf>) -> PyResult<()> {

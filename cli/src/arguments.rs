@@ -31,6 +31,9 @@ pub enum Command {
     /// Run the scheduler of a configuration file, until SIGTERM or SIGINT
     Serve {
         file: PathBuf,
+        /// Answer for its functions over NATS too
+        #[arg(long, value_name = "URL")]
+        nats: Option<String>,
         /// How long it then has to finish what it has accepted, or none
         #[arg(long, default_value = "30s")]
         grace: Limit,
@@ -128,7 +131,10 @@ pub struct Call {
     /// Print the output of this queue's part, of a function of several
     #[arg(long, value_name = "QUEUE")]
     pub part: Option<String>,
-    /// Do not wait for it
+    /// Call whichever server has it there
+    #[arg(long, value_name = "URL", conflicts_with = "part")]
+    pub nats: Option<String>,
+    /// Do not wait for it. Over NATS the function must be durable
     #[arg(long, conflicts_with = "part")]
     pub post: bool,
 }

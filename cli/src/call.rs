@@ -1,8 +1,14 @@
 //! `call`.
 
 use std::io::{self, Read, Write};
+use std::path::Path;
+use std::sync::Arc;
 
-use tymeac_core::{CallOptions, Error, Request, Result, Status, Time};
+use tymeac_core::{
+    CallOptions, Error, Isolation, Remote, Request, Result, Scheduler, Status, Time,
+};
+use tymeac_ffi::CBinding;
+use tymeac_nats::Courier;
 
 use crate::arguments::Call;
 use crate::failure::Outcome;
@@ -14,7 +20,10 @@ pub fn call(call: &Call) -> Outcome {
         value.iter().try_for_each(|value| options.set(option, value))?;
     }
     options.set_key(call.key.as_deref())?;
-    let scheduler = crate::connect(&call.name)?;
+    let scheduler = match &call.nats {
+        Some(url) => with_remote_queue(call, url)?,
+        None => crate::connect(&call.name)?,
+    };
     let (function, mut input) = (scheduler.lookup(&call.function)?, Vec::new());
     io::stdin().read_to_end(&mut input)?;
     let (input, interrupts) = (|_| Ok(input.into()), Interrupts::catch()?);
@@ -32,6 +41,18 @@ pub fn call(call: &Call) -> Outcome {
         Err(Error::invalid("the result is a Python object; set the queue's codec to json"))?;
     }
     Ok(io::stdout().write_all(&output.gather())?)
+}
+
+fn with_remote_queue(call: &Call, url: &str) -> Result<Scheduler> {
+    let remote = Remote::new(url, &Remote::target(&call.name, &call.function)?, Path::new(""))?;
+    let (scheduler, courier) =
+        (Scheduler::new(None, None, CBinding::default())?, Courier::new(remote));
+    scheduler.add_queue(
+        &call.function,
+        Isolation::Thread(Arc::new(courier)),
+        &[("durable", "true")],
+    )?;
+    scheduler.start().map(|()| scheduler)
 }
 
 fn part<'a>(request: &'a Request, queue: &str) -> Result<&'a Request> {

@@ -53,7 +53,9 @@ fn obey(command: Command, start: Start<'_>) -> Outcome {
     let look = |look: Look, view| show::look(&connect(&look.name)?, &look, view);
     match command {
         Command::Check { file } => serve::check(&file),
-        Command::Serve { file, grace } => serve::serve(&file, grace.0, start),
+        Command::Serve { file, nats, grace } => {
+            serve::serve(&file, nats.as_deref(), grace.0, start)
+        }
         Command::Call(call) => call::call(&call),
         Command::Status { name: None, json } => show::schedulers(json),
         Command::Status { name: Some(name), json } => show::status(&connect(&name)?, json),

@@ -1,29 +1,41 @@
-//! The command as `make install` has it. It is the template of its own plugins too.
+//! The command as `make install` has it. It is the template of a C host's plugins and remote queues too.
 
 use std::env;
-use std::ffi::CString;
+use std::ffi::CStr;
+use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use tymeac_core::Result;
 use tymeac_core::config::Config;
-use tymeac_ffi::tymeac_scheduler;
+use tymeac_core::{Isolation, run_template};
+use tymeac_ffi::{
+    AS_COURIER, AS_TEMPLATE, Means, remote_of, run_plugin_template, tymeac_scheduler,
+};
+use tymeac_nats::Courier;
 
-const AS_TEMPLATE: &str = "--as-template";
-
-fn own_template() -> Result<Vec<CString>> {
+const MEANS: Means = Means {
     // The running file, even once an upgrade has replaced it.
-    Ok([c"/proc/self/exe".into(), CString::new(AS_TEMPLATE).expect("it has no NUL")].into())
-}
+    template: || Ok([c"/proc/self/exe", AS_TEMPLATE].map(Into::into).into()),
+    remote: |remote| Ok(Isolation::Thread(Arc::new(Courier::new(remote.clone())))),
+};
 
 fn main() -> ExitCode {
-    if env::args_os().nth(1).is_some_and(|first| first == AS_TEMPLATE) {
+    let is_started =
+        |role: &CStr| env::args_os().nth(1).is_some_and(|it| it.as_bytes() == role.to_bytes());
+    if is_started(AS_TEMPLATE) || is_started(AS_COURIER) {
         let arguments: Vec<_> = env::args().skip(2).collect();
         // SAFETY: the program has opened nothing.
-        eprintln!("{}", unsafe { tymeac_ffi::run_plugin_template(&arguments) });
+        let refusal = unsafe {
+            match is_started(AS_TEMPLATE) {
+                true => run_plugin_template(&arguments),
+                false => run_template(&arguments, |recipe| remote_of(&recipe).map(Courier::new)),
+            }
+        };
+        eprintln!("{refusal}");
         return ExitCode::FAILURE;
     }
     let start = |config: Config| {
-        let scheduler = Box::leak(tymeac_scheduler::configured(&config, own_template)?).core();
+        let scheduler = Box::leak(tymeac_scheduler::configured(&config, MEANS)?).core();
         scheduler.start().map(|()| scheduler.clone())
     };
     tymeac_cli::run(env::args_os().skip(1), &start).into()

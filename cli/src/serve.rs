@@ -4,8 +4,9 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use tymeac_core::config::Config;
-use tymeac_core::{Shutdown, Time, Uninterrupted, printable};
+use tymeac_core::config::{Code, Config, QueueConfig};
+use tymeac_core::{Error, Remote, Result, Shutdown, Time, Uninterrupted, printable};
+use tymeac_nats::Server;
 
 use crate::Start;
 use crate::failure::{Failure, Outcome};
@@ -18,14 +19,31 @@ pub fn check(file: &Path) -> Outcome {
     Ok(writeln!(io::stdout(), "{file} is valid: {queues} queue(s), {functions} function(s)")?)
 }
 
-pub fn serve(file: &Path, grace: Option<Duration>, start: Start<'_>) -> Outcome {
+pub fn serve(
+    file: &Path,
+    nats: Option<&str>,
+    grace: Option<Duration>,
+    start: Start<'_>,
+) -> Outcome {
     let mut config = Config::read(file)?;
     let stem = file.file_stem().unwrap_or_default().to_string_lossy();
     let name = config.name.get_or_insert_with(|| stem.into()).clone();
+    let functions = config.callables().map(|(function, _)| function.clone()).collect();
+    prepare_for_nats(&mut config, &name, nats)?;
     let (interrupts, scheduler) = (Interrupts::catch()?, start(config)?);
+    let server = nats.map(|url| Server::start(scheduler.clone(), functions, url)).transpose();
+    let server = server.inspect_err(|_| _ = scheduler.shutdown(grace, &Uninterrupted))?;
     // Whoever started it may have stopped listening.
     let _ = writeln!(io::stderr(), "tymeac: serving {name:?} as process {}", std::process::id());
-    interrupts.sleep(Time::NEVER, || scheduler.has_shut_down());
+    let is_an_operators = interrupts.sleep(Time::NEVER, || !scheduler.is_running());
+    server.iter().for_each(Server::withdraw);
+    if is_an_operators {
+        interrupts.sleep(Time::NEVER, || scheduler.has_shut_down());
+    }
+    let deadline = Time::after(grace);
+    let is_patient = !Server::is_holding() || interrupts.sleep(deadline, || !Server::is_holding());
+    let grace =
+        if is_patient { grace.map(|_| deadline.since(Time::now())) } else { Some(Duration::ZERO) };
     let failed = || {
         scheduler.stats().map(|stats| {
             stats.queues.values().filter_map(|queue| queue.outcomes.get("SHUTDOWN")).sum::<u64>()
@@ -41,4 +59,25 @@ pub fn serve(file: &Path, grace: Option<Duration>, start: Start<'_>) -> Outcome 
             Err(Failure::of("the grace period ended", format_args!("{lost} part(s) had not")))
         }
     }
+}
+
+fn prepare_for_nats(config: &mut Config, name: &str, nats: Option<&str>) -> Result<()> {
+    for function in config.durable() {
+        let in_memory =
+            || Error::invalid("it is durable, which needs --nats").in_function(&function);
+        let remote = Remote::new(
+            nats.ok_or_else(in_memory)?,
+            &Remote::target(name, &function)?,
+            Path::new(""),
+        )?;
+        config.add_depot(&function, remote);
+    }
+    let calls_itself = |it: &&QueueConfig| match &it.code {
+        Code::Remote(remote) => {
+            Some(&*remote.url) == nats && remote.target == format!("{name}.{}", it.name)
+        }
+        _ => false,
+    };
+    let looping = config.queues.iter().find(calls_itself);
+    looping.map_or(Ok(()), |it| Err(Error::invalid("its target is itself").in_queue(&it.name)))
 }

@@ -54,6 +54,15 @@ statuses! {
     Forked = 17, c"FORKED", "The scheduler was used in a forked copy of its host.";
     NotFound = 18, c"NOT_FOUND", "Nothing has that name or id.";
     Invalid = 19, c"INVALID", "A wrong argument, or calls in a wrong order.";
+    HandedOver = 20, c"HANDED_OVER", "Only in statistics: it was waiting, and went to another server that had room.";
+}
+
+impl Status {
+    /// Whether a request that was refused so might be taken later, or elsewhere.
+    pub fn is_a_lack_of_room(self) -> bool {
+        use Status::*;
+        matches!(self, WaitListFull | NoWorker | Overloaded | Shutdown | Startup)
+    }
 }
 
 /// How a process ended.
@@ -223,7 +232,7 @@ impl Error {
     }
 
     /// The operating system would not provide `what`.
-    pub(crate) fn exhausted(what: &str, cause: impl fmt::Display) -> Self {
+    pub fn exhausted(what: &str, cause: impl fmt::Display) -> Self {
         Self::new(Status::Overloaded, format_args!("cannot get {what}: {cause}"))
     }
 
@@ -245,12 +254,12 @@ impl Error {
         self
     }
 
-    pub(crate) fn with_death(mut self, death: Option<Death>) -> Self {
+    pub fn with_death(mut self, death: Option<Death>) -> Self {
         Arc::make_mut(&mut self.0).death = death;
         self
     }
 
-    pub(crate) fn with_post_mortem(self, post_mortem: Option<Arc<PostMortem>>) -> Self {
+    pub fn with_post_mortem(self, post_mortem: Option<Arc<PostMortem>>) -> Self {
         match post_mortem.is_some() || self.0.post_mortem.is_some() {
             true => Self::reworded(Contents { post_mortem, ..Contents::clone(&self.0) }, self),
             false => self,
@@ -258,7 +267,7 @@ impl Error {
     }
 
     /// The same error under another name, with `context` before its summary.
-    pub(crate) fn recast(&self, status: Status, context: impl fmt::Display) -> Self {
+    pub fn recast(&self, status: Status, context: impl fmt::Display) -> Self {
         Self::reworded(
             Contents { status, ..Contents::clone(&self.0) },
             format_args!("{context}: {self}"),

@@ -22,6 +22,7 @@ mod services;
 mod error;
 pub mod options;
 mod os;
+mod remote;
 pub mod stats;
 mod sync;
 
@@ -30,14 +31,15 @@ mod script;
 
 pub use error::{Death, Error, PostMortem, Result, Status, printable, steers};
 pub use function::{Function, Readers};
-pub use options::CallOptions;
+pub use options::{CallOptions, Relay};
 pub use os::last_gasp::thread_has_exited;
 pub use os::process::exit_if_forked_since;
 pub use os::{Time, file_of, fork_epoch, prefer_huge_pages};
 pub use port::{Annex, Sought, StalledRequest, directory, log_to_host};
+pub use remote::Remote;
 pub use request::{
-    Companion, Foreign, Hold, Id, Mailbox, NamedPart, Outcome, Payload, Request, Serial, Standing,
-    Watch, has_event_loop,
+    Companion, Dispatch, Foreign, Hold, Id, JSON, Mailbox, NamedPart, Outcome, Payload, Request,
+    Serial, Standing, Watch, has_event_loop,
 };
 pub use scheduler::{Scheduler, Shutdown};
 pub use services::{Binding, Event, EventKind};

@@ -6,7 +6,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use tymeac_core::config::{Code, Config, QueueConfig, borrowed};
-use tymeac_core::{Error, Isolation, Launcher, Result, Scheduler};
+use tymeac_core::{Error, Isolation, Launcher, Remote, Result, Scheduler};
 
 use crate::arguments::{null, optional_path};
 use crate::plugin::{Plugin, installed_template};
@@ -17,12 +17,15 @@ use crate::status::value_of;
 const PYTHON_TEMPLATE: [&std::ffi::CStr; 4] =
     [c"python3", c"-B", c"-c", c"__import__('tymeac._template')._template.main()"];
 
+/// What differs between the library and the command.
+pub struct Means {
+    /// The command for the template of a plugin.
+    pub template: fn() -> Result<Vec<CString>>,
+    pub remote: fn(&Remote) -> Result<Isolation>,
+}
+
 impl tymeac_scheduler {
-    /// `template` gives the command for the template of a plugin.
-    pub fn configured(
-        config: &Config,
-        template: fn() -> Result<Vec<CString>>,
-    ) -> Result<Box<Self>> {
+    pub fn configured(config: &Config, Means { template, remote }: Means) -> Result<Box<Self>> {
         let scheduler = Self::of_c(|it| Scheduler::new(config.name.as_deref(), None, it))?;
         for QueueConfig { name, code, is_isolated, options, .. } in &config.queues {
             let reloadable = match code {
@@ -31,6 +34,10 @@ impl tymeac_scheduler {
                     symbol,
                     is_isolated.then(template).transpose()?,
                 )?),
+                Code::Remote(target) => {
+                    scheduler.core.add_queue(name, remote(target)?, &borrowed(options))?;
+                    continue;
+                }
                 Code::Python { .. } if !is_isolated => {
                     let message = "only a Python host runs Python on its threads; use process \
                                    isolation, or the tymeac command that pip installs";
@@ -76,6 +83,7 @@ pub unsafe extern "C" fn tymeac_new_from_file(path: *const c_char) -> *mut tymea
     value_of(ptr::null_mut(), || {
         // SAFETY: the header's rule for pointers.
         let config = Config::read(unsafe { optional_path(path) }.ok_or_else(|| null("path"))?)?;
-        Ok(Box::into_raw(tymeac_scheduler::configured(&config, installed_template)?))
+        let means = Means { template: installed_template, remote: crate::remote::in_process };
+        Ok(Box::into_raw(tymeac_scheduler::configured(&config, means)?))
     })
 }

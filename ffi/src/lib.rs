@@ -9,6 +9,8 @@
 // In the order of the header.
 mod scheduler;
 
+mod remote;
+
 mod configuring;
 
 mod registry;
@@ -42,5 +44,7 @@ mod arguments;
 mod plugin;
 
 pub use binding::CBinding;
-pub use plugin::{Plugin, TABLE_NAMES, run_plugin_template};
+pub use configuring::Means;
+pub use plugin::{AS_TEMPLATE, Plugin, TABLE_NAMES, run_plugin_template};
+pub use remote::{AS_COURIER, remote_of};
 pub use scheduler::{Reloadable, tymeac_scheduler};

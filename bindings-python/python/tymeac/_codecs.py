@@ -8,9 +8,11 @@ from typing import Any
 
 from ._request import Request, _Copy
 
+_encode = json.JSONEncoder(allow_nan=False).encode
+
 
 def with_codec(codec: str, handler: Callable[..., object]) -> Callable[..., object]:
-    encode = _as_json if codec == "json" else _as_bytes
+    encode = as_json if codec == "json" else _as_bytes
 
     async def encode_later(result: Awaitable[object]) -> bytes:
         return encode(await result)
@@ -19,15 +21,25 @@ def with_codec(codec: str, handler: Callable[..., object]) -> Callable[..., obje
         *earlier, payload = args
         if codec == "json":
             earlier = [{queue: _parsed(it) for queue, it in parts.items()} for parts in earlier]
-            payload = json.loads(payload) if payload else None
+            payload = from_json(payload)
         result = handler(*earlier, payload)
         return encode_later(result) if isinstance(result, Coroutine) else encode(result)
 
     return run
 
 
-def _as_json(result: object) -> bytes:
-    return json.dumps(result, allow_nan=False).encode()
+def from_json(payload: bytes) -> object:
+    return json.loads(payload) if payload else None
+
+
+def as_json(value: object) -> bytes:
+    return _encode(value).encode()
+
+
+def input_as_json(*args: object, **kwargs: object) -> bytes:
+    if len(args) > 1 or kwargs:
+        raise TypeError("a remote queue takes one argument, and no keywords")
+    return as_json(*args or [None])
 
 
 def _as_bytes(result: Any) -> bytes:
@@ -42,5 +54,5 @@ def _parsed(part: Request[Any]) -> Future[Any]:
     """An earlier part, whose result is its JSON's value if it is JSON."""
     if not part.cancelled() and part.exception() is None:
         with contextlib.suppress(ValueError):
-            return _Copy(part.id, json.loads(part.result()), None, False)
+            return _Copy(part.id, from_json(part.result()), None, False)
     return part

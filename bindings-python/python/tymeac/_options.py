@@ -32,7 +32,7 @@ def as_text(option: str, value: Value) -> str:
         return "" if value is None else key_as_text(value)
     if value is None:
         return "none"
-    if isinstance(value, str) or (option == "listen" and isinstance(value, bool)):
+    if isinstance(value, str) or (option in ("listen", "durable") and isinstance(value, bool)):
         return str(value)
     if isinstance(value, timedelta):
         return f"{value.total_seconds():.6f}s"

@@ -91,14 +91,16 @@ class Scheduler:
         from ._references import Reference, resolve
 
         scheduler = cls(config.name)
-        for name, isolation, pairs, plugin, references in config.queues():
+        for name, isolation, pairs, kind, words in config.queues():
             options: dict[str, Any] = dict(pairs, isolation=isolation)
-            if plugin is not None:
-                scheduler.add_plugin_queue(name, *plugin, **options)
-                continue
-            find = resolve if _is_thread(isolation) else Reference
-            code: list[Any] = [it and find(config.folder, it) for it in references]
-            scheduler.add_queue(name, code[0], open=code[1], close=code[2], **options)
+            if kind == "remote":
+                scheduler._acting.add_remote_queue(name, words[0], words[1], words[2], pairs)
+            elif kind == "plugin":
+                scheduler.add_plugin_queue(name, *words, **options)
+            else:
+                find = resolve if _is_thread(isolation) else Reference
+                code: list[Any] = [it and find(config.folder, it) for it in words]
+                scheduler.add_queue(name, code[0], open=code[1], close=code[2], **options)
         config.complete(scheduler._acting)
         return scheduler
 
@@ -205,6 +207,19 @@ class Scheduler:
         command = None if _is_thread(isolation) else _launching.plugin_template()
         with self._lock:
             self._acting.add_plugin_queue(name, library, symbol, command, as_pairs(options))
+        return self[name]
+
+    def add_remote_queue(
+        self, name: str, url: str, target: str, **options: Value
+    ) -> Function[[Any], Any]:
+        """Adds a queue whose jobs run wherever `tymeac serve --nats` serves `"NAME.FUNCTION"`.
+
+        It takes one argument: bytes, or with `codec="json"` any value that JSON can hold. Its result
+        is of the same kind, and a handler's failure raises `HandlerError`.
+        """
+        check_names(name)
+        with self._lock:
+            self._acting.add_remote_queue(name, url, target, "", as_pairs(options))
         return self[name]
 
     def add_function(

@@ -15,10 +15,10 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyMemoryView, PyTuple, PyWeakrefMethods, PyWeakrefReference};
-use tymeac_core::{Payload, Readers};
+use tymeac_core::{Error, JSON, Payload, Readers};
 
 use crate::errors::{self, OrRaise, cannot};
-use crate::gil::call;
+use crate::gil::{call, call_with};
 use crate::manifest::{Carriage, Manifest};
 use crate::parts::Family;
 use crate::{context, imported};
@@ -58,6 +58,7 @@ fn capture(
 ) -> PyResult<Payload> {
     let encode = || match readers.only_bytes {
         true => plugin_input(args, kwargs),
+        false if readers.json => json_input(args, kwargs),
         false => encode_call(args, kwargs, readers.are_own),
     };
     if !readers.here {
@@ -152,7 +153,9 @@ fn plugin_input(
     kwargs: Option<&Bound<'_, PyDict>>,
 ) -> PyResult<Payload> {
     let refusal = |given: &dyn Display| {
-        PyTypeError::new_err(format!("a plugin takes one bytes-like argument, not {given}"))
+        PyTypeError::new_err(format!(
+            "a plugin, or a remote queue with no codec, takes one bytes-like argument, not {given}"
+        ))
     };
     let argument = match args.as_slice() {
         _ if kwargs.is_some_and(|kwargs| !kwargs.is_empty()) => return Err(refusal(&"keywords")),
@@ -166,6 +169,29 @@ fn plugin_input(
         return Err(refusal(&argument.get_type().name()?));
     };
     unencoded(view.call_method0("tobytes")?.cast()?).or_raise(args.py())
+}
+
+#[cold]
+fn json_input(args: &Bound<'_, PyTuple>, kwargs: Option<&Bound<'_, PyDict>>) -> PyResult<Payload> {
+    let json = call_with(imported!(args.py(), "tymeac._codecs", "input_as_json")?, args, kwargs)?;
+    Payload::copy_as(&[&[JSON], json.cast::<PyBytes>()?.as_bytes()].concat(), true)
+        .or_raise(args.py())
+}
+
+#[cold]
+fn from_json<'py>(py: Python<'py>, json: &[u8]) -> PyResult<Bound<'py, PyAny>> {
+    call(imported!(py, "tymeac._codecs", "from_json")?, (json,))
+}
+
+/// For a remote queue that comes after a part whose result is an object.
+pub fn as_json(encoded: &[u8]) -> tymeac_core::Result<Vec<u8>> {
+    Python::attach(|py| {
+        let convert = || {
+            call(imported!(py, "tymeac._codecs", "as_json")?, (decode(py, encoded)?,))?.extract()
+        };
+        convert()
+            .map_err(|cause| Error::invalid(format_args!("its result cannot be sent on: {cause}")))
+    })
 }
 
 /// With the function, if the call has one that went by its label.
@@ -188,6 +214,7 @@ pub fn decode_call<'py>(
         [] => Err(PyTypeError::new_err(
             "the arguments were not pickled, since the function had no process queue then",
         )),
+        [JSON, json @ ..] => Ok((PyTuple::new(py, [from_json(py, json)?])?, None)),
         bytes if pickled::is_pickle(bytes) => pickled::read(py, bytes.into())
             .map_err(|cause| cannot(py, "unpickle the arguments", cause))?
             .extract(),
@@ -233,6 +260,8 @@ pub fn decode_result<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     if !is_encoded {
         Ok(PyBytes::new(py, &bytes).into_any())
+    } else if let [JSON, json @ ..] = &*bytes {
+        from_json(py, json)
     } else if pickled::is_pickle(&bytes) {
         pickled::read(py, bytes).map_err(|cause| cannot(py, "unpickle the result", cause))
     } else {

@@ -77,9 +77,8 @@ pub fn top(scheduler: &Scheduler, every: Duration) -> Outcome {
         let since = before.as_ref().map(|(before, then)| (before, now.since(*then)));
         let rate = |it: &Summary<'_>| {
             let (before, span) = since?;
-            let ended = |it: &QueueStats| it.completed + it.failed;
             let count =
-                (it.completed + it.failed).checked_sub(ended(before.queues.get(it.name)?))?;
+                stats.queues[it.name].ended().checked_sub(before.queues.get(it.name)?.ended())?;
             Some(count as f64 / span.as_secs_f64())
         };
         // The busiest first, of those that are as troubled.

@@ -89,8 +89,10 @@ pub fn functions(stats: &Stats) -> String {
     let rows = more.map(|(name, it)| {
         let (completed, rejected) =
             (it.outcomes.get("OK").unwrap_or(&0), it.refusals.values().sum::<u64>());
-        let (failed, times) =
-            (it.accepted - it.unfinished - completed, it.total_time.and_then(|it| it.recent));
+        let (failed, times) = (
+            it.accepted - it.unfinished - completed - it.outcomes.get("HANDED_OVER").unwrap_or(&0),
+            it.total_time.and_then(|it| it.recent),
+        );
         cells![name, it.unfinished, spread(times), completed, failed, rejected]
     });
     let titles = ["FUNCTION", "UNFINISHED", "TIME P50/P99", "COMPLETED", "FAILED", "REJECTED"];

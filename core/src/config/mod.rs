@@ -6,7 +6,9 @@ use std::path::{self, Path, PathBuf};
 use std::{fs, io};
 
 use crate::error::{Error, Result};
-use crate::scheduler::Scheduler;
+use crate::options::FunctionOptions;
+use crate::remote::Remote;
+use crate::scheduler::{Scheduler, depot_of};
 use reading::Source;
 
 const MAX_SIZE: u64 = 16 << 20;
@@ -37,6 +39,7 @@ pub enum Code {
         library: PathBuf,
         symbol: String,
     },
+    Remote(Remote),
     /// Each is `MODULE:NAME`.
     Python {
         handler: String,
@@ -72,6 +75,46 @@ impl Config {
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
         let folder = path::absolute(path).map_err(unreadable)?.with_file_name("");
         Source { path, text: &text, folder }.config()
+    }
+
+    /// Those of its queues and functions, each with its options.
+    pub fn callables(&self) -> impl Iterator<Item = (&String, &Options)> {
+        let queues = self.queues.iter().map(|it| (&it.name, &it.options));
+        queues.chain(self.functions.iter().map(|it| (&it.name, &it.options)))
+    }
+
+    /// The functions whose durable posts this scheduler is to run.
+    pub fn durable(&self) -> Vec<String> {
+        let is_durable = |options: &Options| {
+            let mut parsed = FunctionOptions::default();
+            options.iter().for_each(|(option, value)| _ = parsed.set(option, value));
+            parsed.durable
+        };
+        let is_remote = |name| {
+            self.queues.iter().any(|it| it.name == name && matches!(it.code, Code::Remote(_)))
+        };
+        let durable = self
+            .callables()
+            .filter(|(name, options)| is_durable(options) && !is_remote(name.as_str()));
+        durable.map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Adds the remote queue by which local callers post to such a function.
+    pub fn add_depot(&mut self, function: &str, remote: Remote) {
+        let parts =
+            self.functions.iter().find(|it| it.name == function).map(|it| names(&it.queues));
+        let parts = parts.unwrap_or(vec![function]);
+        let takes_json =
+            |it: &QueueConfig| it.options.iter().any(|it| it.0 == "codec" && it.1.trim() == "json");
+        let is_json = self.queues.iter().filter(|it| parts.contains(&&*it.name)).all(takes_json);
+        let options = [("codec", if is_json { "json" } else { "bytes" }), ("durable", "true")];
+        self.queues.push(QueueConfig {
+            name: depot_of(function),
+            code: Code::Remote(remote),
+            is_isolated: false,
+            options: options.map(|(option, value)| (option.into(), value.into())).into(),
+            agent: None,
+        });
     }
 
     /// Declares all but the queues themselves, which the binding must have added.

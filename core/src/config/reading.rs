@@ -11,6 +11,7 @@ use super::{Code, Config, FunctionConfig, Options, QueueConfig, names};
 use crate::error::{Error, Result, printable, suggestion};
 use crate::function::Shape;
 use crate::options::{self, Description, FunctionOptions, QueueOptions, SchedulerOptions};
+use crate::remote::Remote;
 use crate::scheduler::check_name;
 
 type Key<'a> = Spanned<DeString<'a>>;
@@ -214,8 +215,9 @@ impl<'a> Section<'a> {
 
     fn queue(mut self, name: String, known: &[String]) -> Result<QueueConfig> {
         let source = self.source;
-        let [plugin, python, open, close, isolation] =
-            ["plugin", "python", "open", "close", "isolation"].map(|key| self.take(key));
+        let [plugin, python, open, close, isolation, remote, url] =
+            ["plugin", "python", "open", "close", "isolation", "remote", "url"]
+                .map(|key| self.take(key));
         let agent = self.agent(std::slice::from_ref(&name), known)?;
         let mut queue =
             QueueOptions { max_workers: crate::os::usable_cpus(), ..Default::default() };
@@ -225,6 +227,21 @@ impl<'a> Section<'a> {
             self.options(&tables, |it, to| Ok(queue.set(it, to)? || function.set(it, to)?))?;
         let has = |option| options.iter().any(|(it, _)| it == option);
 
+        if remote.or(url).is_some() {
+            if let Some(stray) =
+                [plugin, python, open, close, isolation].into_iter().flatten().next()
+            {
+                return Err(
+                    source.at(&stray.span(), "a remote queue has no code or isolation here")
+                );
+            }
+            let incomplete =
+                || self.mistake(format_args!("queue {name:?} needs both remote and url"));
+            let (target, url) = remote.zip(url).ok_or_else(incomplete)?;
+            let remote = Remote::new(&source.text(url)?, &source.text(target)?, &source.folder);
+            let code = Code::Remote(remote.map_err(|mistake| source.at(&target.span(), mistake))?);
+            return Ok(QueueConfig { name, code, is_isolated: false, options, agent });
+        }
         let choices = "isolation must be \"thread\" or \"process\"";
         let isolation =
             isolation.ok_or_else(|| self.mistake(format_args!("queue {name:?}: {choices}")))?;
@@ -255,9 +272,9 @@ impl<'a> Section<'a> {
                 close: hook(close)?,
             },
             _ => {
-                return Err(
-                    self.mistake(format_args!("queue {name:?} needs one of plugin and python"))
-                );
+                return Err(self.mistake(format_args!(
+                    "queue {name:?} needs one of plugin, python and remote"
+                )));
             }
         };
         if matches!(code, Code::Python { .. }) && !has("codec") {

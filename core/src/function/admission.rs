@@ -97,7 +97,7 @@ impl Route {
         let (first, size) = (&self.steps[0], input.size());
         self.check_size(size)?;
         let charged = if self.readers.only_bytes && input.is_encoded() {
-            Err(Error::invalid("a plugin takes one argument, of bytes"))
+            Err(Error::invalid("a plugin or a remote queue takes one argument, of bytes"))
         } else if !os::has_memory_in_reserve() {
             Err(Error::exhausted("memory", "the process has none left"))
         } else if size as u64 > first.settings.max_bytes.uncounted_size() {
@@ -322,8 +322,11 @@ impl Route {
 
     #[cold]
     pub fn refusal(&self, step: &Step, cause: &Error) -> Error {
-        step.queue.count_refusal(cause.status());
-        self.lobby.account.refusals.count(cause.status());
+        // A caller that will not wait here and now says so with `Pending`, and comes again.
+        if cause.status() != Status::Pending {
+            step.queue.count_refusal(cause.status());
+            self.lobby.account.refusals.count(cause.status());
+        }
         let refusal = cause.in_queue(step.queue.name());
         if self.readers.several { refusal.in_function(&self.name) } else { refusal }
     }

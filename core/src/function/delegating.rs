@@ -39,7 +39,7 @@ impl Function {
             Ok(route) => begin(route, input(route.readers.sharing())?, options, patience),
             Err(uplink) => {
                 let (function, options) = (self.name.clone(), options.clone());
-                let input = input(self.readers_in_host(uplink, patience)?)?;
+                let input = input(self.in_host(uplink, patience)?.readers(false))?;
                 uplink.begin(
                     &self.scheduler.address,
                     Errand::Delegate { function, input, options },
@@ -128,10 +128,9 @@ fn begin(
     options: &CallOptions,
     patience: &dyn Patience,
 ) -> Result<Request> {
-    let (lobby, terms) = (&route.lobby, route.terms(options));
+    let lobby = &route.lobby;
     let interest = Interest::Delegate(Tab::open(&lobby.sync_limit, &route.options));
-    let Joined { request, shared, place } =
-        keys::share(route, input, (options.key.as_deref(), terms), interest, patience)?;
+    let Joined { request, shared, place } = keys::share(route, input, options, interest, patience)?;
     let request = request.expect("it is no post");
     lobby.kept.keep(&request, shared, place.expect("it is delegated"), route.keep_for);
     Ok(request)

@@ -6,6 +6,7 @@ use super::admission::{Room, Terms};
 use super::clocks;
 use super::join::{Again, Hearers, Join};
 use super::route::Route;
+use crate::options::CallOptions;
 use crate::request::{Payload, Request, Role, Ticket};
 
 #[must_use]
@@ -28,12 +29,14 @@ impl<'a> Draft<'a> {
         room: Room,
         input: Payload,
         (role, terms): (Role, Terms),
+        options: &CallOptions,
         again: Option<Again<'_>>,
     ) -> Self {
         let (request, parts) = if room.serials.len() > 1 || again.is_some() {
-            let (join, whole) = Join::new(route, room, input, (role, terms), again);
+            let (join, whole) = Join::new(route, room, input, (role, terms), options, again);
             (whole, Parts::Several(join))
         } else {
+            let input = route.enclose(room.serials[0], input, terms, options);
             let (request, ticket) = route.steps[0].queue.record(room.serials[0], input, role);
             room.permit.into_iter().for_each(|permit| request.set_permit(permit.into()));
             (!route.is_a_queues).then(|| request.count_in_queue(route.steps[0].queue.others()));

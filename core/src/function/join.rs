@@ -13,6 +13,7 @@ use super::admission::{Room, Terms};
 use super::clocks;
 use super::route::{Route, Step};
 use crate::error::{Error, Status};
+use crate::options::CallOptions;
 use crate::port::StalledRequest;
 use crate::queue::{Commons, Entry, Stall};
 use crate::request::{
@@ -70,9 +71,11 @@ impl Join {
         Room { serials, permit }: Room,
         input: Payload,
         (role, terms): (Role, Terms),
+        options: &CallOptions,
         again: Option<Again<'_>>,
     ) -> (Arc<Self>, Request) {
-        let (attempt, kept) = again.map_or((1, &[][..]), |(_, attempt, kept)| (attempt, kept));
+        let (attempt, kept) =
+            again.map_or((options.attempt(), &[][..]), |(_, attempt, kept)| (attempt, kept));
         let kept = |step: &Step| kept.iter().find(|(name, _)| name == step.queue.name());
         let permit = permit.map(Arc::new);
         let id = again.map_or_else(|| route.steps[0].queue.id(serials[0]), |(id, ..)| id);
@@ -87,7 +90,8 @@ impl Join {
                     let earlier: Vec<_> =
                         step.earlier.iter().map(|it| parts[*it].clone()).collect();
                     let kin = earlier.iter().map(|(_, part)| part.clone()).collect();
-                    let share = Share::new(id, attempt, input.clone(), earlier);
+                    let share = Share::new(id, attempt, input.clone(), earlier)
+                        .with_dispatch(route.dispatch(step, terms, options));
                     let share = Payload::foreign(share.exporting_outcome(step.is_outcome_exported));
                     let role = if step.is_agent { Role::Agent } else { Role::Ordinary };
                     let serial = serials.next().expect("it was admitted");

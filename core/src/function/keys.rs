@@ -13,7 +13,7 @@ use super::draft::Draft;
 use super::route::Route;
 use super::work::{Caller, Interest, Work};
 use crate::error::Result;
-use crate::options::WhenFull;
+use crate::options::{CallOptions, WhenFull};
 use crate::os::Time;
 use crate::request::{Companion, Payload, Place, Request, Role};
 use crate::services::Services;
@@ -135,10 +135,11 @@ impl Keys {
 pub fn share(
     route: &Arc<Route>,
     mut input: Payload,
-    (key, terms): (Option<&str>, Terms),
+    options: &CallOptions,
     mut interest: Interest,
     patience: &dyn Patience,
 ) -> Result<Joined> {
+    let (key, terms) = (options.key.as_deref(), route.terms(options));
     let (keys, first, key) = (&route.lobby.keys, &route.steps[0], key.map(Arc::<str>::from));
     let companion = input.companion();
     let needs_bytes = companion.is_none();
@@ -209,7 +210,10 @@ pub fn share(
                     input = input.into_shared();
                     *spare = input.clone();
                 }
-                let draft = Draft::new(route, room, input, (Role::Ordinary, terms), None);
+                // With a key it may outlast this holder's clock.
+                let lasting = Terms { expiry: terms.expiry.filter(|_| key.is_none()), ..terms };
+                let draft =
+                    Draft::new(route, room, input, (Role::Ordinary, lasting), options, None);
                 let work =
                     Work::new(draft.request.clone(), key.clone(), route.clone(), place.as_ref());
                 draft.set_hearers(Arc::<Work>::downgrade(&work));

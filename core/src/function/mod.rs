@@ -8,6 +8,7 @@ mod join;
 mod kept;
 mod keys;
 mod lobby;
+mod relaying;
 mod route;
 mod shape;
 mod sync_limit;
@@ -18,13 +19,13 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 pub use lobby::Lobby;
-use once_cell::race::OnceBool;
+use once_cell::race::OnceBox;
 pub use route::{Readers, Route};
 pub use shape::Shape;
 
 use crate::error::{Error, Result, Status};
 use crate::options::CallOptions;
-use crate::port::{Answer, Command, Errand, Identity, StalledRequest, Uplink};
+use crate::port::{Answer, Command, Errand, Identity, Manner, StalledRequest, Uplink};
 use crate::queue::Stall;
 use crate::request::{Home, Payload, Request, Role, Serial, Share};
 use crate::sync::Patience;
@@ -39,7 +40,7 @@ pub struct Function {
     route: ArcSwap<Result<Arc<Route>>>,
     name: String,
     scheduler: Arc<Identity>,
-    only_bytes_in_host: OnceBool,
+    manner_in_host: OnceBox<Manner>,
 }
 
 impl Function {
@@ -48,7 +49,7 @@ impl Function {
             route: ArcSwap::from_pointee(route.map(Arc::new)),
             name: name.to_owned(),
             scheduler,
-            only_bytes_in_host: OnceBool::new(),
+            manner_in_host: OnceBox::new(),
         }
     }
 
@@ -70,22 +71,22 @@ impl Function {
         patience: &dyn Patience,
     ) -> Result<Request> {
         self.with_route(|route| match route {
-            Ok(route) if options.key.is_some() => {
-                let input = input(route.readers.sharing())?;
-                Ok(begin_keyed(route, input, Role::Ordinary, options, patience)?
-                    .expect("it is no post"))
+            Ok(route) if options.is_unusual() => {
+                Self::submit_unusual(route, input, options, patience)
             }
             Ok(route) => {
                 let (input, terms) = (input(route.readers)?, route.terms(options));
                 match route.admit_at_once(&input, terms) {
                     Some(serial) => Ok(enter_alone(route, serial, input, (Role::Ordinary, terms))),
-                    None => Ok(begin(route, input, (Role::Ordinary, terms), patience)?
+                    None => Ok(begin(route, input, (Role::Ordinary, terms), options, patience)?
                         .expect("it is no post")),
                 }
             }
             Err(uplink) => {
-                let (function, input) =
-                    (self.name.clone(), input(self.readers_in_host(uplink, patience)?)?);
+                let (function, input) = (
+                    self.name.clone(),
+                    input(self.in_host(uplink, patience)?.readers(options.stores))?,
+                );
                 let options = options.clone();
                 uplink.begin(
                     &self.scheduler.address,
@@ -108,6 +109,9 @@ impl Function {
                 Ok(route) => route,
                 Err(uplink) => return self.post_to_host(uplink, input, options, patience),
             };
+            if route.options.durable {
+                return self.store(input, options, patience);
+            }
             if options.key.is_some() {
                 let input = input(route.readers.sharing())?;
                 return begin_keyed(route, input, Role::Post, options, patience).map(drop);
@@ -115,7 +119,7 @@ impl Function {
             let (input, terms) = (input(route.readers)?, route.terms(options));
             match route.admit_at_once(&input, terms) {
                 Some(serial) => post_alone(route, serial, input, terms),
-                None => begin(route, input, (Role::Post, terms), patience).map(drop)?,
+                None => begin(route, input, (Role::Post, terms), options, patience).map(drop)?,
             }
             Ok(())
         })
@@ -138,16 +142,14 @@ impl Function {
 
     /// For another process. It fails if the host has no such function.
     #[cold]
-    fn readers_in_host(&self, uplink: &Arc<Uplink>, patience: &dyn Patience) -> Result<Readers> {
-        let only_bytes = self.only_bytes_in_host.get_or_try_init(|| {
-            let answer = uplink.ask(
-                &self.scheduler.address,
-                Command::Lookup(self.name.clone()),
-                patience,
-            )?;
-            Ok::<_, Error>(matches!(answer, Answer::Flag(true)))
-        })?;
-        Ok(Readers { here: false, elsewhere: true, several: false, only_bytes, are_own: false })
+    fn in_host(&self, uplink: &Arc<Uplink>, patience: &dyn Patience) -> Result<&Manner> {
+        self.manner_in_host.get_or_try_init(|| {
+            let lookup = Command::Lookup(self.name.clone());
+            match uplink.ask(&self.scheduler.address, lookup, patience)? {
+                Answer::Manner(manner) => Ok(manner.into()),
+                _ => unreachable!("each command has its kind of answer"),
+            }
+        })
     }
 
     #[cold]
@@ -158,7 +160,11 @@ impl Function {
         options: &CallOptions,
         patience: &dyn Patience,
     ) -> Result<()> {
-        let (input, options) = (input(self.readers_in_host(uplink, patience)?)?, options.clone());
+        let manner = self.in_host(uplink, patience)?;
+        if manner.stored_as.is_some() {
+            return self.store(input, options, patience);
+        }
+        let (input, options) = (input(manner.readers(false))?, options.clone());
         let post = Command::Post { function: self.name.clone(), input, options };
         uplink.ask(&self.scheduler.address, post, patience).map(drop)
     }
@@ -168,13 +174,13 @@ impl Function {
         let StalledRequest { id, mut input, mut parts, .. } = stall.request.clone();
         let (attempt, terms) =
             (stall.attempt + 1, Terms { priority: stall.priority, expiry: None, insists: false });
-        let route = self.route.load_full();
+        let (route, options) = (self.route.load_full(), &CallOptions::default());
         let route = route.as_ref().as_ref().map_err(Error::clone)?;
         match parts.last().map(|(_, last)| last.role()) {
             None => {
                 let mut share = Payload::foreign(Share::new(id, attempt, input, Vec::new()));
                 let room = route.admit(route.steps.iter().take(1), &mut share, terms, patience)?;
-                Draft::new(route, room, share, (Role::Post, terms), None).start();
+                Draft::new(route, room, share, (Role::Post, terms), options, None).start();
                 return Ok(());
             }
             // It has seen the failures of the others, so it alone runs again.
@@ -187,7 +193,8 @@ impl Function {
             return Err(Error::invalid(message).in_function(&self.name));
         }
         let room = route.admit(to_run, &mut input, terms, patience)?;
-        Draft::new(route, room, input, (Role::Post, terms), Some((id, attempt, &parts))).start();
+        Draft::new(route, room, input, (Role::Post, terms), options, Some((id, attempt, &parts)))
+            .start();
         Ok(())
     }
 
@@ -219,6 +226,7 @@ fn begin(
     route: &Arc<Route>,
     mut input: Payload,
     (role, terms): (Role, Terms),
+    options: &CallOptions,
     patience: &dyn Patience,
 ) -> Result<Option<Request>> {
     route.accept(&mut input, terms, patience)?;
@@ -227,7 +235,7 @@ fn begin(
         post_alone(route, room.serials[0], input, terms);
         return Ok(None);
     }
-    let request = Draft::new(route, room, input, (role, terms), None).start();
+    let request = Draft::new(route, room, input, (role, terms), options, None).start();
     clocks::start_timeout(&request, terms);
     Ok(Some(request))
 }
@@ -244,8 +252,7 @@ fn begin_keyed(
         Role::Post => Interest::Post(Payload::default()),
         _ => Interest::Submit,
     };
-    let terms = (options.key.as_deref(), route.terms(options));
-    Ok(keys::share(route, input, terms, interest, patience)?.request)
+    Ok(keys::share(route, input, options, interest, patience)?.request)
 }
 
 /// For a plain request that has been admitted, here and below.

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Lobby, Shape};
+use super::{Function, Lobby, Shape};
 use crate::error::Result;
-use crate::options::{FunctionOptions, SchedulerOptions};
+use crate::options::{Codec, FunctionOptions, SchedulerOptions};
+use crate::port::Manner;
 use crate::queue::{Commons, Queue};
 use crate::worker::Settings;
 
@@ -22,10 +23,12 @@ pub struct Route {
     pub is_metered: bool,
     /// They are counted as its own by the queue of its name.
     pub is_a_queues: bool,
-    /// They are, and they need no permit.
+    /// They are, and they need no permit or dispatch.
     pub is_plain: bool,
     pub keep_for: Option<Duration>,
     pub lobby: Arc<Lobby>,
+    /// The remote queue that stores its durable posts, unless it is one itself.
+    pub depot: Option<Arc<Function>>,
 }
 
 /// The place of one part in a function.
@@ -49,10 +52,20 @@ pub struct Readers {
     pub elsewhere: bool,
     /// One that needs them plain, not encoded.
     pub only_bytes: bool,
+    /// One that needs them as [JSON](crate::JSON), unless they are plain.
+    pub json: bool,
     /// It may be more than one, or its outcome may have more than one.
     pub several: bool,
     /// They are this process's workers, so they can fetch its [annexes](crate::Annex).
     pub are_own: bool,
+}
+
+impl Manner {
+    pub(super) fn readers(&self, stores: bool) -> Readers {
+        let codec = self.stored_as.filter(|_| stores).unwrap_or(self.sent_as);
+        let (only_bytes, json) = (codec == Codec::Bytes, codec == Codec::Json);
+        Readers { here: false, elsewhere: true, several: false, only_bytes, json, are_own: false }
+    }
 }
 
 impl Readers {
@@ -99,6 +112,7 @@ impl Route {
             here: steps.iter().any(|step| !step.queue.needs_bytes()),
             elsewhere: steps.iter().any(|step| step.queue.needs_bytes()),
             only_bytes: steps.iter().any(|step| step.queue.takes_only_bytes),
+            json: steps.iter().any(|step| step.queue.is_remote),
             several: steps.len() > 1,
             are_own: true,
         };
@@ -107,6 +121,7 @@ impl Route {
         let is_metered = inherited.max_in_flight.is_some()
             || steps.iter().any(|step| step.settings.options.slow_threshold.is_some());
         let is_a_queues = !readers.several && **steps[0].queue.name() == *name;
+        let is_plain = is_a_queues && !is_metered && !steps[0].queue.is_remote;
         Ok(Self {
             name: name.to_owned(),
             steps,
@@ -115,9 +130,10 @@ impl Route {
             uncounted_size,
             is_metered,
             is_a_queues,
-            is_plain: is_a_queues && !is_metered,
+            is_plain,
             keep_for: options.keep_for.unwrap_or(inherited.keep_for),
             lobby,
+            depot: None,
         })
     }
 

@@ -1,11 +1,13 @@
 //! The options of one request.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::{FunctionOptions, unknown};
 use crate::error::{Error, Result};
+use crate::request::Payload;
 
 /// The longest key: of a request, of a notification, or in the common storage.
 const MAX_KEY: usize = 4096;
@@ -32,9 +34,29 @@ pub struct CallOptions {
     /// in `max_bytes`, and an input that is larger than all of that goes in alone.
     #[serde(skip)]
     pub insists: bool,
+    /// It is a durable post, and ends when it has been stored.
+    pub stores: bool,
+    #[serde(skip)]
+    pub relay: Option<Arc<Relay>>,
+}
+
+/// What a request brings from another machine.
+pub struct Relay {
+    pub attempt: u32,
+    /// The queues of the parts that it comes after, and how those ended.
+    pub earlier: Vec<(String, Result<Payload>)>,
 }
 
 impl CallOptions {
+    #[inline(always)]
+    pub(crate) fn is_unusual(&self) -> bool {
+        self.key.is_some() | self.relay.is_some() | self.stores
+    }
+
+    pub(crate) fn attempt(&self) -> u32 {
+        self.relay.as_ref().map_or(1, |relay| relay.attempt)
+    }
+
     /// Sets `priority` or `timeout` from text, as the options table reads them.
     pub fn set(&mut self, option: &str, value: &str) -> Result<()> {
         let mut parsed = FunctionOptions::default();

@@ -8,7 +8,7 @@ use std::os::fd::RawFd;
 use std::time::Duration;
 
 use crate::error::{Error, Result, suggestion};
-pub use call::{CallOptions, check_key};
+pub use call::{CallOptions, Relay, check_key};
 use value::{
     amount, codec, count, descriptors, duration, flag, memory, optional, or_inherited,
     positive_duration, size, text, when_full,
@@ -104,7 +104,7 @@ options! {
         retries: usize = "0", count(0..=MAX_RETRIES),
             "How many more times a job is run if its worker process dies.";
         codec: Codec = "pickle", codec,
-            "What a Python handler makes of plain bytes from C or the command: `json`, `bytes`, or with `pickle` none may come. In a file the default is `json`. Give it as the queue is added.";
+            "What a Python handler makes of plain bytes from C, the command or NATS: `json`, `bytes`, or with `pickle` none may come. In a file the default is `json`. For a remote queue it is what Python callers give, by default `bytes`. Give it as the queue is added.";
         config: String = "", text,
             "Text that a C `open` hook gets as its input.";
         keep_fds: Vec<RawFd> = "none", descriptors,
@@ -123,6 +123,10 @@ options! {
             "With no room in a wait list or under a limit of the scheduler's, `reject` refuses the request and `wait` blocks its caller.";
         agent: Option<String> = "none", optional(text),
             "A queue that runs last, and sees how every other part ended.";
+        durable: bool = "false", flag,
+            "Whether its posts are [kept by JetStream](nats.md#durable-posts) until they have run. Set it before the start.";
+        max_deliveries: usize = "5", count(1..=MAX_RETRIES),
+            "How many times a server is given a durable post before that goes to the dead-letter stream.";
         sync_min: usize = "3", count(0..=usize::MAX),
             "The least that the limit of `delegate` falls to.";
         sync_max: usize = "50", count(0..=usize::MAX),
@@ -162,7 +166,7 @@ pub enum WhenFull {
     Wait,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Codec {
     Pickle,
     Json,
@@ -204,6 +208,9 @@ impl QueueOptions {
 }
 
 impl FunctionOptions {
+    /// The default.
+    pub const USUAL_PRIORITY: usize = 2;
+
     /// Checks the options against each other.
     pub(crate) fn check(&self) -> Result<()> {
         let Self { sync_min, sync_max, .. } = self;

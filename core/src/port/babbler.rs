@@ -163,7 +163,8 @@ pub fn error(script: &mut Script<'_>) -> Error {
 fn call(script: &mut Script<'_>) -> CallOptions {
     let priority = script.maybe(|script| script.number() as usize);
     let timeout = script.maybe(|script| script.maybe(duration));
-    CallOptions { priority, timeout, key: script.maybe(name).map(Box::from), insists: false }
+    let (key, stores) = (script.maybe(name).map(Box::from), script.below(16) == 15);
+    CallOptions { priority, timeout, key, stores, ..CallOptions::default() }
 }
 
 fn sought(script: &mut Script<'_>) -> Sought {

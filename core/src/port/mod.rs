@@ -28,7 +28,7 @@ use serde::{Deserialize, Serialize};
 pub use uplink::Uplink;
 
 use crate::error::{Error, Result};
-use crate::options::CallOptions;
+use crate::options::{CallOptions, Codec};
 use crate::request::{Hold, Id, NamedPart, Outcome, Payload, Request, Role, Serial, Standing};
 
 use crate::stats::{Scope, Snapshot, Stats};
@@ -73,7 +73,7 @@ pub enum Command {
         function: String,
         sought: Sought,
     },
-    /// Says whether a function takes only plain bytes. Fails unless there is one of this name.
+    /// Gives a function's manner. Fails unless there is one of this name.
     Lookup(String),
     Names,
     Set {
@@ -145,11 +145,19 @@ pub enum Answer {
     Number(i64),
     Span(Option<Duration>),
     Value(Option<Payload>),
+    Manner(Manner),
     Names(Vec<String>),
     Text(String),
     Stats(Stats),
     Snapshot(Box<Snapshot>),
     Stalled(Vec<StalledRequest>),
+}
+
+/// What a function's input must be, and that of its posts if they are durable.
+#[derive(Serialize, Deserialize)]
+pub struct Manner {
+    pub sent_as: Codec,
+    pub stored_as: Option<Codec>,
 }
 
 /// A failure that had no caller to go to.

@@ -46,6 +46,7 @@ pub struct Queue {
     /// Its workers are processes.
     is_isolated: bool,
     pub takes_only_bytes: bool,
+    pub is_remote: bool,
     is_reloading: AtomicBool,
 }
 
@@ -57,6 +58,7 @@ impl Queue {
         settings: Arc<Settings>,
         commons: &Arc<Commons>,
     ) -> Result<Arc<Self>> {
+        let takes_only_bytes = isolation.takes_only_bytes(&settings.options);
         let workload = Workload::new(name, settings, commons.clone());
         let crew = isolation.crew(workload.clone()).map_err(|error| error.in_queue(name))?;
         workload.introduce(&crew);
@@ -67,7 +69,8 @@ impl Queue {
             services: commons.services.clone(),
             is_isolated,
             is_reloading: false.into(),
-            takes_only_bytes: isolation.takes_only_bytes(),
+            takes_only_bytes,
+            is_remote: isolation.is_remote(),
         }))
     }
 
@@ -81,7 +84,12 @@ impl Queue {
 
     /// Whether its handler cannot take a binding's objects.
     pub fn needs_bytes(&self) -> bool {
-        self.is_isolated || self.takes_only_bytes
+        self.is_isolated || self.takes_only_bytes || self.is_remote
+    }
+
+    /// How many more parts would start at once. Below zero, how many are waiting.
+    pub fn room(&self) -> i64 {
+        self.workload.room_to_run()
     }
 
     pub fn commons(&self) -> &Commons {

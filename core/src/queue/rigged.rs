@@ -19,6 +19,7 @@ impl Queue {
             services,
             is_isolated: true,
             takes_only_bytes: false,
+            is_remote: false,
             is_reloading: Default::default(),
         };
         (Arc::new(queue), made)

@@ -75,7 +75,11 @@ impl Request {
 
     /// The outcome, or `None` once the deadline has passed.
     #[inline]
-    pub fn wait(&self, deadline: Time, patience: &impl Patience) -> Result<Option<&Outcome>> {
+    pub fn wait(
+        &self,
+        deadline: Time,
+        patience: &(impl Patience + ?Sized),
+    ) -> Result<Option<&Outcome>> {
         let has_ended = || !matches!(self.poll(), Ok(None));
         if self.poll()?.is_none()
             && !deadline.has_passed()
@@ -136,6 +140,14 @@ impl Request {
             self.parts().iter().try_for_each(|(_, part)| part.cancel(true).map(drop))?;
         }
         Ok(self.is_cancelled())
+    }
+
+    /// Withdraws a request of one part for another server, if it has not started and is no duplicate.
+    pub fn recall(&self) -> bool {
+        if self.parts().is_empty() && !self.standing().is_duplicate && !self.is_running() {
+            self.stop(&Error::new(Status::HandedOver, "another server has it"), Force::None);
+        }
+        self.status() == Status::HandedOver
     }
 
     pub(crate) fn stop(&self, reason: &Error, force: Force) {

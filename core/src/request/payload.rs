@@ -20,6 +20,9 @@ const INLINE: usize = 32;
 /// In an inline payload's length, which is stored with the variant in one write.
 const ENCODED: u32 = 1 << 31;
 
+/// Begins an [encoded](Payload::is_encoded) payload whose rest is JSON, which a remote queue can send.
+pub const JSON: u8 = 0x83;
+
 /// A binding's own value: an object for a thread, or bytes in pieces for a process.
 pub trait Foreign: Any + Send + Sync {
     /// Its bytes, if it has them in one piece.

@@ -1,9 +1,13 @@
-//! The input of a job that needs more than the request's own: one part of several, or a retry.
+//! The input of a job that needs more than the request's own: one part of several, a retry, or one
+//! that crosses machines.
 
 use std::sync::{Arc, OnceLock};
 
+use serde::{Deserialize, Serialize};
+
 use super::{Foreign, Id, NamedPart, Outcome, Payload, Request};
 use crate::error::{Error, Result};
+use crate::os::Time;
 
 pub struct Share {
     pub id: Id,
@@ -16,8 +20,19 @@ pub struct Share {
     pub earlier: Vec<NamedPart>,
     /// A worker process will read its outcome.
     pub is_outcome_exported: bool,
+    pub dispatch: Option<Box<Dispatch>>,
     /// What goes to a process ahead of the input.
     preface: OnceLock<Vec<u8>>,
+}
+
+/// What a remote queue passes on of a request.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Dispatch {
+    pub priority: Option<usize>,
+    pub deadline: Time,
+    pub key: Option<Box<str>>,
+    /// As in [`CallOptions`](crate::CallOptions).
+    pub stores: bool,
 }
 
 impl Share {
@@ -29,6 +44,7 @@ impl Share {
             input,
             earlier,
             is_outcome_exported: false,
+            dispatch: None,
             preface: OnceLock::new(),
         }
     }
@@ -38,6 +54,7 @@ impl Share {
         match input.downcast::<Self>() {
             Some(last) => Self {
                 crashes: last.crashes + 1,
+                dispatch: last.dispatch.clone(),
                 ..Self::new(last.id, last.attempt + 1, last.input.clone(), last.earlier.clone())
             },
             None => Self { crashes: 1, ..Self::new(id(), 2, input.into_shared(), Vec::new()) },
@@ -48,13 +65,17 @@ impl Share {
         Self { is_outcome_exported, ..self }
     }
 
+    pub fn with_dispatch(self, dispatch: Option<Box<Dispatch>>) -> Self {
+        Self { dispatch, ..self }
+    }
+
     /// Reads what [`Foreign::write_to`] wrote, but leaves the input where it is. `ended` makes a
     /// request of an earlier part's outcome.
     pub fn read(
         bytes: &[u8],
         ended: impl Fn(Id, &Arc<str>, Outcome) -> Request,
     ) -> Result<(Self, &[u8])> {
-        let ((id, attempt, earlier), input): ((_, _, Vec<(&str, Outcome)>), _) =
+        let ((id, attempt, dispatch, earlier), input): ((_, _, _, Vec<(&str, Outcome)>), _) =
             postcard::take_from_bytes(bytes)
                 .map_err(|cause| Error::exhausted("memory for the earlier parts", cause))?;
         let part = |(queue, outcome)| {
@@ -63,14 +84,14 @@ impl Share {
             (queue, request)
         };
         let earlier = earlier.into_iter().map(part).collect();
-        Ok((Self::new(id, attempt, Payload::default(), earlier), input))
+        Ok((Self::new(id, attempt, Payload::default(), earlier).with_dispatch(dispatch), input))
     }
 
     fn preface(&self) -> &[u8] {
         self.preface.get_or_init(|| {
             let earlier =
                 self.earlier.iter().filter_map(|(queue, it)| Some((&**queue, it.outcome()?)));
-            let preface = (self.id, self.attempt, earlier.collect::<Vec<_>>());
+            let preface = (self.id, self.attempt, &self.dispatch, earlier.collect::<Vec<_>>());
             postcard::to_stdvec(&preface).expect("every length is known")
         })
     }

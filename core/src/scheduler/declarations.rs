@@ -9,7 +9,7 @@ use crate::error::{Error, Result, Status, suggestion};
 use crate::function::{Function, Lobby, Route, Shape};
 use crate::options::{self, Codec, FunctionOptions, QueueOptions, SchedulerOptions};
 use crate::os;
-use crate::port::Identity;
+use crate::port::{Identity, Manner};
 use crate::queue::{Queue, Stalled};
 use crate::request::Allowance;
 use crate::stats::{QueueState, QueueStats, Stats};
@@ -52,6 +52,11 @@ pub fn check_name(kind: &str, name: &str) -> Result<()> {
     Ok(())
 }
 
+/// The name of the remote queue that stores the durable posts of a function of this scheduler.
+pub fn depot_of(function: &str) -> String {
+    format!("{function}.post")
+}
+
 fn not_found<T>(kind: &str, name: &str, known: &BTreeMap<String, T>) -> Error {
     let nearest = suggestion(name, known.keys().map(String::as_str));
     Error::new(Status::NotFound, format_args!("there is no {kind} {name:?}{nearest}"))
@@ -79,6 +84,9 @@ impl DeclaredQueue {
     fn check(&self) -> Result<()> {
         match self.options.keep_fds.iter().find(|fd| !os::is_open(**fd)) {
             Some(fd) => Err(Error::invalid(format_args!("keep_fds has {fd}, which is not open"))),
+            None if self.isolation.is_remote() && self.options.codec == Codec::Pickle => {
+                Err(Error::invalid("a remote queue's codec is bytes or json"))
+            }
             None => self.options.check(),
         }
     }
@@ -169,17 +177,27 @@ impl Declarations {
         function.ok_or_else(|| not_found("queue or function", name, &self.functions))
     }
 
-    /// Whether a plugin is among a function's handlers.
-    pub fn takes_only_bytes(&self, name: &str) -> Result<bool> {
+    /// What a function's input must be for its plugins and its remote queues.
+    fn input_codec(&self, name: &str) -> Result<Codec> {
         self.lookup(name)?;
         let DeclaredFunction { shape, options, .. } = &self.functions[name];
-        let mut queues = shape.queues.iter().chain(&options.agent);
-        Ok(queues.any(|queue| self.queues[queue].isolation.takes_only_bytes()))
+        let queues = || shape.queues.iter().chain(&options.agent).map(|it| &self.queues[it]);
+        Ok(match queues().any(|it| it.isolation.takes_only_bytes(&it.options)) {
+            true => Codec::Bytes,
+            false if queues().any(|it| it.isolation.is_remote()) => Codec::Json,
+            false => Codec::Pickle,
+        })
+    }
+
+    pub fn manner(&self, name: &str) -> Result<Manner> {
+        let sent_as = self.input_codec(name)?;
+        let stored_as = || self.input_codec(&depot_of(name)).unwrap_or(sent_as);
+        Ok(Manner { sent_as, stored_as: self.functions[name].options.durable.then(stored_as) })
     }
 
     /// For a client that is not Python. A plugin's part makes bytes the input of all the others.
     pub fn check_plain_input(&self, name: &str) -> Result<()> {
-        if self.takes_only_bytes(name)? {
+        if self.input_codec(name)? == Codec::Bytes {
             return Ok(());
         }
         let DeclaredFunction { shape, options, .. } = &self.functions[name];
@@ -206,7 +224,9 @@ impl Declarations {
             is_paused: false,
             started: None,
         };
-        if queue.is_isolated() {
+        if queue.isolation.is_remote() {
+            queue.options.codec = Codec::Bytes;
+        } else if queue.is_isolated() {
             queue.options.max_workers = os::usable_cpus();
         }
         let shape = Shape::new(&[name])?;
@@ -317,6 +337,11 @@ impl Declarations {
             // Before the start, options may pass through a contradiction on their way.
             if let Phase::Running(_) = self.phase {
                 changed.0.check()?;
+                if changed.0.durable != function.options.durable {
+                    return Err(Error::invalid(
+                        "durable cannot change while the scheduler is running",
+                    ));
+                }
             }
             if let (Phase::Running(_), Some(old), Some(new)) = (&self.phase, queue, &changed.1) {
                 new.check()?;
@@ -359,7 +384,8 @@ impl Declarations {
         let lobby = self.phase.run()?.lobby(name);
         // A queue that was added during a shutdown, or after one, has not been started.
         let started = |queue: &str| self.queues[queue].started.clone().ok_or_else(Error::shut_down);
-        Route::new(name, shape, (options, &self.options), lobby, started)
+        let depot = options.durable.then(|| self.lookup(&depot_of(name)).ok()).flatten();
+        Ok(Route { depot, ..Route::new(name, shape, (options, &self.options), lobby, started)? })
     }
 
     pub fn reroute(&self, which: impl Fn(&str) -> bool) {

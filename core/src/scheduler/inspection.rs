@@ -34,7 +34,7 @@ impl Original {
         let is_wanted = |name: &str| queue.is_none_or(|queue| queue == name);
         // Each queue that has any gets an equal share.
         let is_busy = |it: &&Arc<Queue>| {
-            stats.queues.get(&**it.name()).is_some_and(|it| it.accepted > it.completed + it.failed)
+            stats.queues.get(&**it.name()).is_some_and(|it| it.accepted > it.ended())
         };
         let busy: Vec<_> = queues.iter().filter(is_busy).collect();
         let mut requests = Traffic::default();

@@ -29,7 +29,7 @@ use crate::stats::{Scope, Snapshot, Stats};
 use crate::sync::{Patience, Uninterrupted};
 use crate::worker::Isolation;
 use declarations::Declarations;
-pub use declarations::check_name;
+pub use declarations::{check_name, depot_of};
 use original::{BY_NAME, Original};
 use phases::Phase;
 use registry::Host;
@@ -217,6 +217,11 @@ impl Scheduler {
     /// Fails unless there is a queue of this name.
     pub fn check_queue(&self, name: &str) -> Result<()> {
         self.declarations()?.queue(name).map(drop)
+    }
+
+    /// Fails unless a function's handlers can all take plain bytes.
+    pub fn check_plain_input(&self, name: &str) -> Result<()> {
+        self.declarations()?.check_plain_input(name)
     }
 
     /// A paused queue accepts requests and starts none.

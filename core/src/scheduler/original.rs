@@ -94,7 +94,7 @@ impl Original {
                 return self.lookup(&function)?.exists(sought).map(Answer::Flag);
             }
             Command::Lookup(name) => {
-                return Ok(Answer::Flag(self.declarations()?.takes_only_bytes(&name)?));
+                return Ok(Answer::Manner(self.declarations()?.manner(&name)?));
             }
             Command::Pause { queue, is_paused } => {
                 without_finalizers(|| self.unforked()?.set_paused(&queue, is_paused))?;

@@ -74,7 +74,7 @@ pub struct QueueStats {
     pub turned_normal: u64,
     pub accepted: u64,
     pub completed: u64,
-    /// Accepted parts that ended in any other way than success.
+    /// Accepted parts that ended in any other way than success, and were not handed over.
     pub failed: u64,
     /// Jobs that were run again after a crash.
     pub retried: u64,
@@ -92,6 +92,12 @@ pub struct QueueStats {
     pub worker_starts: Counts,
     pub workers_high_water: usize,
     pub workers: Vec<WorkerStats>,
+}
+
+impl QueueStats {
+    pub fn ended(&self) -> u64 {
+        self.outcomes.values().sum()
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -38,6 +38,12 @@ pub trait Handler: Send + Sync {
         false
     }
 
+    /// Whether it carries jobs to another machine. It then gets a [`Dispatch`](crate::Dispatch) with
+    /// each, and may end one with any error.
+    fn is_remote(&self) -> bool {
+        false
+    }
+
     fn interpreter(&self) -> Option<&dyn Interpreter> {
         None
     }

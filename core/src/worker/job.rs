@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::deferred::{Deferrals, Deferred};
 use crate::error::{Error, Result};
-use crate::request::{Id, IdKey, NamedPart, Payload, Serial, Share};
+use crate::request::{Dispatch, Id, IdKey, NamedPart, Payload, Serial, Share};
 
 /// Where a job's input is.
 #[derive(Clone, Copy)]
@@ -92,6 +92,11 @@ impl<'a> Job<'a> {
     #[inline]
     pub fn earlier(&self) -> &'a [NamedPart] {
         self.input.share.map_or(&[], |share| &share.earlier)
+    }
+
+    /// That of a remote queue's job.
+    pub fn dispatch(&self) -> Option<&'a Dispatch> {
+        self.input.share?.dispatch.as_deref()
     }
 
     /// The id of its request.

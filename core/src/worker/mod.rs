@@ -28,6 +28,7 @@ pub use source::{Part, Settings, Source};
 pub use thread::StuckThread;
 
 use crate::error::{Error, Result};
+use crate::options::{Codec, QueueOptions};
 use crate::os::Time;
 use crate::request::{Force, Request, Serial};
 use crate::sync::without_finalizers;
@@ -49,12 +50,20 @@ impl Isolation {
         matches!(self, Self::Process(Launcher::Fork(handler)) if !handler.wants_plain_fork())
     }
 
-    pub(crate) fn takes_only_bytes(&self) -> bool {
+    pub(crate) fn takes_only_bytes(&self, options: &QueueOptions) -> bool {
         match self {
+            _ if self.is_remote() => options.codec == Codec::Bytes,
             Self::Thread(handler) | Self::Process(Launcher::Fork(handler)) => {
                 handler.takes_only_bytes()
             }
             Self::Process(Launcher::Command { recipe, .. }) => recipe.takes_only_bytes(),
+        }
+    }
+
+    pub(crate) fn is_remote(&self) -> bool {
+        match self {
+            Self::Thread(handler) | Self::Process(Launcher::Fork(handler)) => handler.is_remote(),
+            Self::Process(Launcher::Command { recipe, .. }) => recipe.is_remote(),
         }
     }
 

@@ -72,7 +72,7 @@ fn reference() {
     println!(
         "Options are keywords in Python and strings for `tymeac_set` in C. A duration is `\"250ms\"`, \
          `\"2s\"` or a number of\nseconds (in Python also a `timedelta`). A size is `\"512MiB\"` or a \
-         number of bytes. `\"none\"` or `None` lifts a limit.\nAll but `keep_fds` can be changed \
+         number of bytes. `\"none\"` or `None` lifts a limit.\nAll but those that say otherwise can be changed \
          while the scheduler runs."
     );
     for (owner, table) in TABLES {
@@ -86,6 +86,7 @@ fn reference() {
         let python = match status {
             Status::Failed => "the handler's own exception, or `tymeac.HandlerError`".to_owned(),
             Status::Cancelled => "`concurrent.futures.CancelledError`".to_owned(),
+            Status::HandedOver => String::new(),
             Status::Invalid => "`ValueError` or `TypeError`".to_owned(),
             other => format!("`tymeac.{other:?}Error`"),
         };

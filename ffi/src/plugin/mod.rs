@@ -211,9 +211,16 @@ pub unsafe fn run_plugin_template(arguments: &[String]) -> Error {
     unsafe { tymeac_core::run_template(arguments, prepare) }
 }
 
-/// The command that starts the template which `make install` puts beside the shared library. A
-/// program that has the static one finds the shared one as if it had been linked with that.
+/// The argument that makes the `tymeac` command the template of a plugin.
+pub const AS_TEMPLATE: &CStr = c"--as-template";
+
 pub(crate) fn installed_template() -> Result<Vec<CString>> {
+    installed_command(AS_TEMPLATE)
+}
+
+/// The `tymeac` command, by the link that `make install` puts beside the shared library. A program
+/// that has the static one finds the shared one as if it had been linked with that.
+pub(crate) fn installed_command(role: &CStr) -> Result<Vec<CString>> {
     let find = || {
         // SAFETY: the library's code is this code.
         let library =
@@ -228,6 +235,7 @@ pub(crate) fn installed_template() -> Result<Vec<CString>> {
             folder.join("tymeac/template").into_os_string().into_vec(),
         )?)
     };
-    let what = "a plugin's worker processes need libtymeac.so.1 on the library path, and its tymeac/template";
-    Ok(vec![find().map_err(|_| Error::new(Status::Startup, what))?])
+    let what =
+        "its worker processes need libtymeac.so.1 on the library path, and its tymeac/template";
+    Ok(vec![find().map_err(|_| Error::new(Status::Startup, what))?, role.into()])
 }

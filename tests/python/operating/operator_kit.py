@@ -11,6 +11,7 @@ from textwrap import dedent
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
+import kit
 from kit import PATIENCE
 from plugin_kit import PREFIX
 
@@ -52,15 +53,22 @@ class Command(contextlib.ExitStack):
         return started
 
 
+def copy_handlers(folder):
+    for file in (Path(__file__).with_name("served.py"), kit.__file__):
+        shutil.copy(file, folder)
+
+
 class Served:
     def __init__(self, command, name, rest, *options):
         folder = command.folder / "etc"
         folder.mkdir(exist_ok=True)
-        shutil.copy(Path(__file__).with_name("served.py"), folder)
+        copy_handlers(folder)
         (folder / "served.toml").write_text(f'name = "{name}"\n{dedent(rest)}')
         self.process = command.start("serve", "etc/served.toml", *options)
-        line = self.process.stderr.readline()
-        assert "serving" in line, line + self.process.stderr.read()
+        self.pid, said = self.process.pid, ""
+        while "serving" not in said:
+            said += (line := self.process.stderr.readline())
+            assert line, said
 
     def end(self, signal=None):
         """Its exit status, and the rest of its standard error."""

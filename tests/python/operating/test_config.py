@@ -1,11 +1,10 @@
 """The TOML file."""
 
-import shutil
 import sys
-from pathlib import Path
 from textwrap import dedent
 
 import pytest
+from operator_kit import copy_handlers
 from plugin_kit import build
 
 import tymeac
@@ -46,7 +45,7 @@ QUEUE = '[queues.rate]\npython = "served:double"\nisolation = "thread"\n'
 
 @pytest.fixture
 def file(tmp_path, monkeypatch):
-    shutil.copy(Path(__file__).with_name("served.py"), tmp_path)
+    copy_handlers(tmp_path)
     (tmp_path / "lib").mkdir()
     build(tmp_path / "lib/basics.so", "basics.c")
     monkeypatch.setattr(sys, "path", list(sys.path))
@@ -96,7 +95,7 @@ MISTAKES = [
     (QUEUE + "max_in_flight = 5", "4:1", "of a scheduler"),
     (QUEUE + "min_workers = 3", "1:9", "max_workers"),
     (QUEUE + 'memory_limit = "1GiB"', "1:9", "process"),
-    (QUEUE + 'plugin = "lib/basics.so:echo"', "1:9", "one of plugin and python"),
+    (QUEUE + 'plugin = "lib/basics.so:echo"', "1:9", "one of plugin, python"),
     (QUEUE + QUEUE, "4:9", "duplicate"),
     (QUEUE.replace("queues", "queus"), "1:2", '"queues"'),
     (QUEUE.replace("thread", "proces"), "3:13", 'did you mean "process"'),
@@ -110,6 +109,9 @@ MISTAKES = [
     (FUNCTION + 'queues = ["rate"]\nafter = {rate = ["rate"]}', "6:1", "rate"),
     (FUNCTION, "4:12", "quote"),
     ("# ü\n" + QUEUE + 'config = "ü" x', "5:14", "expected"),
+    ('[queues.far]\nremote = "billing.rate"', "1:9", "both remote and url"),
+    ('[queues.far]\nremote = "billing"\nurl = "localhost"', "2:10", "NAME.FUNCTION"),
+    (QUEUE + 'remote = "billing.rate"', "2:10", "no code"),
     ("", "1:1", "no queue"),
 ]
 

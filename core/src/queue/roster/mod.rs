@@ -79,9 +79,18 @@ impl Roster {
         let (working, stuck) = self.remaining();
         let room = self.places(options).saturating_sub(stuck);
         let workers = if options.has_threshold() { room.min(working + self.wanted) } else { room };
-        let defers =
-            mostly_defers || self.count(|member| member.worker.deferred.load(Relaxed) > 0) > 0;
-        workers.max(1).saturating_mul(if defers { options.max_deferred } else { 1 })
+        workers.max(1).saturating_mul(self.jobs_of_each(options, mostly_defers))
+    }
+
+    /// How many it could run at once.
+    pub fn most_lanes(&self, options: &QueueOptions, mostly_defers: bool) -> usize {
+        let workers = self.places(options).saturating_sub(self.remaining().1);
+        workers.saturating_mul(self.jobs_of_each(options, mostly_defers))
+    }
+
+    fn jobs_of_each(&self, options: &QueueOptions, mostly_defers: bool) -> usize {
+        let defers = mostly_defers || self.count(|it| it.worker.deferred.load(Relaxed) > 0) > 0;
+        if defers { options.max_deferred } else { 1 }
     }
 
     pub fn has_vacancy(&self, options: &QueueOptions, now: Time) -> bool {

@@ -52,7 +52,7 @@ impl Workload {
     pub(super) fn note_failure(&self, id: Id, error: &mut Error) {
         *error = error.in_queue(&self.name);
         self.counts.failures.count(error.status());
-        if error.status() != Status::Cancelled {
+        if !matches!(error.status(), Status::Cancelled | Status::HandedOver) {
             self.commons.failures.add(&self.name, id, error);
         }
     }
@@ -145,6 +145,13 @@ impl Workload {
         unfinished.saturating_sub(self.lists.iter().map(WaitList::depth).sum())
     }
 
+    pub fn room_to_run(&self) -> i64 {
+        let (options, defers) = (&self.settings().options, self.mostly_defers());
+        let is_working = !self.is_paused() && !self.gate.is_unstaffed();
+        let lanes = if is_working { self.roster.lock().most_lanes(options, defers) } else { 0 };
+        lanes.min(i64::MAX as usize) as i64 - self.unfinished_parts() as i64
+    }
+
     pub fn stats(&self) -> QueueStats {
         let (completed, failed) = self.tally();
         let (options, now) = (&self.settings().options, Time::now());
@@ -168,7 +175,7 @@ impl Workload {
             turned_normal,
             accepted: self.accepted(),
             completed,
-            failed,
+            failed: failed.saturating_sub(failures.get(Status::HandedOver)),
             retried: retried.load(Relaxed),
             rejected: refusals.sum(),
             backed_out: self.lists.iter().map(|list| list.backed_out.load(Relaxed)).sum(),

@@ -36,6 +36,11 @@ pub trait Recipe: Send + Sync {
     fn takes_only_bytes(&self) -> bool {
         false
     }
+
+    /// As [`Handler::is_remote`].
+    fn is_remote(&self) -> bool {
+        false
+    }
 }
 
 impl Recipe for Vec<u8> {

@@ -24,6 +24,8 @@ const MAX_PASSING: u64 = 2 * SLOTS as u64;
 pub struct Pump {
     pub source: Arc<dyn Source>,
     pub settings: Arc<Settings>,
+    /// Its workers run no code but Tymeac's, so their errors are believed.
+    pub is_remote: bool,
     pub seats: Vec<Seat>,
     /// How many parts have been sent. It stands in for a clock.
     sent: u64,
@@ -64,6 +66,7 @@ impl Pump {
             sent: 0,
             calls,
             crew,
+            is_remote: matches!(&launcher, Launcher::Command { recipe, .. } if recipe.is_remote()),
             templates: vec![Template::new(0, launcher, link)],
             doorbell_watched: None,
             recruits: Vec::new(),

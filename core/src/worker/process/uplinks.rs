@@ -89,7 +89,7 @@ impl Pump {
             seat.is_away &= !matches!(item, ToHost::Here);
             is_leaving |= matches!(item, ToHost::Retiring);
             seat.docket.hear(match item {
-                ToHost::Finished(serial, outcome) => {
+                ToHost::Finished(serial, outcome) if !self.is_remote => {
                     ToHost::Finished(serial, outcome.map_err(Error::distrusted))
                 }
                 other => other,

@@ -1,0 +1,77 @@
+//! A request that has come over NATS.
+
+use std::time::Duration;
+
+use async_nats::{HeaderMap, Message, Subject};
+use tymeac_core::{CallOptions, Payload, Relay, Result, Time};
+
+use crate::headers::{self, DELIVERY, KEY, PRIORITY, PULSE, REPLY_TO, TIMEOUT};
+use crate::outcome::without_parts;
+
+pub struct Order {
+    /// Its `reply` is where the outcome goes, or the acknowledgement of a durable post.
+    pub message: Message,
+    /// Of a durable post, from 1.
+    pub delivery: Option<u32>,
+    pub arrived: Time,
+    /// It could not be handed over.
+    pub stays: bool,
+}
+
+impl Order {
+    pub fn called(message: Message) -> Self {
+        Self { message, delivery: None, arrived: Time::now(), stays: false }
+    }
+
+    /// Undoes [`Self::headers_for_peer`].
+    pub fn from_peer(mut message: Message) -> Self {
+        message.reply = headers::get(&message, &REPLY_TO).map(Subject::from);
+        let delivery = headers::get(&message, &DELIVERY).and_then(|it| it.parse().ok());
+        Self { delivery, ..Self::called(message) }
+    }
+
+    pub fn headers_for_peer(&self) -> HeaderMap {
+        let mut all = headers::lasting(&self.message);
+        let timeout = self.options().ok().and_then(|it| it.timeout);
+        let left = |it: Duration| format!("{}us", it.as_micros());
+        let more = [
+            (TIMEOUT, timeout.map(|it| it.map_or_else(|| "none".into(), left))),
+            (REPLY_TO, self.message.reply.as_ref().map(Subject::to_string)),
+            (DELIVERY, self.delivery.map(|it| it.to_string())),
+        ];
+        more.into_iter().for_each(|(name, value)| _ = value.map(|value| all.insert(name, value)));
+        all
+    }
+
+    pub fn key(&self) -> Option<&str> {
+        headers::get(&self.message, &KEY)
+    }
+
+    /// Where its caller wants to hear that it is in hand, and by what name.
+    pub fn pulse(&self) -> Option<(&str, &str)> {
+        Some((
+            headers::get(&self.message, &PULSE)?,
+            self.message.reply.as_ref()?.rsplit('.').next()?,
+        ))
+    }
+
+    /// With the time that is left.
+    pub fn options(&self) -> Result<CallOptions> {
+        let mut options = CallOptions::default();
+        for (option, header) in [("priority", PRIORITY), ("timeout", TIMEOUT)] {
+            headers::get(&self.message, &header).map(|it| options.set(option, it)).transpose()?;
+        }
+        if let Some(Some(timeout)) = &mut options.timeout {
+            *timeout = (self.arrived + *timeout).since(Time::now());
+        }
+        options.set_key(self.key()).map(|()| options)
+    }
+
+    pub fn request(&self) -> Result<(Payload, CallOptions)> {
+        let ((input, earlier), mut options) = (without_parts(&self.message)?, self.options()?);
+        let attempt = self.delivery.unwrap_or(1);
+        options.relay =
+            (attempt > 1 || !earlier.is_empty()).then(|| Relay { attempt, earlier }.into());
+        Ok((input, options))
+    }
+}

@@ -1,0 +1,248 @@
+//! One function's requests on one server, from their arrival to their replies.
+//!
+//! A request is admitted at once, so that it waits in the scheduler's own lists, under all of its
+//! options, and can be recalled from there for a peer. It is *held* outside instead if it has been
+//! refused or is to wait for room, or if there is no room and it could not be recalled.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_nats::connection::State;
+use async_nats::jetstream::AckKind;
+use async_nats::message::OutboundMessage;
+use async_nats::{Client, Message, Subject};
+use bytes::Bytes;
+use tokio::sync::Notify;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::task::spawn_local;
+use tokio::time::sleep;
+use tymeac_core::{Error, Function, Patience, Request, Result, Scheduler, Status, Time};
+
+use super::book::Book;
+use super::order::Order;
+use super::sharing::Peers;
+use super::{durable, log};
+use crate::headers;
+use crate::outcome::{self, Reply};
+use crate::subjects::Subjects;
+
+const PULSE: Duration = Duration::from_secs(1);
+const NAMED_IN_A_PULSE: usize = 1000;
+/// How long a refused request waits for a peer, and how long after a refusal none is helped.
+const SECOND_CHANCE: Duration = Duration::from_millis(200);
+
+pub struct Station {
+    pub function: Arc<Function>,
+    pub subjects: Subjects,
+    pub client: Client,
+    pub is_durable: bool,
+    pub peers: Peers,
+    pub book: RefCell<Book>,
+    /// A request has ended.
+    pub freed: Notify,
+    /// Hand-overs and dead letters that are on their way.
+    errands: Cell<usize>,
+    /// Why nothing that comes can run.
+    obstacle: Option<Error>,
+    outbox: UnboundedSender<OutboundMessage>,
+    ended: UnboundedSender<u64>,
+    has_begun: Notify,
+}
+
+/// The thread serves every function, so a request that is to wait for room is held instead.
+struct Impatient;
+
+impl Patience for Impatient {
+    fn wait(&self, _: Time, nap: &mut (dyn FnMut(Time) -> bool + Send)) -> Result<bool> {
+        nap(Time::now()).then_some(true).ok_or_else(|| Error::new(Status::Pending, "it is to wait"))
+    }
+}
+
+impl Station {
+    pub fn open(
+        scheduler: &Scheduler,
+        name: &str,
+        target: &str,
+        client: Client,
+        outbox: UnboundedSender<OutboundMessage>,
+    ) -> Result<Rc<Self>> {
+        let (function, (ended, to_answer)) = (scheduler.lookup(name)?, unbounded_channel());
+        let (book, freed, errands, has_begun) = Default::default();
+        let station = Rc::new(Self {
+            is_durable: function.options()?.durable,
+            function,
+            subjects: Subjects::of(target),
+            peers: Peers::new(&client),
+            client,
+            book,
+            freed,
+            errands,
+            obstacle: scheduler.check_plain_input(name).err(),
+            outbox,
+            ended,
+            has_begun,
+        });
+        spawn_local(station.clone().answer(to_answer));
+        spawn_local(station.clone().pulse());
+        spawn_local(station.clone().share());
+        Ok(station)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.book.borrow().is_empty() && self.errands.get() == 0
+    }
+
+    pub fn send(&self, subject: Subject, reply: Option<Subject>, (headers, payload): Reply) {
+        let headers = Some(headers).filter(|it| !it.is_empty());
+        let _ = self.outbox.send(OutboundMessage { subject, payload, reply, headers });
+    }
+
+    pub fn tell(&self, subject: Subject, news: impl Into<Bytes>) {
+        self.send(subject, None, (Default::default(), news.into()));
+    }
+
+    pub fn run_errand(self: &Rc<Self>, errand: impl AsyncFnOnce(&Rc<Self>) + 'static) {
+        self.errands.update(|count| count + 1);
+        let this = self.clone();
+        spawn_local(async move {
+            errand(&this).await;
+            this.errands.update(|count| count - 1);
+        });
+    }
+
+    pub fn receive(self: &Rc<Self>, order: Order) {
+        let is_post = order.message.reply.is_none();
+        if is_post && self.is_durable {
+            let post = (headers::lasting(&order.message), order.message.payload);
+            return self.send(self.subjects.posts.clone(), None, post);
+        }
+        self.has_begun.notify_one();
+        // Holding one with a key would let its duplicate end first, and the work run twice.
+        let would_stay = (is_post || self.function.has_parts()) && order.key().is_none();
+        let is_held = self.book.borrow().has_waiters()
+            || (would_stay && self.peers.exist() && self.function.room() <= 0);
+        if is_held && self.book.borrow().can_hold() {
+            self.book.borrow_mut().hold(order, None);
+        } else {
+            self.admit(order, true);
+        }
+        self.stir_if_behind();
+    }
+
+    /// False if the scheduler did not take it.
+    fn admit(self: &Rc<Self>, order: Order, may_hold: bool) -> bool {
+        let cause = match self.make_request(&order) {
+            Ok(None) => return true,
+            Ok(Some(request)) => {
+                let (number, ended) =
+                    (self.book.borrow_mut().enter(order, request.clone()), self.ended.clone());
+                request.when_ended(move |_| _ = ended.send(number)).expect("this is the host");
+                return true;
+            }
+            Err(cause) => cause,
+        };
+        let mut book = self.book.borrow_mut();
+        let (may_hold, is_refusal) =
+            (may_hold && book.can_hold(), cause.status().is_a_lack_of_room());
+        if is_refusal {
+            self.peers.note_refusal(Time::now() + SECOND_CHANCE);
+        }
+        match cause.status() {
+            Status::Pending if may_hold => book.hold_as_waiter(order),
+            _ if is_refusal && may_hold && order.delivery.is_some() => book.hold(order, None),
+            _ if is_refusal && may_hold && self.peers.exist() => {
+                book.hold(order, Some((Time::now() + SECOND_CHANCE, cause)));
+            }
+            Status::Pending => {
+                self.fail(order, &Error::new(Status::Overloaded, "too many requests wait for room"))
+            }
+            _ => self.fail(order, &cause),
+        }
+        false
+    }
+
+    /// `None` for a post, whose failure the scheduler stalls.
+    fn make_request(&self, order: &Order) -> Result<Option<Request>> {
+        self.obstacle.clone().map_or(Ok(()), Err)?;
+        let (input, options) = order.request()?;
+        match order.message.reply {
+            Some(_) => self.function.submit(|_| Ok(input), &options, &Impatient).map(Some),
+            None => self.function.post(|_| Ok(input), &options, &Impatient).map(|()| None),
+        }
+    }
+
+    /// Admits what is held for as long as there is room, and offers what room is left.
+    pub fn review(self: &Rc<Self>) {
+        let next = || {
+            let mut book = self.book.borrow_mut();
+            (book.held() > 0 && !self.peers.has_refused() && self.function.room() > 0)
+                .then(|| book.release())?
+        };
+        while next().is_some_and(|order| self.admit(order, true)) {}
+        self.offer_room();
+    }
+
+    /// Tries all that is held, room or no room.
+    pub fn admit_all(self: &Rc<Self>, may_hold: bool) {
+        let held: Vec<_> = std::iter::from_fn(|| self.book.borrow_mut().release()).collect();
+        held.into_iter().for_each(|order| _ = self.admit(order, may_hold));
+    }
+
+    /// The message is the reply subject of a request that a remote queue has given up.
+    pub fn cancel(&self, message: &Message) {
+        let request = self.book.borrow_mut().withdraw(&String::from_utf8_lossy(&message.payload));
+        let _ = request.map(|request| request.cancel(true));
+    }
+
+    pub fn fail(self: &Rc<Self>, order: Order, error: &Error) {
+        match (order.delivery, &order.message.reply) {
+            (Some(_), _) => durable::fail(self, order, error),
+            (None, Some(caller)) => self.send(caller.clone(), None, outcome::failure(error)),
+            (None, None) => log(format_args!("a post over NATS was refused: {error}")),
+        }
+    }
+
+    async fn answer(self: Rc<Self>, mut ended: UnboundedReceiver<u64>) {
+        while let Some(number) = ended.recv().await {
+            // One that has been recalled is gone.
+            let Some((order, request)) = self.book.borrow_mut().remove(number) else { continue };
+            let caller = order.message.reply.clone().expect("a post has no request");
+            match request.outcome().expect("it has ended") {
+                Err(error) => self.fail(order, error),
+                Ok(_) if order.delivery.is_some() => self.tell(caller, AckKind::Ack),
+                Ok(_) => self.send(caller, None, outcome::reply(&request)),
+            }
+            self.review();
+            self.freed.notify_one();
+        }
+    }
+
+    /// Tells remote queues and JetStream what is still in hand.
+    async fn pulse(self: Rc<Self>) {
+        loop {
+            while self.book.borrow().is_empty() {
+                self.has_begun.notified().await;
+            }
+            sleep(PULSE).await;
+            // A pause or a stuck thread can leave behind what had room when it came.
+            self.stir_if_behind();
+            let is_connected = self.client.connection_state() == State::Connected;
+            let (book, mut named) = (self.book.borrow(), HashMap::<_, Vec<_>>::new());
+            for order in book.orders().filter(|_| is_connected) {
+                match (order.delivery.and(order.message.reply.as_ref()), order.pulse()) {
+                    (Some(stream), _) => self.tell(stream.clone(), AckKind::Progress),
+                    (None, Some((caller, name))) => named.entry(caller).or_default().push(name),
+                    (None, None) => {}
+                }
+            }
+            for (caller, names) in named {
+                names
+                    .chunks(NAMED_IN_A_PULSE)
+                    .for_each(|it| self.tell(caller.into(), it.join("\n")));
+            }
+        }
+    }
+}

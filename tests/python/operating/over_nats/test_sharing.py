@@ -1,0 +1,76 @@
+"""A full or slow server neither refuses nor hoards what another could run."""
+
+import pytest
+from kit import outcome, until
+from nats_kit import operate, stats_of, status, table
+
+import tymeac
+
+PARTS = table() + table("other", "version") + '[functions.both]\nqueues = ["work", "other"]\n'
+
+
+def pause(name, server):
+    operate(name, server, lambda it: it.pause("work"))
+
+
+@pytest.mark.parametrize("isolation", ["thread", "process"])
+def test_what_waits_behind_a_long_job_goes_to_an_idle_server(
+    server, remote, order, gate, name, isolation
+):
+    text = table(isolation=isolation, max_workers=1)
+    slow, work = server(text), remote()
+    held = work.submit(order("held", holds=True))
+    gate.await_notes()
+    early = [work.options(key=n if n % 2 else None).submit(order(n)) for n in range(20)]
+    until(lambda: stats_of(name, slow)["waiting"] == [0, 20])
+    server(text)
+    late = [work.submit(order(n)) for n in range(20, 100)]
+    assert [outcome(it)["value"] for it in early + late] == list(range(100))
+    assert sorted(gate.notes()) == sorted(["held", *map(str, range(100))])
+    stats = stats_of(name, slow)
+    assert (stats["failed"], stats["outcomes"].keys(), held.done()) == (0, {"HANDED_OVER"}, False)
+
+
+@pytest.mark.parametrize("when_full", ["reject", "wait"])
+def test_a_full_server_passes_on_what_it_would_refuse(server, remote, order, gate, name, when_full):
+    full = server(table(capacity=1, wait_lists=1, when_full=when_full))
+    other, work = server(table()), remote()
+    pause(name, full)
+    requests = [work.submit(order(n, sleep=0.002)) for n in range(100)]
+    assert {outcome(it)["pid"] for it in requests} == {other.pid}
+    assert len(gate.notes()) == 100
+
+
+def test_when_all_are_full_it_is_refused(server, remote, order, name):
+    for _ in range(2):
+        pause(name, server(table(capacity=1, wait_lists=1)))
+    work = remote()
+    requests = [work.submit(order()) for _ in range(20)]
+    until(lambda: sum(it.done() for it in requests) == 18)
+    assert {outcome(it) for it in requests if it.done()} == {tymeac.WaitListFullError}
+
+
+def test_a_server_whose_queue_cannot_start_passes_everything_on(server, remote, order, name):
+    broken = server(table(handler="missing", isolation="process", min_workers=1))
+    until(lambda: stats_of(name, broken)["state"] == "disabled")
+    other, work = server(table()), remote()
+    assert {outcome(it)["pid"] for it in [work.submit(order()) for _ in range(20)]} == {other.pid}
+
+
+def test_a_request_of_several_parts_waits_for_whichever_has_room(server, plain, order, gate, name):
+    paused, other = server(PARTS), server(PARTS)
+    pause(name, paused)
+    assert {status(plain.run(it)) for it in [plain.begin("both", order(n)) for n in range(40)]} == {
+        "OK"
+    }
+    assert (len(gate.notes()), stats_of(name, paused, "other")["accepted"]) == (40, 0)
+    pause(name, other)
+    assert status(plain.call("both", order(), Timeout="50ms")) == "REQUEST_TIMEOUT"
+
+
+def test_a_lone_server_that_waits_when_full_keeps_the_order(server, remote, order, gate, name):
+    served, work = server(table(capacity=2, wait_lists=1, when_full="wait")), remote()
+    requests = [work.submit(order(n, holds=n == 0)) for n in range(200)]
+    gate.await_notes(), gate.open()
+    assert [outcome(it)["value"] for it in requests] == list(range(200))
+    assert (gate.notes(), stats_of(name, served)["rejected"]) == ([str(n) for n in range(200)], 0)
