@@ -2,6 +2,7 @@
 
 import collections
 import json
+import os
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -190,6 +191,29 @@ def test_a_look_at_a_workers_stack_does_not_interrupt_it(scheduler, queue, gate)
     assert "in sleep_in_c" in stack
     with pytest.raises(tymeac.NotFoundError):
         scheduler.stack("work", 2)
+
+
+def churn_threads(gate):
+    def descend(depth):
+        return sum(descend(it) for it in range(depth))
+
+    gate.note("begun")
+    with ThreadPoolExecutor(1) as keeper:
+        while not gate.is_open():
+            with ThreadPoolExecutor(2) as threads:
+                list(threads.map(descend, [6, 6]))
+            keeper.submit(descend, 6), descend(6)
+    with pytest.raises(ChildProcessError):
+        os.wait()
+
+
+def test_a_worker_whose_stacks_keep_changing_survives_every_look(scheduler, process_queue, gate):
+    request = process_queue(churn_threads).submit(gate)
+    gate.await_notes()
+    stacks = [scheduler.stack("work", 1) for _ in range(1000)]
+    gate.open()
+    assert request.result(kit.PATIENCE) is None
+    assert any("in descend" in it for it in stacks[-50:])
 
 
 def test_events_go_to_logging(scheduler, process_queue, gate, caplog):

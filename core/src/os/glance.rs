@@ -7,7 +7,9 @@ use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 use std::{fs, mem, ptr};
 
-use super::process::Pid;
+use super::Mapping;
+use super::last_gasp::restore;
+use super::process::{self, Pid};
 
 /// Its number, its six arguments, the stack pointer and the next instruction. Zeros if unknown.
 pub type SystemCall = [u64; 9];
@@ -45,6 +47,29 @@ pub fn answer_with(record: fn() -> SystemCall) {
         action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
         libc::sigfillset(&mut action.sa_mask);
         libc::sigaction(signal(), &action, ptr::null_mut());
+    }
+}
+
+/// For that handler. Runs `look` in a copy of the process that has `shared` too, and waits for it.
+///
+/// Stacks are read at any moment and with no lock, so that may fault or hang. Only the copy suffers.
+pub fn in_copy(shared: &Mapping, look: impl FnOnce()) {
+    shared.set_inherited(true);
+    // SAFETY: the copy only makes calls that are safe in a signal's handler. With no flags it runs no
+    // hook of `fork`, and its end is neither signalled to the job nor seen by the job's `wait`.
+    unsafe {
+        let copy = libc::syscall(libc::SYS_clone, 0_usize, 0_usize, 0_usize, 0_usize, 0_usize);
+        if copy == 0 {
+            libc::prctl(libc::PR_SET_DUMPABLE, 0_usize);
+            restore(libc::SIGALRM);
+            libc::alarm(1);
+            look();
+            process::exit_now(0);
+        }
+        shared.set_inherited(false);
+        if copy > 0 {
+            libc::waitpid(copy as i32, ptr::null_mut(), libc::__WALL);
+        }
     }
 }
 

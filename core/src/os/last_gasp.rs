@@ -249,7 +249,7 @@ fn die_of(signal: i32) -> ! {
 }
 
 /// Gives a signal its default action, and unblocks it.
-fn restore(signal: i32) {
+pub(super) fn restore(signal: i32) {
     // SAFETY: an all-zero `sigset_t` is valid, and the pointers are to a live one.
     unsafe {
         let mut only = mem::zeroed();

@@ -106,6 +106,13 @@ unsafe impl Send for Mapping {}
 unsafe impl Sync for Mapping {}
 
 impl Mapping {
+    /// Whether the child of a fork has it, which at first it does not.
+    pub fn set_inherited(&self, is_inherited: bool) {
+        let advice = if is_inherited { Advice::LinuxDoFork } else { Advice::LinuxDontFork };
+        // SAFETY: the range is this mapping, and either advice keeps its contents.
+        let _ = unsafe { mm::madvise(self.start().cast(), self.len, advice) };
+    }
+
     pub fn start(&self) -> *mut u8 {
         self.start.as_ptr()
     }

@@ -112,6 +112,9 @@ impl BlackBox {
 
     pub fn prepare_glance(&self, call: SystemCall) {
         self.header().system_call.iter().zip(call).for_each(|(to, word)| to.store(word, SeqCst));
+        // The next may be cut short, and must not go on with the last.
+        let _ =
+            self.file.write_all_at(&[0; OF_GLANCE.end - OF_GLANCE.start], OF_GLANCE.start as u64);
         self.header().glance.store(0, SeqCst);
     }
 
@@ -211,8 +214,12 @@ impl Recorder {
 
     pub fn witness(end: End) {
         // SAFETY: it is null, or was leaked by `install`.
-        let recorder = unsafe { RECORDER.load(SeqCst).as_ref() };
-        recorder.inspect(|it| it.record(end, OF_END, &it.black_box.header().progress));
+        let Some(recorder) = (unsafe { RECORDER.load(SeqCst).as_ref() }) else { return };
+        let progress = &recorder.black_box.header().progress;
+        recorder.record(end, OF_END, progress);
+        if end != End::ThreadExit {
+            conclude(progress);
+        }
     }
 
     /// Returns the system call that the template saw it in.
@@ -223,7 +230,9 @@ impl Recorder {
         };
         let Header { glance, system_call, .. } = recorder.black_box.header();
         let call = system_call.each_ref().map(|word| word.load(SeqCst));
-        recorder.record(End::Asked, OF_GLANCE, glance);
+        let look = || recorder.record(End::Asked, OF_GLANCE, glance);
+        glance::in_copy(&recorder.black_box.mapping, look);
+        conclude(glance);
         call
     }
 
@@ -263,7 +272,10 @@ impl Recorder {
         if file.metadata().is_ok_and(|it| it.ino() == self.inode) {
             self.write_appendix.inspect(|write| write(last_gasp::asking_signal()));
         }
-        progress.store(COMPLETE, SeqCst);
-        process::alert_parent();
     }
+}
+
+fn conclude(progress: &AtomicU32) {
+    progress.store(COMPLETE, SeqCst);
+    process::alert_parent();
 }
