@@ -18,6 +18,7 @@ class Client(Scheduler):
         engine = Engine.connect(name)
         self._set_up(engine.name, None, engine)
         self._wanted, self._engine = name, engine
+        _lifetime.add_client(self, engine)
         self.start()
 
     def _register(self) -> None:
@@ -30,11 +31,13 @@ class Client(Scheduler):
     def start(self) -> None:
         """Connects again, if need be. Any use of it does that too."""
         self._engine.names()
-        _lifetime.add_client(self, self._engine)
 
     def shutdown(self, grace: Duration | None = None) -> None:
         """Waits for its own requests, and disconnects. The scheduler itself goes on."""
-        _lifetime.shut_down(self._engine, as_text("grace", grace))
+        try:
+            _lifetime.shut_down(self._engine, as_text("grace", grace))
+        finally:
+            _lifetime.keep_client(self._engine)
 
     def reload(self, queue: str, library: str | os.PathLike[str] | None = None) -> None:
         check_names(queue)

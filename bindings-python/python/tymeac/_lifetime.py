@@ -35,9 +35,13 @@ def start(engine: Engine, provisions: contextlib.ExitStack | None = None) -> Non
 
 def add_client(owner: object, engine: Engine) -> None:
     """It disconnects once its own requests have ended, when `owner` goes or at the exit."""
-    if id(engine) not in _running:
-        _running[id(engine)] = _Running(engine, None)
-        weakref.finalize(owner, shut_down_aside, id(engine)).atexit = False
+    keep_client(engine)
+    weakref.finalize(owner, shut_down_aside, id(engine)).atexit = False
+
+
+def keep_client(engine: Engine) -> None:
+    """Even after a shutdown, since any use of it connects again."""
+    _running[id(engine)] = _Running(engine, None)
 
 
 def shut_down(engine: Engine, grace: str) -> None:

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 
@@ -11,6 +12,9 @@ use crate::error::{Result, Status};
 use crate::os::Time;
 use crate::services::Binding;
 use crate::sync::{Patience, Uninterrupted, poll};
+
+/// How long callbacks get past the deadline.
+const COURTESY: Duration = Duration::from_millis(100);
 
 pub struct Client {
     /// `NAME` or `NAME@PID`.
@@ -71,11 +75,11 @@ impl Client {
         }
     }
 
-    /// Waits for its requests until the deadline, and then for its callbacks.
-    pub fn disconnect(&self, deadline: Time, patience: &dyn Patience) -> Result<()> {
+    /// Waits for its requests and then its callbacks, until the deadline. False if a callback is left.
+    pub fn disconnect(&self, deadline: Time, patience: &dyn Patience) -> Result<bool> {
         let uplink = self.uplink.load_full();
         poll(patience, deadline, || !uplink.has_requests())?;
-        poll(patience, Time::NEVER, || uplink.close()).map(drop)
+        poll(patience, deadline.max(Time::now() + COURTESY), || uplink.close())
     }
 }
 

@@ -19,7 +19,7 @@ use super::wire::{self, Inbox};
 use super::{Answer, Command, Down, Errand, Handle, Question, ToHost, ToWorker, Up};
 use crate::error::{Error, Result, Status};
 use crate::os::{self, Stream, Thread, Time};
-use crate::request::{Id, Outcome, Request, Serial, Ticket};
+use crate::request::{Id, Outcome, Request, Role, Serial, Ticket};
 use crate::services::{Binding, SMALL_STACK, Services};
 use crate::sync::{Event, Mutex, Patience, Uninterrupted, with_spinner};
 
@@ -121,8 +121,15 @@ impl Uplink {
         }
     }
 
+    /// Whether it is owed an outcome. A notification may never come, and the host keeps what is
+    /// delegated.
     pub fn has_requests(self: &Arc<Self>) -> bool {
-        self.is_usable() && !self.pending.lock().requests.is_empty()
+        let is_owed = |((_, part), ticket): (&Handle, &Ticket)| {
+            let request = ticket.request();
+            let is_kept = request.standing().is_delegated && !request.has_callback();
+            part.is_none() && request.role() != Role::WaitFor && !is_kept
+        };
+        self.is_usable() && self.pending.lock().requests.iter().any(is_owed)
     }
 
     /// Ends its requests as lost. Call it until it returns true: then it has no thread left.

@@ -266,7 +266,7 @@ impl Request {
         self.record().state.references() > 1 + clocks || self.has_callback()
     }
 
-    fn has_callback(&self) -> bool {
+    pub(crate) fn has_callback(&self) -> bool {
         self.record().extras.get().is_some_and(|extras| extras.has_callback.load(Relaxed))
     }
 

@@ -399,7 +399,10 @@ impl Scheduler {
     /// A client only waits for its own requests, and disconnects.
     pub fn shutdown(&self, grace: Option<Duration>, patience: &dyn Patience) -> Result<Shutdown> {
         match self.client() {
-            Some(it) => it.disconnect(Time::after(grace), patience).map(|()| Shutdown::Complete),
+            Some(it) => match it.disconnect(Time::after(grace), patience)? {
+                true => Ok(Shutdown::Complete),
+                false => Ok(Shutdown::ThreadsLeft),
+            },
             None if self.is_original() => self.original.shutdown(grace, patience),
             None => Err(phases::own_shutdown()),
         }

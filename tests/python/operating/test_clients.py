@@ -5,6 +5,7 @@ import os
 import pickle
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import kit
@@ -130,6 +131,50 @@ def test_a_clients_shutdown_waits_for_its_requests_and_leaves_the_host(
     client.shutdown()
     assert request.result(0) == "held"
     assert scheduler["work"](int) == client["work"](int) == 0
+
+
+LEAVES_WAITS = """
+import sys, tymeac
+client = tymeac.connect(sys.argv[1])
+waiting, delegated = client.wait_for("never"), client["work"].delegate("later")
+print(delegated.id)
+"""
+
+
+def test_a_client_exits_without_its_notifications_and_delegated_work(
+    scheduler, queue, gate, program
+):
+    work = queue(gate.hold, sync_slow="10ms", sync_fast="1ms")
+    scheduler.start()
+    caller = program(LEAVES_WAITS, scheduler.name)
+    assert caller.wait(PATIENCE) == 0
+    gate.open()
+    assert work.fetch(caller.stdout.read().strip()).result(PATIENCE) == "later"
+
+
+def test_a_clients_grace_bounds_the_wait_for_a_callback(client, scheduler, queue, gate):
+    queue(abs), scheduler.pause("work")
+    client["work"].submit(1).add_done_callback(lambda _: gate.hold("called"))
+    scheduler.resume("work")
+    gate.await_notes()
+    with ThreadPoolExecutor() as threads:
+        try:
+            threads.submit(client.shutdown, 0).result(PATIENCE)
+        finally:
+            gate.open()
+
+
+USED_AGAIN = """
+import sys, tymeac
+client = tymeac.connect(sys.argv[1])
+client.shutdown()
+client["work"].submit(0.2).add_done_callback(lambda it: print(it.result()))
+"""
+
+
+def test_an_exit_waits_for_a_client_that_was_used_after_its_shutdown(scheduler, queue, program):
+    queue(time.sleep), scheduler.start()
+    assert program(USED_AGAIN, scheduler.name).stdout.read() == "None\n"
 
 
 def test_a_client_can_be_pickled_and_used_in_a_worker(client, thread_queue, process_queue):
