@@ -16,7 +16,7 @@ use crate::os::{self, Stream, Time, local};
 use crate::sync::Patience;
 
 /// Both sides must have the same. Add to it when a message changes.
-const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+1");
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+2");
 const TIME_TO_GREET: Duration = Duration::from_secs(5);
 
 /// It must stay as it is, so that any version can tell another.

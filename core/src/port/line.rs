@@ -26,6 +26,17 @@ const MAX_UNSENT: usize = 16 << 20;
 /// From a client.
 pub struct Message(Up);
 
+impl Message {
+    /// Its number, if it is a question.
+    pub fn asks(&self) -> Option<u64> {
+        if let Up::Question(number, _) = self.0 { Some(number) } else { None }
+    }
+
+    pub fn withdraws(&self) -> Option<u64> {
+        if let Up::Withdraw(number) = self.0 { Some(number) } else { None }
+    }
+}
+
 pub struct Line {
     stream: Stream,
     watched: Watched,
@@ -113,6 +124,7 @@ impl Line {
                 }
                 Up::Deferred(item) => news.push(item),
                 Up::Log(record) => self.log(record),
+                Up::Withdraw(_) => {}
             }
         }
         let mut outbox = self.outbox.lock();

@@ -204,6 +204,8 @@ enum Up {
     },
     Deferred(ToHost),
     Log(Payload),
+    /// Whoever asked this question has been interrupted, so it should wait no more.
+    Withdraw(u64),
 }
 
 #[derive(Serialize, Deserialize)]

@@ -229,6 +229,9 @@ impl Uplink {
         match waited {
             Some(Err(interruption)) => {
                 pending.abandoned.extend(reply.is_none().then_some(number));
+                drop(pending);
+                // A lost connection ends the wait too.
+                let _ = self.send(&Up::Withdraw(number));
                 Err(interruption)
             }
             _ => reply.unwrap_or_else(|| Err(self.lost())),

@@ -4,7 +4,7 @@
 //! A thread that is about to wait first hands the client's other questions to a new one.
 
 use std::cell::Cell;
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::{Arc, Weak};
@@ -22,8 +22,8 @@ use crate::sync::{Mutex, Patience, poll};
 const MAX_THREADS: usize = 1024;
 /// How long clients get to read their last outcomes.
 const COURTESY: Duration = Duration::from_secs(1);
-/// How often a thread that waits for a client looks whether that is still there.
-const LOOK: Duration = Duration::from_millis(100);
+/// How often a thread that waits for a client looks whether that still wants it to.
+const LOOK: Duration = Duration::from_millis(20);
 
 pub struct Reception {
     this: Weak<Self>,
@@ -43,6 +43,8 @@ struct State {
 struct Visit {
     line: Arc<Line>,
     unanswered: Mutex<VecDeque<Message>>,
+    /// The questions that threads are waiting on, unless the client has withdrawn them.
+    awaited: Mutex<HashSet<u64>>,
 }
 
 impl Reception {
@@ -78,7 +80,8 @@ impl Reception {
     fn receive(&self, stream: Stream) -> io::Result<()> {
         directory::greet(&stream, &self.name)?;
         let line = Line::to_client(stream, &self.services)?;
-        self.attend(Arc::new(Visit { line, unanswered: Mutex::default() }))
+        let (unanswered, awaited) = Default::default();
+        self.attend(Arc::new(Visit { line, unanswered, awaited }))
     }
 
     fn attend(&self, visit: Arc<Visit>) -> io::Result<()> {
@@ -87,8 +90,8 @@ impl Reception {
         let this = self.this.upgrade().filter(|_| state.door.is_some());
         let this =
             this.filter(|_| state.threads.len() < MAX_THREADS).ok_or(io::ErrorKind::Other)?;
-        let serve =
-            move || Attendant { reception: this, visit, has_handed_over: false.into() }.serve();
+        let (question, has_handed_over) = Default::default();
+        let serve = move || Attendant { reception: this, visit, question, has_handed_over }.serve();
         state.threads.push((os::spawn_thread("tymeac-client", SMALL_STACK, serve)?, watched));
         Ok(())
     }
@@ -115,16 +118,22 @@ impl Reception {
 struct Attendant {
     reception: Arc<Reception>,
     visit: Arc<Visit>,
+    /// The number of the one in hand.
+    question: Cell<u64>,
     has_handed_over: Cell<bool>,
 }
 
 impl Attendant {
     fn serve(&self) {
-        let Visit { line, unanswered } = &*self.visit;
+        let Visit { line, unanswered, awaited } = &*self.visit;
         while !self.has_handed_over.get() {
             let next = unanswered.lock().pop_front();
             if let Some(message) = next {
+                message.withdraws().map(|number| awaited.lock().remove(&number));
+                let Some(number) = message.asks() else { continue };
+                self.question.set(number);
                 line.answer(message, self);
+                awaited.lock().remove(&number);
             } else if let Some(messages) = line.receive() {
                 unanswered.lock().extend(messages);
             } else {
@@ -140,6 +149,7 @@ impl Attendant {
 
     fn hand_over(&self) {
         if !self.has_handed_over.get() {
+            self.visit.awaited.lock().insert(self.question.get());
             self.has_handed_over.set(self.reception.attend(self.visit.clone()).is_ok());
         }
     }
@@ -152,8 +162,10 @@ impl Patience for Attendant {
             if deadline.has_passed() {
                 return Ok(false);
             }
-            if self.visit.line.is_closed() {
-                return Err(Error::new(Status::ConnectionLost, "the client has gone"));
+            if self.visit.line.is_closed()
+                || !self.visit.awaited.lock().contains(&self.question.get())
+            {
+                return Err(Error::new(Status::ConnectionLost, "the client has given up"));
             }
         }
         Ok(true)

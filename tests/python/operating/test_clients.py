@@ -109,6 +109,33 @@ def test_one_thread_that_waits_for_room_holds_up_no_other(client, thread_queue, 
         assert blocked.result(PATIENCE) == 0
 
 
+INTERRUPTED = """
+import signal, sys, tymeac
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+client = tymeac.connect(sys.argv[1])
+work = client["work"]
+print("connected"), input()
+try:
+    signal.setitimer(signal.ITIMER_REAL, 0.2), eval(sys.argv[2])
+except KeyboardInterrupt:
+    print("interrupted"), input()
+"""
+
+
+def test_a_request_whose_wait_for_room_is_interrupted_never_runs(
+    scheduler, thread_queue, gate, program
+):
+    work = thread_queue(kit.apply, capacity=1, wait_lists=1, when_full="wait")
+    gate.occupy(work), work.post(int)
+    caller = program(INTERRUPTED, scheduler.name, "work.submit(int)")
+    print(file=caller.stdin, flush=True)
+    assert [caller.stdout.readline() for _ in range(2)] == ["connected\n", "interrupted\n"]
+    time.sleep(0.3)
+    gate.open()
+    time.sleep(0.3)
+    assert queue_stats(scheduler)["accepted"] == 2
+
+
 def test_many_threads_share_a_client(client, queue):
     queue(kit.echo, max_workers=2)
     work = client["work"]
