@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use pyo3::prelude::*;
-use tymeac_core::{Binding, Error, Event, Result, Status};
+use tymeac_core::{Binding, Error, Event, Patience, Result, Status, Time};
 
-use crate::gil::{self, call};
+use crate::gil::{self, Interruptible, call};
 use crate::{errors, imported};
 
 pub struct PyBinding;
@@ -46,6 +46,10 @@ impl Binding for PyBinding {
 
     fn log(&self, record: &[u8]) {
         or_unraisable(|py| call(imported!(py, "tymeac._logs", "handle")?, (record,)).map(drop));
+    }
+
+    fn wait(&self, deadline: Time, nap: &mut (dyn FnMut(Time) -> bool + Send)) -> Result<bool> {
+        Python::attach(|py| Interruptible(py).wait(deadline, nap))
     }
 
     fn enter(&self, life: &mut dyn FnMut()) {

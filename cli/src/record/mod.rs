@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use tymeac_core::stats::{Scope, Snapshot};
-use tymeac_core::{Scheduler, Time, Uninterrupted};
+use tymeac_core::{Scheduler, Status, Time};
 
 use crate::arguments::{Format, Recording};
 use crate::failure::{Failure, Outcome};
@@ -23,7 +23,12 @@ pub fn record(scheduler: &Scheduler, recording: &Recording) -> Outcome {
     };
     let (interrupts, mut due) = (Interrupts::catch()?, Time::now());
     loop {
-        store(&*scheduler.snapshot(Scope::up_to(recording.limit, None), &Uninterrupted)?)?;
+        match scheduler.snapshot(Scope::up_to(recording.limit, None), &interrupts) {
+            Err(it) if it.status() == Status::Cancelled && recording.every.is_some() => {
+                return Ok(());
+            }
+            snapshot => store(&*snapshot?)?,
+        }
         let Some(every) = recording.every else { return Ok(()) };
         due = (due + every).max(Time::now());
         if !interrupts.sleep(due, || false) {

@@ -45,7 +45,7 @@ pub struct Scheduler {
 /// Gives a command, and takes its answer out of the variant that such a command has.
 macro_rules! ask {
     ($scheduler:expr, $command:expr => $variant:ident) => {
-        ask!($scheduler, $command, &Uninterrupted => $variant)
+        ask!($scheduler, $command, $scheduler => $variant)
     };
     ($scheduler:expr, $command:expr, $patience:expr => $variant:ident) => {
         match $scheduler.ask($command, $patience)? {
@@ -132,7 +132,7 @@ impl Scheduler {
 
     /// For a client: has the host begin a shutdown.
     pub fn order_shutdown(&self, grace: Option<Duration>) -> Result<()> {
-        self.ask(Command::Shutdown(grace), &Uninterrupted).map(drop)
+        self.ask(Command::Shutdown(grace), self).map(drop)
     }
 
     pub fn name(&self) -> Option<&str> {
@@ -221,19 +221,19 @@ impl Scheduler {
 
     /// A paused queue accepts requests and starts none.
     pub fn set_paused(&self, queue: &str, is_paused: bool) -> Result<()> {
-        self.ask(Command::Pause { queue: queue.to_owned(), is_paused }, &Uninterrupted).map(drop)
+        self.ask(Command::Pause { queue: queue.to_owned(), is_paused }, self).map(drop)
     }
 
     /// Kills a worker process, or gives up on a thread, and so frees its place.
     pub fn kill(&self, queue: &str, worker: u64) -> Result<()> {
-        self.ask(Command::Kill { queue: queue.to_owned(), worker }, &Uninterrupted).map(drop)
+        self.ask(Command::Kill { queue: queue.to_owned(), worker }, self).map(drop)
     }
 
     pub fn lookup(&self, name: &str) -> Result<Arc<Function>> {
         if self.is_original() {
             return self.declarations()?.lookup(name);
         }
-        self.ask(Command::Lookup(name.to_owned()), &Uninterrupted)?;
+        self.ask(Command::Lookup(name.to_owned()), self)?;
         Ok(self.function_of_host(name))
     }
 
@@ -254,8 +254,7 @@ impl Scheduler {
     pub fn set(&self, target: Option<&str>, options: &[(&str, &str)]) -> Result<()> {
         let options =
             options.iter().map(|&(option, value)| (option.into(), value.into())).collect();
-        self.ask(Command::Set { target: target.map(str::to_owned), options }, &Uninterrupted)
-            .map(drop)
+        self.ask(Command::Set { target: target.map(str::to_owned), options }, self).map(drop)
     }
 
     pub fn stats(&self) -> Result<Stats> {
@@ -309,7 +308,7 @@ impl Scheduler {
     /// One that `is_returned` had ended a wait whose holder could not take it, and goes first.
     pub fn notify(&self, key: &str, value: Payload, is_returned: bool) -> Result<()> {
         let key = key.to_owned();
-        self.ask(Command::Notify { key, value, is_returned }, &Uninterrupted).map(drop)
+        self.ask(Command::Notify { key, value, is_returned }, self).map(drop)
     }
 
     /// `job` is that of the calling handler, if it has been deferred.
@@ -321,7 +320,7 @@ impl Scheduler {
     ) -> Result<Request> {
         let errand = Errand::WaitFor { key: key.to_owned(), timeout };
         let request = match self.original.identity.uplink()? {
-            Some(uplink) => uplink.begin(self.address(), errand, &Uninterrupted),
+            Some(uplink) => uplink.begin(self.address(), errand, self),
             None => self.original.begin(errand, &Uninterrupted),
         }?;
         // A handler may poll it, or wait on another thread, and a shutdown must still end it.
@@ -343,7 +342,7 @@ impl Scheduler {
     }
 
     pub fn purge(&self, id: Id) -> Result<()> {
-        self.ask(Command::Purge(id), &Uninterrupted).map(drop)
+        self.ask(Command::Purge(id), self).map(drop)
     }
 
     /// Starts the scheduler if it is not running: for the first time, after a shutdown, or in a
@@ -406,6 +405,13 @@ impl Scheduler {
             None if self.is_original() => self.original.shutdown(grace, patience),
             None => Err(phases::own_shutdown()),
         }
+    }
+}
+
+/// For what is answered at once, unless a client's host is stopped.
+impl Patience for Scheduler {
+    fn wait(&self, deadline: Time, nap: &mut (dyn FnMut(Time) -> bool + Send)) -> Result<bool> {
+        if self.is_client() { self.binding.wait(deadline, nap) } else { Ok(nap(deadline)) }
     }
 }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::{Event, Timers};
 use crate::error::{Error, Result};
 use crate::os::{self, Thread, Time};
-use crate::sync::{self, Mutex};
+use crate::sync::{self, Mutex, Patience, Uninterrupted};
 
 /// When no callback has begun for this long, the running ones are taken to be blocked.
 const BLOCKED: Duration = Duration::from_millis(10);
@@ -36,6 +36,11 @@ pub trait Binding: Send + Sync {
 
     /// Handles what a worker process gave to [`log_to_host`](crate::log_to_host).
     fn log(&self, _record: &[u8]) {}
+
+    /// For a client's thread that waits for a prompt answer: as [`Patience::wait`].
+    fn wait(&self, deadline: Time, nap: &mut (dyn FnMut(Time) -> bool + Send)) -> Result<bool> {
+        Uninterrupted.wait(deadline, nap)
+    }
 
     /// Runs a thread's whole life, for a binding that must prepare the thread first.
     fn enter(&self, life: &mut dyn FnMut()) {

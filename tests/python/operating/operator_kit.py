@@ -16,6 +16,12 @@ from plugin_kit import PREFIX
 
 COMMANDS = {"make": PREFIX / "bin/tymeac", "pip": Path(sys.executable).with_name("tymeac")}
 
+NAPS = """
+    [queues.nap]
+    python = "served:nap"
+    isolation = "process"
+"""
+
 HOSTILE = "<img src=x onerror=alert(1)>\"';--\\\x1b[2J\x9b1m\r\n\u202e${x}%s{}"
 
 

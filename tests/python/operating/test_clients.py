@@ -12,15 +12,10 @@ import kit
 import numpy
 import pytest
 from kit import PATIENCE, outcome, queue_stats, until
+from operator_kit import NAPS
 from plugin_kit import build
 
 import tymeac
-
-NAPS = """
-    [queues.nap]
-    python = "served:nap"
-    isolation = "process"
-"""
 
 
 def test_a_client_has_the_same_functions(client, queue):
@@ -134,6 +129,15 @@ def test_a_request_whose_wait_for_room_is_interrupted_never_runs(
     gate.open()
     time.sleep(0.3)
     assert queue_stats(scheduler)["accepted"] == 2
+
+
+@pytest.mark.parametrize("call", ["client.stats()", "client.storage.get('x')", "client['other']"])
+def test_a_wait_for_a_stopped_host_can_be_interrupted(serve, name, program, call):
+    host = serve(NAPS.replace("queues.nap", "queues.work")).process
+    caller = program(INTERRUPTED, name, call)
+    caller.stdout.readline()
+    kit.stop(host.pid)
+    assert caller.communicate("\n\n", PATIENCE)[0] == "interrupted\n"
 
 
 def test_many_threads_share_a_client(client, queue):

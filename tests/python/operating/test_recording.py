@@ -4,11 +4,12 @@ import contextlib
 import json
 import signal
 import sqlite3
+import time
 
 import kit
 import pytest
 from kit import until
-from operator_kit import HOSTILE
+from operator_kit import HOSTILE, NAPS
 
 
 @pytest.fixture
@@ -70,6 +71,16 @@ def test_json_lines_are_added_at_an_interval_until_a_signal(command, name, busy,
     snapshots = [json.loads(line) for line in path.read_text().splitlines()]
     assert {(it["version"], it["stalled"][0]["name"]) for it in snapshots} == {(1, HOSTILE)}
     assert sorted(times := [it["time"] for it in snapshots]) == times
+
+
+def test_a_signal_ends_the_recording_of_a_stopped_host(command, serve, name):
+    host = serve(NAPS).process
+    recorder = command.start("stats", name, "--every", "50ms")
+    recorder.stdout.readline()
+    kit.stop(host.pid)
+    time.sleep(0.2)
+    recorder.send_signal(signal.SIGINT)
+    assert recorder.wait(kit.PATIENCE) == 0
 
 
 @pytest.mark.parametrize(
