@@ -39,11 +39,15 @@ pub(super) fn give_up_unshared() {
     for (place, word) in UNSHARED.iter().enumerate().take(WORDS_IN_USE.load(SeqCst)) {
         let bits = word.swap(0, SeqCst);
         for fd in (0..64).filter(|bit| bits >> bit & 1 != 0).map(|bit| (64 * place + bit) as i32) {
-            // SAFETY: the number stays open, so that its owner can still close it.
+            // SAFETY: the number is open again at once, so that its owner can still close it.
             unsafe {
+                // First, since there may be no other to spare.
+                libc::close(fd);
                 let null = libc::open(c"/dev/null".as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC);
-                libc::dup3(null, fd, libc::O_CLOEXEC);
-                libc::close(null);
+                if null != fd {
+                    libc::dup3(null, fd, libc::O_CLOEXEC);
+                    libc::close(null);
+                }
             }
         }
     }
@@ -80,9 +84,10 @@ impl Listener {
         Ok(Self { _unshared: unshared, fd })
     }
 
-    /// The next connection, or why it was turned away. It never waits.
-    pub fn accept(&self) -> Option<io::Result<Stream>> {
-        net::accept_with(&self.fd, SocketFlags::CLOEXEC).ok().map(checked)
+    /// The next connection, or `None` if it was turned away. It never waits, and `WouldBlock` says
+    /// that there is none.
+    pub fn accept(&self) -> io::Result<Option<Stream>> {
+        Ok(checked(net::accept_with(&self.fd, SocketFlags::CLOEXEC)?).ok())
     }
 }
 

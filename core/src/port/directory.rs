@@ -133,7 +133,9 @@ fn hear_greeting(
         ))),
         None => Err(Error::new(
             Status::ConnectionLost,
-            format_args!("process {pid} does not answer: it is stopped, or has too many clients"),
+            format_args!(
+                "process {pid} does not answer: it is stopped, or has too many clients or open files"
+            ),
         )),
     }
 }

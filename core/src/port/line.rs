@@ -166,6 +166,10 @@ impl Line {
         }
     }
 
+    pub fn greet(&self, name: &str) -> io::Result<()> {
+        super::directory::greet(&self.stream, name)
+    }
+
     pub fn has_unsent(&self) -> bool {
         self.outbox.lock().unsent > 0
     }

@@ -16,7 +16,7 @@ use crate::os::local::Listener;
 use crate::os::{self, Stream, Thread, Time};
 use crate::port::{Answer, Command, Errand, Line, Message, Port, directory};
 use crate::request::Request;
-use crate::services::{SMALL_STACK, Services, Watched, weakly};
+use crate::services::{Alarm, SMALL_STACK, Services, Watched, weakly};
 use crate::sync::{Mutex, Patience, poll};
 
 const MAX_THREADS: usize = 1024;
@@ -31,6 +31,8 @@ pub struct Reception {
     scheduler: Weak<Original>,
     services: Arc<Services>,
     state: Mutex<State>,
+    /// For clients that came when there was no descriptor, of whom nothing tells again.
+    retry: Alarm,
 }
 
 #[derive(Default)]
@@ -59,6 +61,7 @@ impl Reception {
             scheduler,
             services: services.clone(),
             state: Mutex::default(),
+            retry: Alarm::new(&services.timers, weakly(this, Self::admit)),
         });
         let mut state = reception.state.lock();
         let door = directory::listen(name).and_then(|listener| {
@@ -73,15 +76,21 @@ impl Reception {
 
     /// One that cannot be served is hung up on, and says so itself.
     fn admit(&self) {
-        let next = || self.state.lock().door.as_ref()?.1.accept();
-        std::iter::from_fn(next).for_each(|stream| _ = stream.and_then(|it| self.receive(it)));
+        let next = || Some(self.state.lock().door.as_ref()?.1.accept());
+        while let Some(accepted) = next() {
+            match accepted {
+                Ok(stream) => _ = stream.map(|it| self.receive(it)),
+                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => return,
+                Err(_) => return self.retry.ring_by(Time::now() + LOOK),
+            }
+        }
     }
 
     fn receive(&self, stream: Stream) -> io::Result<()> {
-        directory::greet(&stream, &self.name)?;
         let line = Line::to_client(stream, &self.services)?;
         let (unanswered, awaited) = Default::default();
-        self.attend(Arc::new(Visit { line, unanswered, awaited }))
+        self.attend(Arc::new(Visit { line: line.clone(), unanswered, awaited }))?;
+        line.greet(&self.name)
     }
 
     fn attend(&self, visit: Arc<Visit>) -> io::Result<()> {

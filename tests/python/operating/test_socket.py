@@ -3,13 +3,15 @@
 import contextlib
 import os
 import random
+import resource
 import signal
 import socket
+import threading
 
 import kit
 import pytest
 from kit import PATIENCE, queue_stats, until
-from operator_kit import dial, socket_of
+from operator_kit import NAPS, dial, socket_of
 
 import tymeac
 
@@ -41,20 +43,30 @@ def test_it_listens_while_it_runs_unless_told_not_to(scheduler, name):
 
 
 HOST_WITH_A_COPY = """
-import os, sys, time, tymeac
+import contextlib, os, resource, sys, time, tymeac
 scheduler = tymeac.Scheduler(sys.argv[1])
 scheduler.add_queue("work", abs, isolation="process", min_workers=1)
 scheduler.start()
+if sys.argv[2:] == ["True"]:
+    scheduler["work"](0)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))
+    with contextlib.suppress(OSError):
+        while os.dup(0):
+            pass
 if os.fork() == 0:
     sys.stdin.read()
     os._exit(0)
+os.closerange(90, 100)
 print("started")
 time.sleep(60)
 """
 
 
-def test_a_crash_leaves_nothing_even_if_a_forked_copy_lives_on(program, name):
-    host = program(HOST_WITH_A_COPY, name)
+@pytest.mark.parametrize("is_out_of_descriptors", [False, True])
+def test_a_crash_leaves_nothing_even_if_a_forked_copy_lives_on(
+    program, name, is_out_of_descriptors
+):
+    host = program(HOST_WITH_A_COPY, name, is_out_of_descriptors)
     host.stdout.readline()
     assert is_listening(name)
     host.kill(), host.wait()
@@ -140,6 +152,24 @@ def test_a_client_that_reads_nothing_holds_up_nothing(scheduler, client, queue, 
         hoarder.send_signal(signal.SIGCONT)
         assert hoarder.stdout.read() == "50\n"
     scheduler.shutdown()
+
+
+def test_a_client_is_admitted_once_the_host_has_a_descriptor_again(serve, name):
+    host = serve(NAPS).process.pid
+    limits = resource.prlimit(host, resource.RLIMIT_NOFILE)
+    resource.prlimit(host, resource.RLIMIT_NOFILE, (3, limits[1]))
+    threading.Timer(0.3, resource.prlimit, (host, resource.RLIMIT_NOFILE, limits)).start()
+    assert is_listening(name)
+
+
+def test_a_client_too_many_is_told_so(serve, command, name):
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    host = serve(NAPS).process.pid
+    with contextlib.ExitStack() as stack:
+        for _ in range(1024):
+            assert stack.enter_context(dial(host)).recv(1)
+        assert "too many clients" in command.fails(4, "status", name)
 
 
 def test_a_host_that_is_stopped_is_reported_and_not_waited_for(program, command, name):
