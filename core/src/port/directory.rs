@@ -16,7 +16,7 @@ use crate::os::{self, Stream, Time, local};
 use crate::sync::Patience;
 
 /// Both sides must have the same. Add to it when a message changes.
-const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+1");
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+2");
 const TIME_TO_GREET: Duration = Duration::from_secs(5);
 
 /// It must stay as it is, so that any version can tell another.
@@ -133,7 +133,9 @@ fn hear_greeting(
         ))),
         None => Err(Error::new(
             Status::ConnectionLost,
-            format_args!("process {pid} does not answer: it is stopped, or has too many clients"),
+            format_args!(
+                "process {pid} does not answer: it is stopped, or has too many clients or open files"
+            ),
         )),
     }
 }

@@ -4,7 +4,7 @@
 //! A thread that is about to wait first hands the client's other questions to a new one.
 
 use std::cell::Cell;
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::{Arc, Weak};
@@ -16,14 +16,14 @@ use crate::os::local::Listener;
 use crate::os::{self, Stream, Thread, Time};
 use crate::port::{Answer, Command, Errand, Line, Message, Port, directory};
 use crate::request::Request;
-use crate::services::{SMALL_STACK, Services, Watched, weakly};
+use crate::services::{Alarm, SMALL_STACK, Services, Watched, weakly};
 use crate::sync::{Mutex, Patience, poll};
 
 const MAX_THREADS: usize = 1024;
 /// How long clients get to read their last outcomes.
 const COURTESY: Duration = Duration::from_secs(1);
-/// How often a thread that waits for a client looks whether that is still there.
-const LOOK: Duration = Duration::from_millis(100);
+/// How often a thread that waits for a client looks whether that still wants it to.
+const LOOK: Duration = Duration::from_millis(20);
 
 pub struct Reception {
     this: Weak<Self>,
@@ -31,6 +31,8 @@ pub struct Reception {
     scheduler: Weak<Original>,
     services: Arc<Services>,
     state: Mutex<State>,
+    /// For clients that came when there was no descriptor, of whom nothing tells again.
+    retry: Alarm,
 }
 
 #[derive(Default)]
@@ -43,6 +45,8 @@ struct State {
 struct Visit {
     line: Arc<Line>,
     unanswered: Mutex<VecDeque<Message>>,
+    /// The questions that threads are waiting on, unless the client has withdrawn them.
+    awaited: Mutex<HashSet<u64>>,
 }
 
 impl Reception {
@@ -57,6 +61,7 @@ impl Reception {
             scheduler,
             services: services.clone(),
             state: Mutex::default(),
+            retry: Alarm::new(&services.timers, weakly(this, Self::admit)),
         });
         let mut state = reception.state.lock();
         let door = directory::listen(name).and_then(|listener| {
@@ -71,14 +76,21 @@ impl Reception {
 
     /// One that cannot be served is hung up on, and says so itself.
     fn admit(&self) {
-        let next = || self.state.lock().door.as_ref()?.1.accept();
-        std::iter::from_fn(next).for_each(|stream| _ = stream.and_then(|it| self.receive(it)));
+        let next = || Some(self.state.lock().door.as_ref()?.1.accept());
+        while let Some(accepted) = next() {
+            match accepted {
+                Ok(stream) => _ = stream.map(|it| self.receive(it)),
+                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => return,
+                Err(_) => return self.retry.ring_by(Time::now() + LOOK),
+            }
+        }
     }
 
     fn receive(&self, stream: Stream) -> io::Result<()> {
-        directory::greet(&stream, &self.name)?;
         let line = Line::to_client(stream, &self.services)?;
-        self.attend(Arc::new(Visit { line, unanswered: Mutex::default() }))
+        let (unanswered, awaited) = Default::default();
+        self.attend(Arc::new(Visit { line: line.clone(), unanswered, awaited }))?;
+        line.greet(&self.name)
     }
 
     fn attend(&self, visit: Arc<Visit>) -> io::Result<()> {
@@ -87,8 +99,8 @@ impl Reception {
         let this = self.this.upgrade().filter(|_| state.door.is_some());
         let this =
             this.filter(|_| state.threads.len() < MAX_THREADS).ok_or(io::ErrorKind::Other)?;
-        let serve =
-            move || Attendant { reception: this, visit, has_handed_over: false.into() }.serve();
+        let (question, has_handed_over) = Default::default();
+        let serve = move || Attendant { reception: this, visit, question, has_handed_over }.serve();
         state.threads.push((os::spawn_thread("tymeac-client", SMALL_STACK, serve)?, watched));
         Ok(())
     }
@@ -115,16 +127,22 @@ impl Reception {
 struct Attendant {
     reception: Arc<Reception>,
     visit: Arc<Visit>,
+    /// The number of the one in hand.
+    question: Cell<u64>,
     has_handed_over: Cell<bool>,
 }
 
 impl Attendant {
     fn serve(&self) {
-        let Visit { line, unanswered } = &*self.visit;
+        let Visit { line, unanswered, awaited } = &*self.visit;
         while !self.has_handed_over.get() {
             let next = unanswered.lock().pop_front();
             if let Some(message) = next {
+                message.withdraws().map(|number| awaited.lock().remove(&number));
+                let Some(number) = message.asks() else { continue };
+                self.question.set(number);
                 line.answer(message, self);
+                awaited.lock().remove(&number);
             } else if let Some(messages) = line.receive() {
                 unanswered.lock().extend(messages);
             } else {
@@ -140,6 +158,7 @@ impl Attendant {
 
     fn hand_over(&self) {
         if !self.has_handed_over.get() {
+            self.visit.awaited.lock().insert(self.question.get());
             self.has_handed_over.set(self.reception.attend(self.visit.clone()).is_ok());
         }
     }
@@ -152,8 +171,10 @@ impl Patience for Attendant {
             if deadline.has_passed() {
                 return Ok(false);
             }
-            if self.visit.line.is_closed() {
-                return Err(Error::new(Status::ConnectionLost, "the client has gone"));
+            if self.visit.line.is_closed()
+                || !self.visit.awaited.lock().contains(&self.question.get())
+            {
+                return Err(Error::new(Status::ConnectionLost, "the client has given up"));
             }
         }
         Ok(true)

@@ -5,21 +5,17 @@ import os
 import pickle
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import kit
 import numpy
 import pytest
 from kit import PATIENCE, outcome, queue_stats, until
+from operator_kit import NAPS
 from plugin_kit import build
 
 import tymeac
-
-NAPS = """
-    [queues.nap]
-    python = "served:nap"
-    isolation = "process"
-"""
 
 
 def test_a_client_has_the_same_functions(client, queue):
@@ -108,6 +104,42 @@ def test_one_thread_that_waits_for_room_holds_up_no_other(client, thread_queue, 
         assert blocked.result(PATIENCE) == 0
 
 
+INTERRUPTED = """
+import signal, sys, tymeac
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+client = tymeac.connect(sys.argv[1])
+work = client["work"]
+print("connected"), input()
+try:
+    signal.setitimer(signal.ITIMER_REAL, 0.2), eval(sys.argv[2])
+except KeyboardInterrupt:
+    print("interrupted"), input()
+"""
+
+
+def test_a_request_whose_wait_for_room_is_interrupted_never_runs(
+    scheduler, thread_queue, gate, program
+):
+    work = thread_queue(kit.apply, capacity=1, wait_lists=1, when_full="wait")
+    gate.occupy(work), work.post(int)
+    caller = program(INTERRUPTED, scheduler.name, "work.submit(int)")
+    print(file=caller.stdin, flush=True)
+    assert [caller.stdout.readline() for _ in range(2)] == ["connected\n", "interrupted\n"]
+    time.sleep(0.3)
+    gate.open()
+    time.sleep(0.3)
+    assert queue_stats(scheduler)["accepted"] == 2
+
+
+@pytest.mark.parametrize("call", ["client.stats()", "client.storage.get('x')", "client['other']"])
+def test_a_wait_for_a_stopped_host_can_be_interrupted(serve, name, program, call):
+    host = serve(NAPS.replace("queues.nap", "queues.work")).process
+    caller = program(INTERRUPTED, name, call)
+    caller.stdout.readline()
+    kit.stop(host.pid)
+    assert caller.communicate("\n\n", PATIENCE)[0] == "interrupted\n"
+
+
 def test_many_threads_share_a_client(client, queue):
     queue(kit.echo, max_workers=2)
     work = client["work"]
@@ -130,6 +162,50 @@ def test_a_clients_shutdown_waits_for_its_requests_and_leaves_the_host(
     client.shutdown()
     assert request.result(0) == "held"
     assert scheduler["work"](int) == client["work"](int) == 0
+
+
+LEAVES_WAITS = """
+import sys, tymeac
+client = tymeac.connect(sys.argv[1])
+waiting, delegated = client.wait_for("never"), client["work"].delegate("later")
+print(delegated.id)
+"""
+
+
+def test_a_client_exits_without_its_notifications_and_delegated_work(
+    scheduler, queue, gate, program
+):
+    work = queue(gate.hold, sync_slow="10ms", sync_fast="1ms")
+    scheduler.start()
+    caller = program(LEAVES_WAITS, scheduler.name)
+    assert caller.wait(PATIENCE) == 0
+    gate.open()
+    assert work.fetch(caller.stdout.read().strip()).result(PATIENCE) == "later"
+
+
+def test_a_clients_grace_bounds_the_wait_for_a_callback(client, scheduler, queue, gate):
+    queue(abs), scheduler.pause("work")
+    client["work"].submit(1).add_done_callback(lambda _: gate.hold("called"))
+    scheduler.resume("work")
+    gate.await_notes()
+    with ThreadPoolExecutor() as threads:
+        try:
+            threads.submit(client.shutdown, 0).result(PATIENCE)
+        finally:
+            gate.open()
+
+
+USED_AGAIN = """
+import sys, tymeac
+client = tymeac.connect(sys.argv[1])
+client.shutdown()
+client["work"].submit(0.2).add_done_callback(lambda it: print(it.result()))
+"""
+
+
+def test_an_exit_waits_for_a_client_that_was_used_after_its_shutdown(scheduler, queue, program):
+    queue(time.sleep), scheduler.start()
+    assert program(USED_AGAIN, scheduler.name).stdout.read() == "None\n"
 
 
 def test_a_client_can_be_pickled_and_used_in_a_worker(client, thread_queue, process_queue):
