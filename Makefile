@@ -11,15 +11,15 @@ RELEASE := $(CARGO_TARGET_DIR)/release
 # The demo, the tests and the benchmark use the product as installed here.
 STAGE := $(CURDIR)/build/prefix
 VENV := $(CURDIR)/build/venv
+TOOLS := build/tools/bin
 GENERATE := cargo run --quiet --locked -p tymeac-ffi --example generate --
 C_SOURCES = $(shell find benches demo examples tests -name '*.[ch]' -o -name '*.[ch]pp') include/tymeac.hpp
 SCRIPTS = $(wildcard cli/src/console/page/*.js)
-PEER_PACKAGES := g++ libtbb-dev libboost-dev libglib2.0-dev
+PEER_PACKAGES := g++ libtbb-dev libboost-dev libglib2.0-dev libnats-dev redis-tools
 RUST_PEERS := --manifest-path benches/native_pools/rust/Cargo.toml
 
-.PHONY: library install stage sdist dist demo bench soak fuzz generate format clean
-.PHONY: test lint abi test-rust test-installed test-pythons
-.NOTPARALLEL:
+.PHONY: library install compiler stage sdist dist demo peers bench soak fuzz generate format clean
+.PHONY: test lint lint-rust abi tools test-rust test-installed test-pythons
 
 # Each of the builds that it makes is made once.
 test: export CARGO_INCREMENTAL = 0
@@ -48,8 +48,10 @@ $(VENV)/ready: requirements-dev.txt
 	$(VENV)/bin/pip install --quiet -r $<
 	touch $@
 
-stage: $(VENV)/ready
+compiler:
 	scripts/need-packages gcc libc6-dev pkg-config
+
+stage: $(VENV)/ready compiler
 	$(MAKE) --silent install PREFIX=$(STAGE)
 	PATH="$(VENV)/bin:$$PATH" pip install --quiet --no-build-isolation --no-deps --force-reinstall .
 
@@ -57,8 +59,7 @@ sdist: $(VENV)/ready
 	$(VENV)/bin/maturin sdist --out "$(DIST)"
 
 # make dist PYTHON=python3.14t builds the wheel for that interpreter.
-dist: sdist
-	scripts/need-packages gcc libc6-dev
+dist: sdist compiler
 	$(VENV)/bin/maturin build --profile $(PROFILE) --interpreter "$(PYTHON)" --out "$(DIST)"
 
 # make demo JPEGS=FOLDER decodes your own files.
@@ -69,58 +70,69 @@ demo: stage
 	$(MAKE) --silent -C demo PREFIX=$(STAGE) PYTHON=$(VENV)/bin/python \
 		JPEGS="$${FOLDER:+$$(realpath -m -- "$$FOLDER")}"
 
-# make bench ARGS=--help lists the ways to pick rows.
-bench: stage
+# Redis's server is its checker under another name, and that package starts nothing.
+peers:
 	scripts/need-packages $(PEER_PACKAGES)
+	scripts/need-program $(TOOLS) nats-server nats-server
+	ln -sf "$$(command -v redis-server || command -v redis-check-rdb)" $(TOOLS)/redis-server
+
+# make bench ARGS=--help lists the ways to pick rows.
+bench: stage peers
 	$(VENV)/bin/python benches/run.py --prefix $(STAGE) $(ARGS)
 
 # make soak ARGS="--seed 7 --requests 100000" picks the load and its size.
 soak: stage
 	$(VENV)/bin/python tests/soak/soak.py $(ARGS)
 
-test: lint abi test-rust test-installed test-pythons
+# What has to be built goes side by side. The tests that watch a clock then have the machine.
+test:
+	$(MAKE) --jobs --output-sync=target lint abi tools test-rust test-pythons
+	$(MAKE) --old-file=stage test-installed
 
-lint: stage
+lint: stage lint-rust
 	scripts/need-packages clang-format
-	cargo fmt --all --check
-	cargo fmt $(RUST_PEERS) --check
-	PYO3_PYTHON=$(VENV)/bin/python cargo clippy --locked --workspace --all-targets -- -D warnings
-	cargo clippy --locked $(RUST_PEERS) --target-dir $(CARGO_TARGET_DIR)/peers -- -D warnings
 	clang-format --dry-run --Werror $(C_SOURCES) $(SCRIPTS)
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy bindings-python/python benches demo examples
+
+lint-rust: compiler
+	cargo fmt --all --check
+	cargo fmt $(RUST_PEERS) --check
+	PYO3_PYTHON=$(PYTHON) cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo clippy --locked $(RUST_PEERS) --target-dir $(CARGO_TARGET_DIR)/peers -- -D warnings
 	$(GENERATE) header | diff -u include/tymeac.h -
 	$(GENERATE) plugin | diff -u include/tymeac_plugin.h -
 	$(GENERATE) reference | diff -u docs/reference.md -
 
 # make abi ARGS=--record makes the present ABI the baseline.
-abi:
-	scripts/need-packages abigail-tools gcc
-	$(MAKE) --silent install PREFIX=$(STAGE)
+abi: stage
+	scripts/need-packages abigail-tools
 	$(PYTHON) tests/abi/check_abi.py $(STAGE) $(ARGS)
 
-test-rust:
+test-rust: compiler
 	cargo test --locked -p tymeac-core
 	RUSTFLAGS="--cfg loom -D warnings" cargo test --locked -p tymeac-core --lib \
 		--target-dir $(CARGO_TARGET_DIR)/loom model
 
-test-installed: stage
-	scripts/need-packages abigail-tools chromium cmake libjpeg-dev liblapack-dev tzdata $(PEER_PACKAGES)
-	scripts/need-promtool build/tools/bin
+tools: peers
+	scripts/need-packages abigail-tools chromium cmake libjpeg-dev liblapack-dev openssl tzdata
+	scripts/need-program $(TOOLS) promtool promtool prometheus
+
+test-installed: stage tools
 	$(VENV)/bin/python benches/run.py --prefix $(STAGE) --quick > /dev/null
-	$(VENV)/bin/pytest -n 2 --dist loadfile -k "not _gib_" --ignore tests/packaging
+	$(VENV)/bin/pytest -n 3 --durations 10 --dist loadfile -k "not _gib_" --ignore tests/packaging
 	$(VENV)/bin/pytest -k _gib_ # alone, for the memory that they take
 
 # make test-pythons ARGS="-k 3.10" picks one.
-test-pythons: $(VENV)/ready
-	scripts/need-packages gcc libc6-dev git
+test-pythons: $(VENV)/ready compiler
+	scripts/need-packages git
 	$(VENV)/bin/pytest -rfEs tests/packaging $(ARGS)
 
 # make fuzz ARGS=-max_total_time=3600 passes options to libFuzzer, and ARGS=FILE replays a finding.
 # The sanitizer is an unstable feature, which RUSTC_BOOTSTRAP lets a stable compiler use.
 # Do not pass -detect_leaks=0: it turns off -malloc_limit_mb too.
-fuzz: export PATH := $(CURDIR)/build/tools/bin:$(PATH)
+fuzz: export PATH := $(CURDIR)/$(TOOLS):$(PATH)
 fuzz:
 	scripts/need-packages g++
 	command -v cargo-fuzz > /dev/null || cargo install --locked --root build/tools cargo-fuzz

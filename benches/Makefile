@@ -11,10 +11,12 @@ TYMEAC = PKG_CONFIG_PATH="$(PREFIX)/lib/pkgconfig" pkg-config tymeac
 PEERS := $(addprefix $(OUT)/,tbb asio glib rayon tokio prefork)
 OURS := $(addprefix $(OUT)/,tymeac_thread tymeac_process)
 
+OVER_NATS := $(addprefix $(OUT)/,nats_bare nats_served nats_remote)
+
 .PHONY: peers always
 peers: $(PEERS)
 
-$(PEERS) $(OURS): $(OUT)/%: $(HARNESS) $(HEADERS)
+$(PEERS) $(OURS) $(OVER_NATS): $(OUT)/%: $(HARNESS) $(HEADERS)
 	$(CC) $(FLAGS) -DPOOL=pool_$* -o $@ $(filter-out %.h,$^) $(POOL_LIBS)
 
 $(OUT)/tbb: $(OUT)/tbb.o
@@ -34,9 +36,15 @@ $(OUT)/prefork: $(OUT)/prefork.o
 
 $(OURS): $(OUT)/tymeac.o
 $(OURS): POOL_LIBS = $$($(TYMEAC) --libs)
-$(OUT)/tymeac.o: POOL_FLAGS = $$($(TYMEAC) --cflags)
+
+$(OVER_NATS): $(OUT)/over_nats.o | $(OUT)/increment.so
+$(OVER_NATS): POOL_LIBS = $$($(TYMEAC) --libs) -lnats
+$(OUT)/increment.so: over_nats/increment.c | $(OUT)
+	$(CC) $(FLAGS) -shared -fPIC $$($(TYMEAC) --cflags) -o $@ $<
+
+$(OUT)/tymeac.o $(OUT)/over_nats.o: POOL_FLAGS = $$($(TYMEAC) --cflags)
 # PREFIX may name another installation than last time.
-$(OUT)/tymeac.o: always
+$(OUT)/tymeac.o $(OUT)/over_nats.o: always
 
 $(OUT)/%.o: native_pools/%.c $(HEADERS) | $(OUT)
 	$(CC) $(FLAGS) -DNDEBUG $(POOL_FLAGS) -c -o $@ $<

@@ -6,9 +6,10 @@ The exit status tells whether every program ran and passed its checks, never how
 import argparse
 import resource
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
-from runner import contenders, report
+from runner import brokers, contenders, report
 from runner.results import Result
 from runner.rounds import plan_heats, run_rounds
 from runner.rows import ROWS, Row
@@ -57,7 +58,9 @@ def main() -> int:
     # Otherwise the crash row would time the writing of core files.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     time_scale = QUICK_TIME_SCALE if arguments.quick else 1
-    samples = run_rounds(plan_heats(entries), arguments.rounds, time_scale)
+    needs_brokers = any(row.key.startswith("nats") for row in rows)
+    with brokers.running() if needs_brokers else nullcontext():
+        samples = run_rounds(plan_heats(entries), arguments.rounds, time_scale)
 
     results = [Result.of(row, samples) for row in rows]
     print(report.as_markdown(results))

@@ -31,7 +31,8 @@ int main(int argc, char **argv) {
     pause_for_runner();
 
     POOL.stop(caller.self);
-    check_handled(&caller, workload);
+    if (workload->shape != SHAPE_ELSEWHERE)
+        check_handled(&caller, workload);
     printf("%.9g %" PRIu64 "\n", value, caller.sent - warm_up_requests);
     return 0;
 }

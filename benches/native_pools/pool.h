@@ -22,6 +22,8 @@ enum shape {
     SHAPE_KEYED,
     SHAPE_DELEGATED,
     SHAPE_METERED,
+    // Another program has the handler, so only its replies can be checked.
+    SHAPE_ELSEWHERE,
 };
 
 // A pool that meets an error ends the program. A function that no row uses may be NULL.
@@ -42,7 +44,7 @@ struct pool {
 };
 
 extern const struct pool pool_tymeac_thread, pool_tymeac_process, pool_tbb, pool_asio, pool_glib,
-    pool_rayon, pool_tokio, pool_prefork;
+    pool_rayon, pool_tokio, pool_prefork, pool_nats_bare, pool_nats_served, pool_nats_remote;
 
 void handle_post(uint64_t value);
 uint64_t handle_call(uint64_t value);

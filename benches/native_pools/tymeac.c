@@ -96,6 +96,7 @@ static void declare(tymeac_isolation isolation, unsigned workers, enum shape sha
         break;
     case SHAPE_KEYED:
     case SHAPE_DELEGATED:
+    case SHAPE_ELSEWHERE:
     case SHAPE_PLAIN:
         // Two queues, since a post's handler makes no reply.
         add_queue("posts", isolation, on_post, workers);

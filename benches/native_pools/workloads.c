@@ -134,10 +134,11 @@ static double nested(struct caller *caller, double seconds) {
 }
 
 static const struct workload workloads[] = {
-    {"throughput", throughput, SHAPE_PLAIN, 1},   {"round_trip", round_trip, SHAPE_PLAIN, 1},
-    {"after_quiet", after_quiet, SHAPE_PLAIN, 1}, {"parts", parts, SHAPE_PARTS, PARTS},
-    {"nested", nested, SHAPE_NESTED, 2},          {"deferred", deferred, SHAPE_DEFERRED, 1},
-    {"keyed", round_trip, SHAPE_KEYED, 1},        {"delegated", round_trip, SHAPE_DELEGATED, 1},
+    {"throughput", throughput, SHAPE_PLAIN, 1},    {"round_trip", round_trip, SHAPE_PLAIN, 1},
+    {"after_quiet", after_quiet, SHAPE_PLAIN, 1},  {"parts", parts, SHAPE_PARTS, PARTS},
+    {"nested", nested, SHAPE_NESTED, 2},           {"deferred", deferred, SHAPE_DEFERRED, 1},
+    {"keyed", round_trip, SHAPE_KEYED, 1},         {"delegated", round_trip, SHAPE_DELEGATED, 1},
+    {"elsewhere", round_trip, SHAPE_ELSEWHERE, 1}, {"delegated", round_trip, SHAPE_DELEGATED, 1},
     {"metered", round_trip, SHAPE_METERED, 1},
 };
 

@@ -3,10 +3,16 @@
 import ctypes
 from collections.abc import Callable
 from threading import get_native_id
+from time import sleep
 
 
 def echo(value: object) -> object:
     return get_native_id() if value is None else value
+
+
+def nap(value: object) -> object:
+    sleep(0.01)
+    return echo(value)
 
 
 def relay(call: Callable[[object], object], value: object) -> object:

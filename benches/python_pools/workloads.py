@@ -183,6 +183,7 @@ WORKLOADS = {
     "metered": Workload(round_trip, shape=Shape.METERED),
     "metered_throughput": Workload(throughput, shape=Shape.METERED),
     "deferred": Workload(throughput, coroutines.echo_later),
+    "naps": Workload(throughput, handlers.nap),
     "crash": Workload(crash, handlers.crash),
     # One hang can take seconds, and has nothing to gain from warm caches.
     "hang": Workload(hang, handlers.hang, RUN_TIMEOUT_SECONDS, warms_up=False),

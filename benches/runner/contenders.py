@@ -1,5 +1,6 @@
 """Who is measured, and how each one's program is built and started."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Iterable
@@ -67,6 +68,17 @@ POOLS_WITH_MANAGER = (
 )
 LOOP_THREAD = Contender("run_coroutine_threadsafe", "with_asyncio.LoopThread", native=False)
 
+BARE_C = Contender("nats.c at both ends", "nats_bare", native=True)
+SERVED = Contender("Tymeac", "nats_served", native=True)
+C_REMOTE = Contender("Tymeac", "nats_remote", native=True)
+BARE_PYTHON = Contender("nats-py at both ends", "with_nats.Bare", native=False)
+CELERY = Contender("Celery on Redis", "with_celery.Processes", native=False)
+REMOTE_THREADS = Contender("Tymeac", "with_remote_queues.Threads", native=False)
+REMOTE_PROCESSES = Contender("Tymeac", "with_remote_queues.Processes", native=False)
+ONE_SERVER = Contender("one server", "with_remote_queues.Threads", native=False)
+TWO_SERVERS = Contender("Tymeac", "with_remote_queues.TwoServers", native=False)
+THREE_SERVERS = Contender("Tymeac", "with_remote_queues.ThreeServers", native=False)
+
 
 def build(contenders: Iterable[Contender], prefix: Path | None) -> None:
     """Builds the programs of those that are native; Tymeac's against the installation `prefix`."""
@@ -74,10 +86,11 @@ def build(contenders: Iterable[Contender], prefix: Path | None) -> None:
     if not native:
         return
     make = ["make", "--silent", "--no-print-directory", f"OUT={PROGRAMS}"]
-    if any(contender.is_tymeac for contender in native):
+    if any(contender.is_tymeac or contender == BARE_C for contender in native):
         if prefix is None:
             sys.exit("Tymeac's C rows need --prefix")
         make.append(f"PREFIX={prefix.resolve()}")
+        os.environ["PATH"] = f"{prefix.resolve()}/bin:{os.environ['PATH']}"
     targets = [contender.command[0] for contender in native]
     if subprocess.run(make + targets, cwd=BENCHES, stdout=sys.stderr, check=False).returncode:
         sys.exit("the native programs could not be built")

@@ -4,11 +4,16 @@ from typing import NamedTuple
 
 from .contenders import (
     ASIO,
+    BARE_C,
+    BARE_PYTHON,
     C_PROCESS,
+    C_REMOTE,
     C_THREAD,
     C_THREAD_PEERS,
+    CELERY,
     LOKY,
     LOOP_THREAD,
+    ONE_SERVER,
     PEBBLE,
     POOLS_WITH_MANAGER,
     PREFORK,
@@ -17,11 +22,16 @@ from .contenders import (
     PYTHON_PROCESS_PEERS,
     PYTHON_THREAD,
     PYTHON_THREAD_PEERS,
+    REMOTE_PROCESSES,
+    REMOTE_THREADS,
+    SERVED,
     STANDARD_PROCESSES,
     STANDARD_THREADS,
     THREAD_EXECUTOR,
+    THREE_SERVERS,
     TOKIO,
     TWO_EXECUTORS,
+    TWO_SERVERS,
     Contender,
 )
 from .measure import Work
@@ -76,6 +86,8 @@ KEYED = Task("round trip with a key", Unit.SECONDS, Work("keyed", seconds=0.2))
 DELEGATED = Task("round trip by delegate", Unit.SECONDS, Work("delegated", seconds=0.2))
 METERED = Task("round trip under flow control", Unit.SECONDS, Work("metered", seconds=0.2))
 FLOW = Task("futures per second under flow control", Unit.PER_SECOND, Work("metered_throughput"))
+FAR = Task("round trip", Unit.SECONDS, Work("elsewhere", seconds=0.3))
+NAPS = Task("10 ms jobs per second, 16 threads each", Unit.PER_SECOND, Work("naps", workers=16))
 CRASH = Task("from a crash to the next result", Unit.SECONDS, Work("crash", seconds=0.5))
 HANG = Task("lateness of the error after a hang in C", Unit.SECONDS, Work("hang", seconds=0.5))
 QUIET = Task("a call after 10 ms of quiet", Unit.SECONDS, Work("after_quiet", seconds=0.35))
@@ -100,7 +112,15 @@ FACE_WITH_TIMEOUTS = PROCESSES_FACE._replace(peers=(PEBBLE,))
 # Only these peers have futures.
 THREAD_FUTURES = THREADS_FACE._replace(peers=(STANDARD_THREADS,))
 PROCESS_FUTURES = PROCESSES_FACE._replace(peers=(STANDARD_PROCESSES, PEBBLE, LOKY))
+TO_A_SERVER = Field("NATS, a plain C client to a server", SERVED, (BARE_C,))
+C_FAR = Field("NATS, a remote queue in C", C_REMOTE, (BARE_C,))
+PY_FAR = Field("NATS, a remote queue in Python", REMOTE_THREADS, (BARE_PYTHON,))
+AGAINST_CELERY = Field("NATS, Python processes", REMOTE_PROCESSES, (CELERY,))
+WITH_TWO = Field("NATS, two servers", TWO_SERVERS, (ONE_SERVER,))
+WITH_THREE = Field("NATS, three servers", THREE_SERVERS, (ONE_SERVER,))
 
+# A round trip of at most 1.3 times the peer's.
+NEARLY_BARE = Times(0.77)
 NO_SLOWER = Times(1, processor=2)
 NO_WAKE_UPS = AtMost(0)
 
@@ -158,6 +178,12 @@ ROWS = (
     Row("py-process-metered", PY_PROCESSES, METERED, None, Times(2)),
     Row("py-thread-flow", PY_THREADS, FLOW, None, Times(2)),
     Row("py-process-flow", PY_PROCESSES, FLOW, None, Times(2)),
+    Row("nats-served", TO_A_SERVER, FAR, None, NEARLY_BARE),
+    Row("nats-c-remote", C_FAR, FAR, None, NEARLY_BARE),
+    Row("nats-py-remote", PY_FAR, AWAITED, None, NEARLY_BARE),
+    Row("nats-celery", AGAINST_CELERY, FUTURES_2, None, Times(10)),
+    Row("nats-two-servers", WITH_TWO, NAPS, None, Times(1.8)),
+    Row("nats-three-servers", WITH_THREE, NAPS, None, Times(2.7)),
     Row("c-thread-quiet", C_THREADS, QUIET, NO_SLOWER, None),
     Row("c-process-quiet", C_PROCESSES, QUIET, NO_SLOWER, None),
     Row("py-thread-quiet", PY_THREADS, QUIET, NO_SLOWER, None),

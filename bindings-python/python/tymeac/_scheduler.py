@@ -214,8 +214,8 @@ class Scheduler:
     ) -> Function[[Any], Any]:
         """Adds a queue whose jobs run wherever `tymeac serve --nats` serves `"NAME.FUNCTION"`.
 
-        It takes one argument: bytes, or with `codec="json"` any value that JSON can hold. Its result
-        is of the same kind, and a handler's failure raises `HandlerError`.
+        It takes one argument: bytes, or with `codec="json"` any value that JSON can hold. Its
+        result is of the same kind, and a handler's failure raises `HandlerError`.
         """
         check_names(name)
         with self._lock:

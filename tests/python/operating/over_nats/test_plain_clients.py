@@ -2,12 +2,15 @@
 
 import json
 import pickle
+import re
 import signal
+import subprocess
+import sys
 
 import pytest
 from kit import until
 from nats_kit import operate, stats_of, status, table
-from plugin_kit import build
+from plugin_kit import PREFIX, build
 
 import tymeac
 
@@ -123,3 +126,23 @@ def test_what_cannot_be_served_is_said_at_the_start(command, start_broker, name,
     assert f"127.0.0.1:{broker.port}" in complaint(4, table(isolation="process"))
     with tymeac.Scheduler() as scheduler, pytest.raises(ValueError, match="--nats"):
         scheduler.add_queue("work", abs, isolation="thread", durable=True).post(1)
+
+
+def test_the_manuals_quick_start_and_remote_queue_work(command, broker, name, tmp_path):
+    page = (PREFIX.parents[1] / "docs/nats.md").read_text().replace("billing", name)
+    page = page.replace("nats://localhost:4222", broker.url).replace(
+        "tymeac ", f"{command.program} "
+    )
+    blocks = dict(re.findall(r"^```(\w+)\n(.*?)^```", page, re.M | re.S))
+    (tmp_path / "taxes.py").write_text("tax = lambda it: 3 * it['zone']")
+    (tmp_path / f"{name}.toml").write_text(
+        '[queues.tax]\npython = "taxes:tax"\nisolation = "process"'
+    )
+    _, serve, call = blocks["sh"].splitlines()
+    server = command.start(*serve.split()[1:5])
+    until(lambda: "serving" in server.stderr.readline())
+    assert subprocess.check_output(call, shell=True) == b"21"
+    subprocess.run([sys.executable, "-c", blocks["python"]], check=True)
+    (tmp_path / "caller.toml").write_text(blocks["toml"])
+    with tymeac.Scheduler.from_file(tmp_path / "caller.toml") as scheduler:
+        assert scheduler["tax"]({"zone": 1}) == 3
