@@ -12,14 +12,16 @@ RELEASE := $(CARGO_TARGET_DIR)/release
 STAGE := $(CURDIR)/build/prefix
 VENV := $(CURDIR)/build/venv
 TOOLS := build/tools/bin
+# For what nothing else waits for.
+LATER := nice -n 5
 GENERATE := cargo run --quiet --locked -p tymeac-ffi --example generate --
 C_SOURCES = $(shell find benches demo examples tests -name '*.[ch]' -o -name '*.[ch]pp') include/tymeac.hpp
 SCRIPTS = $(wildcard cli/src/console/page/*.js)
 PEER_PACKAGES := g++ libtbb-dev libboost-dev libglib2.0-dev libnats-dev redis-tools
 RUST_PEERS := --manifest-path benches/native_pools/rust/Cargo.toml
 
-.PHONY: library install compiler stage sdist dist demo peers bench soak fuzz generate format clean
-.PHONY: test lint lint-rust abi tools test-rust test-installed test-pythons
+.PHONY: library install compiler stage-library stage sdist dist demo peers bench soak fuzz generate format clean
+.PHONY: test lint lint-rust abi tools test-rust test-heavy test-installed test-pythons
 
 # Each of the builds that it makes is made once.
 test: export CARGO_INCREMENTAL = 0
@@ -51,8 +53,10 @@ $(VENV)/ready: requirements-dev.txt
 compiler:
 	scripts/need-packages gcc libc6-dev pkg-config
 
-stage: $(VENV)/ready compiler
+stage-library: compiler
 	$(MAKE) --silent install PREFIX=$(STAGE)
+
+stage: stage-library $(VENV)/ready
 	PATH="$(VENV)/bin:$$PATH" pip install --quiet --no-build-isolation --no-deps --force-reinstall .
 
 sdist: $(VENV)/ready
@@ -86,7 +90,7 @@ soak: stage
 
 # What has to be built goes side by side. The tests that watch a clock then have the machine.
 test:
-	$(MAKE) --jobs --output-sync=target lint abi tools test-rust test-pythons
+	$(MAKE) --jobs --output-sync=target lint abi test-heavy test-rust test-pythons
 	$(MAKE) --old-file=stage test-installed
 
 lint: stage lint-rust
@@ -99,35 +103,37 @@ lint: stage lint-rust
 lint-rust: compiler
 	cargo fmt --all --check
 	cargo fmt $(RUST_PEERS) --check
-	PYO3_PYTHON=$(PYTHON) cargo clippy --locked --workspace --all-targets -- -D warnings
+	PYO3_PYTHON=$(PYTHON) $(LATER) cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo clippy --locked $(RUST_PEERS) --target-dir $(CARGO_TARGET_DIR)/peers -- -D warnings
 	$(GENERATE) header | diff -u include/tymeac.h -
 	$(GENERATE) plugin | diff -u include/tymeac_plugin.h -
 	$(GENERATE) reference | diff -u docs/reference.md -
 
 # make abi ARGS=--record makes the present ABI the baseline.
-abi: stage
+abi: stage-library
 	scripts/need-packages abigail-tools
 	$(PYTHON) tests/abi/check_abi.py $(STAGE) $(ARGS)
 
 test-rust: compiler
-	cargo test --locked -p tymeac-core
-	RUSTFLAGS="--cfg loom -D warnings" cargo test --locked -p tymeac-core --lib \
+	$(LATER) cargo test --locked -p tymeac-core
+	RUSTFLAGS="--cfg loom -D warnings" $(LATER) cargo test --locked -p tymeac-core --lib \
 		--target-dir $(CARGO_TARGET_DIR)/loom model
 
 tools: peers
 	scripts/need-packages abigail-tools chromium cmake libjpeg-dev liblapack-dev openssl tzdata
 	scripts/need-program $(TOOLS) promtool promtool prometheus
 
-test-installed: stage tools
+test-heavy: stage tools
+	$(VENV)/bin/pytest -k _gib_ # one at a time, for the memory that they take
 	$(VENV)/bin/python benches/run.py --prefix $(STAGE) --quick > /dev/null
-	$(VENV)/bin/pytest -n 3 --durations 10 --dist loadfile -k "not _gib_" --ignore tests/packaging
-	$(VENV)/bin/pytest -k _gib_ # alone, for the memory that they take
+
+test-installed: stage tools
+	$(VENV)/bin/pytest -n 4 --dist loadfile -k "not _gib_" --ignore tests/packaging
 
 # make test-pythons ARGS="-k 3.10" picks one.
 test-pythons: $(VENV)/ready compiler
 	scripts/need-packages git
-	$(VENV)/bin/pytest -rfEs tests/packaging $(ARGS)
+	$(LATER) $(VENV)/bin/pytest -rfEs tests/packaging $(ARGS)
 
 # make fuzz ARGS=-max_total_time=3600 passes options to libFuzzer, and ARGS=FILE replays a finding.
 # The sanitizer is an unstable feature, which RUSTC_BOOTSTRAP lets a stable compiler use.

@@ -14,9 +14,10 @@ ROOT = Path(__file__).resolve().parents[2]
 OLDEST, NEWEST, FREE_THREADED = "3.10", "3.15", "3.14t"
 
 # The tests that lean on the interpreter's own workings.
-TOPICS = "async_handlers host leaks many_threads request shipping types user_code values"
+TOPICS = "async_handlers executors host leaks many_threads request shipping user_code values"
 SUBSET = [ROOT / f"tests/python/test_{topic}.py" for topic in TOPICS.split()]
-SUBSET += sorted(ROOT.glob("tests/python/test_executor*.py"))
+# These are slow, and lean on its version but not on its GIL.
+BY_VERSION = [ROOT / f"tests/python/test_{topic}.py" for topic in ("executor_programs", "types")]
 TOOLS = "mypy numpy pytest pytest-timeout pytest-xdist tqdm"
 
 pytestmark = pytest.mark.timeout(900)
@@ -125,6 +126,10 @@ def test_thread_process_and_plugin_queues_work(python, tmp_path):
     assert printed[:2] + printed[-1:] == ["thread True b'1'", "process False b'1'", "SIGABRT b'1'"]
 
 
+def test_the_command_arrives(python, tmp_path):
+    assert run(python.with_name("tymeac"), "status", "--json", cwd=tmp_path).startswith("[")
+
+
 def test_what_depends_on_the_interpreter(python, tmp_path):
     """It comes last, since the tools that it installs could hide a missing dependency."""
     versions = "--constraint", ROOT / "requirements-dev.txt"
@@ -132,4 +137,5 @@ def test_what_depends_on_the_interpreter(python, tmp_path):
     options = "-q", "-n", "2", "-k", "not _gib_", f"--basetemp={tmp_path / 'tests'}"
     # Hundreds of interpreters start, and this one may have come without bytecode.
     cache = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(tmp_path / "bytecode")}
-    run(python, "-m", "pytest", *options, *SUBSET, cwd=tmp_path, **cache)
+    has_gil = run(python, "-c", "import sys; print(sys.abiflags)", cwd=tmp_path) != "t"
+    run(python, "-m", "pytest", *options, *SUBSET, *BY_VERSION * has_gil, cwd=tmp_path, **cache)

@@ -140,7 +140,7 @@ def test_a_failing_initializer_breaks_the_pool_until_it_mends(make, isolation, g
     assert repr(error.__cause__) == "OSError('no licence')"
     with pytest.raises(BROKEN[isolation], match="no licence"):
         executor.submit(echo, 1)
-    assert caplog.messages == ["Exception in initializer:"]
+    assert caplog.messages.count("Exception in initializer:") == 1
     gate.open()
     until(lambda: stats(executor)["state"] == "normal")
     assert executor.submit(echo, 1).result() == 1

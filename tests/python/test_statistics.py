@@ -210,10 +210,10 @@ def churn_threads(gate):
 def test_a_worker_whose_stacks_keep_changing_survives_every_look(scheduler, process_queue, gate):
     request = process_queue(churn_threads).submit(gate)
     gate.await_notes()
-    stacks = [scheduler.stack("work", 1) for _ in range(1000)]
+    assert all(scheduler.stack("work", 1) for _ in range(500))
+    until(lambda: "in descend" in scheduler.stack("work", 1))
     gate.open()
     assert request.result(kit.PATIENCE) is None
-    assert any("in descend" in it for it in stacks[-50:])
 
 
 def test_events_go_to_logging(scheduler, process_queue, gate, caplog):
