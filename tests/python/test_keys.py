@@ -200,6 +200,16 @@ def test_a_function_of_several_parts_holds_its_key_until_all_have_ended(
     assert both(3) == {"a": 3, "b": 3}
 
 
+@pytest.mark.parametrize("force", [False, True])
+def test_one_holder_cannot_cancel_a_part_for_the_others(scheduler, queue, force):
+    queue(abs), queue(str, "text"), scheduler.pause("work")
+    both = scheduler.add_function("both", ["work", "text"]).options(key="k")
+    first, second = both.submit(-1), both.submit(-1)
+    assert not second.parts["work"].cancel(force=force)
+    scheduler.resume("work")
+    assert outcome(first) == outcome(second) == {"work": 1, "text": "-1"}
+
+
 def test_duplicates_share_parts_and_an_agent(scheduler, mixed_queue, gate):
     mixed_queue(gate.hold, "a")
     mixed_queue(lambda n: [n], "b")

@@ -216,6 +216,8 @@ pub fn share(
                     Draft::new(route, room, input, (Role::Ordinary, lasting), options, None);
                 let work =
                     Work::new(draft.request.clone(), key.clone(), route.clone(), place.as_ref());
+                let parts = draft.request.parts().iter().filter(|_| key.is_some());
+                parts.for_each(|(_, part)| part.mark_as_shared());
                 draft.set_hearers(Arc::<Work>::downgrade(&work));
                 let caller =
                     Caller { companion: companion.as_ref(), needs_bytes, is_duplicate: false };

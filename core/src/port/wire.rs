@@ -5,17 +5,45 @@ use std::io;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::os::Stream;
+use crate::os::{Stream, prefer_huge_pages};
 
 const PREFIX: usize = size_of::<u64>();
 const MAX_LEN: u64 = 1 << 40;
 /// How much to read at a time. A buffer keeps no more than this once it is empty.
 const CHUNK: usize = 64 << 10;
+/// A length is believed up to this many times what has arrived.
+const GROWTH: usize = 16;
+
+/// Makes room for `more` at once, which for much is far quicker than growing by steps.
+fn make_room(buffer: &mut Vec<u8>, more: usize) -> io::Result<()> {
+    if more > buffer.capacity() - buffer.len() {
+        buffer.try_reserve(more).map_err(|why| io::Error::new(io::ErrorKind::InvalidData, why))?;
+        prefer_huge_pages(buffer.spare_capacity_mut());
+    }
+    Ok(())
+}
+
+struct Frame(Vec<u8>);
+
+impl io::Write for Frame {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if bytes.len() > CHUNK {
+            // With room for what follows, or that would double it.
+            let _ = make_room(&mut self.0, bytes.len() + CHUNK);
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {
     let mut frame = Vec::with_capacity(128);
     frame.extend([0; PREFIX]);
-    postcard::to_io(message, &mut frame).expect("every length is known");
+    let Frame(mut frame) = postcard::to_io(message, Frame(frame)).expect("every length is known");
     let len = (frame.len() - PREFIX) as u64;
     frame[..PREFIX].copy_from_slice(&len.to_le_bytes());
     frame
@@ -33,9 +61,10 @@ impl Inbox {
         stream: &Stream,
         mut deliver: impl FnMut(T),
     ) -> io::Result<bool> {
-        self.0
-            .try_reserve(CHUNK / 2)
-            .map_err(|why| io::Error::new(io::ErrorKind::InvalidData, why))?;
+        let claimed = self.0.first_chunk().map_or(0, |prefix| u64::from_le_bytes(*prefix) as usize);
+        let missing = (claimed + PREFIX).saturating_sub(self.0.len()).min(GROWTH * self.0.len());
+        let is_short = self.0.capacity() - self.0.len() < CHUNK / 2;
+        make_room(&mut self.0, if is_short { missing + CHUNK / 2 } else { 0 })?;
         if stream.receive(&mut self.0)? == 0 {
             return Ok(false);
         }

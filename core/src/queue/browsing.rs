@@ -64,7 +64,7 @@ impl Queue {
             });
         }
         match picked {
-            Some(Err(request)) => return request.cancel(force).map(Some),
+            Some(Err(request)) => return request.cancel_for_all(force).map(Some),
             Some(Ok(mut post)) => {
                 workload.lists.of(post.serial).release_out_of_turn(post.serial.arrival());
                 workload.room.notify();

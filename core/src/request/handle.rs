@@ -133,13 +133,27 @@ impl Request {
     /// Withdraws the parts that are waiting, and with `force` ends those that are running too.
     /// Returns whether the request has now ended as cancelled.
     pub fn cancel(&self, force: bool) -> Result<bool> {
+        let is_a_shared_part =
+            self.record().extras.get().is_some_and(|it| it.is_shared.load(Relaxed));
+        if self.poll().is_ok() && is_a_shared_part {
+            return Ok(self.is_cancelled());
+        }
+        self.cancel_for_all(force)
+    }
+
+    pub(crate) fn cancel_for_all(&self, force: bool) -> Result<bool> {
         if (self.poll()?.is_none() && !self.is_agent()) || (force && self.standing().is_shared) {
             self.stop(&Error::cancelled(), if force { Force::Kill } else { Force::None });
         } else if force {
             // A plain cancel has ended the whole and left some of them running.
-            self.parts().iter().try_for_each(|(_, part)| part.cancel(true).map(drop))?;
+            self.parts().iter().try_for_each(|(_, part)| part.cancel_for_all(true).map(drop))?;
         }
         Ok(self.is_cancelled())
+    }
+
+    /// For a part of work that has a key. One holder must not cancel it for the others.
+    pub(crate) fn mark_as_shared(&self) {
+        self.record().extras().is_shared.store(true, Relaxed);
     }
 
     /// Withdraws a request of one part for another server, if it has not started and is no duplicate.

@@ -276,6 +276,7 @@ impl Payload {
             return self.bytes().into();
         }
         let mut bytes = Vec::with_capacity(self.size());
+        os::prefer_huge_pages(bytes.spare_capacity_mut());
         self.write_to(|piece| bytes.extend_from_slice(piece));
         bytes.into()
     }

@@ -45,6 +45,8 @@ const _: () = assert!(size_of::<Record>() == 128);
 pub(super) struct Extras {
     sinks: Mutex<Vec<Sink>>,
     pub has_callback: AtomicBool,
+    /// It is a part of work that has a key.
+    pub is_shared: AtomicBool,
     /// Timers that hold a reference.
     pub clocks: AtomicU32,
     /// How often its job has been run again after a crash.
