@@ -82,7 +82,8 @@ fn credentials(servers: &[ServerAddr], folder: &Path) -> io::Result<ConnectOptio
         (None, None, _) => ConnectOptions::new(),
     };
     if let Some(creds) = read("creds", creds)? {
-        options = options.credentials(&creds)?;
+        // Its parser needs the last line's end.
+        options = options.credentials(&(creds + "\n"))?;
     }
     if let Some(seed) = read("nkey", nkey)? {
         options = options.nkey(seed);

@@ -1,5 +1,7 @@
 """Passwords, tokens and TLS."""
 
+import base64
+import json
 import subprocess
 
 import pytest
@@ -42,6 +44,37 @@ def test_an_nkey_lets_in(start_broker, serve, name, tmp_path):
         f"authorization {{ users: [{{nkey: {nkeys.from_seed(seed).public_key.decode()}}}] }}"
     )
     url = f"{broker.url}?nkey={tmp_path / 'seed'}"
+    serve(table(handler="double", isolation="process"), "--nats", url)
+    assert double(url, name) == 4
+
+
+def test_a_credentials_file_lets_in(start_broker, serve, name, tmp_path):
+    import nkeys
+
+    def claim(issuer, subject, **claims):
+        def encoded(data):
+            return base64.urlsafe_b64encode(data).rstrip(b"=")
+
+        body = {"iss": public[issuer], "sub": public[subject], "nats": {"version": 2, **claims}}
+        parts = {"typ": "JWT", "alg": "ed25519-nkey"}, body
+        text = b".".join(encoded(json.dumps(it).encode()) for it in parts)
+        return (text + b"." + encoded(nkeys.from_seed(issuer).sign(text))).decode()
+
+    kinds = nkeys.PREFIX_BYTE_OPERATOR, nkeys.PREFIX_BYTE_ACCOUNT, nkeys.PREFIX_BYTE_USER
+    operator, account, user = seeds = [bytes(nkeys.encode_seed(bytes(32), it)) for it in kinds]
+    public = {it: nkeys.from_seed(it).public_key.decode() for it in seeds}
+    limits = dict.fromkeys(["subs", "data", "payload", "conn"], -1)
+    broker = start_broker(
+        f"operator: {claim(operator, operator, type='operator')}\n"
+        "resolver: MEMORY\nresolver_preload: "
+        f"{{ {public[account]}: {claim(operator, account, type='account', limits=limits)} }}"
+    )
+    block = "-----BEGIN {0}-----\n{1}\n------END {0}------\n".format
+    (tmp_path / "creds").write_text(
+        block("NATS USER JWT", claim(account, user, type="user", **limits))
+        + block("USER NKEY SEED", user.decode())
+    )
+    url = f"{broker.url}?creds={tmp_path / 'creds'}"
     serve(table(handler="double", isolation="process"), "--nats", url)
     assert double(url, name) == 4
 
