@@ -231,7 +231,7 @@ fn begin(
 ) -> Result<Option<Request>> {
     route.accept(&mut input, terms, patience)?;
     let room = route.admit(route.steps.iter(), &mut input, terms, patience)?;
-    if role == Role::Post && route.is_plain {
+    if role == Role::Post && route.is_plain && options.relay.is_none() {
         post_alone(route, room.serials[0], input, terms);
         return Ok(None);
     }

@@ -63,6 +63,8 @@ impl Function {
             let message = "it has several parts, so it cannot come after those of another function";
             return Err(Error::invalid(message).in_function(&route.name));
         }
+        let is_post = options.relay.as_ref().is_some_and(|it| it.is_post);
+        let role = if is_post { Role::Post } else { Role::Ordinary };
         let request = match options.key.is_some() && !options.stores {
             true => begin_keyed(
                 route,
@@ -71,15 +73,11 @@ impl Function {
                 options,
                 patience,
             ),
-            false => begin(
-                route,
-                input(route.readers)?,
-                (Role::Ordinary, route.terms(options)),
-                options,
-                patience,
-            ),
+            false => {
+                begin(route, input(route.readers)?, (role, route.terms(options)), options, patience)
+            }
         };
-        Ok(request?.expect("it is no post"))
+        Ok(request?.expect("it has a record"))
     }
 }
 

@@ -43,6 +43,8 @@ pub struct CallOptions {
 /// What a request brings from another machine.
 pub struct Relay {
     pub attempt: u32,
+    /// Its failure is stalled. It is submitted all the same, so that it can be watched and recalled.
+    pub is_post: bool,
     /// The queues of the parts that it comes after, and how those ended.
     pub earlier: Vec<(String, Result<Payload>)>,
 }

@@ -175,7 +175,9 @@ impl Queue {
         let (workload, input) = (self.workload.clone(), input.into_shared());
         let (post, ticket) = Request::new(self.clone(), serial, input.clone(), Role::Post);
         post.add_sink(Box::new(move |ended| {
-            if let Some(Err(error)) = ended.outcome() {
+            if let Some(Err(error)) = ended.outcome()
+                && error.status() != Status::HandedOver
+            {
                 workload.stall(serial, input, ended.retries(), error.clone());
             }
         }));

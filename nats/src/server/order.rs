@@ -69,9 +69,9 @@ impl Order {
 
     pub fn request(&self) -> Result<(Payload, CallOptions)> {
         let ((input, earlier), mut options) = (without_parts(&self.message)?, self.options()?);
-        let attempt = self.delivery.unwrap_or(1);
-        options.relay =
-            (attempt > 1 || !earlier.is_empty()).then(|| Relay { attempt, earlier }.into());
+        let (attempt, is_post) = (self.delivery.unwrap_or(1), self.message.reply.is_none());
+        options.relay = (attempt > 1 || is_post || !earlier.is_empty())
+            .then(|| Relay { attempt, is_post, earlier }.into());
         Ok((input, options))
     }
 }

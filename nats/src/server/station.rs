@@ -114,14 +114,13 @@ impl Station {
     }
 
     pub fn receive(self: &Rc<Self>, order: Order) {
-        let is_post = order.message.reply.is_none();
-        if is_post && self.is_durable {
+        if order.message.reply.is_none() && self.is_durable {
             let post = (headers::lasting(&order.message), order.message.payload);
             return self.send(self.subjects.posts.clone(), None, post);
         }
         self.has_begun.notify_one();
         // Holding one with a key would let its duplicate end first, and the work run twice.
-        let would_stay = (is_post || self.function.has_parts()) && order.key().is_none();
+        let would_stay = self.function.has_parts() && order.key().is_none();
         let is_held = self.book.borrow().has_waiters()
             || (would_stay && self.peers.exist() && self.function.room() <= 0);
         if is_held && self.book.borrow().can_hold() {
@@ -164,13 +163,13 @@ impl Station {
         false
     }
 
-    /// `None` for a post, whose failure the scheduler stalls.
+    /// `None` for a post with a key, which never leaves its work.
     fn make_request(&self, order: &Order) -> Result<Option<Request>> {
         self.obstacle.clone().map_or(Ok(()), Err)?;
         let (input, options) = order.request()?;
-        match order.message.reply {
-            Some(_) => self.function.submit(|_| Ok(input), &options, &Impatient).map(Some),
-            None => self.function.post(|_| Ok(input), &options, &Impatient).map(|()| None),
+        match order.message.reply.is_none() && options.key.is_some() {
+            false => self.function.submit(|_| Ok(input), &options, &Impatient).map(Some),
+            true => self.function.post(|_| Ok(input), &options, &Impatient).map(|()| None),
         }
     }
 
@@ -209,11 +208,12 @@ impl Station {
         while let Some(number) = ended.recv().await {
             // One that has been recalled is gone.
             let Some((order, request)) = self.book.borrow_mut().remove(number) else { continue };
-            let caller = order.message.reply.clone().expect("a post has no request");
-            match request.outcome().expect("it has ended") {
-                Err(error) => self.fail(order, error),
-                Ok(_) if order.delivery.is_some() => self.tell(caller, AckKind::Ack),
-                Ok(_) => self.send(caller, None, outcome::reply(&request)),
+            match (order.message.reply.clone(), request.outcome().expect("it has ended")) {
+                // The scheduler stalls a post's failure.
+                (None, _) => {}
+                (_, Err(error)) => self.fail(order, error),
+                (Some(stream), _) if order.delivery.is_some() => self.tell(stream, AckKind::Ack),
+                (Some(caller), _) => self.send(caller, None, outcome::reply(&request)),
             }
             self.review();
             self.freed.notify_one();

@@ -74,3 +74,13 @@ def test_a_lone_server_that_waits_when_full_keeps_the_order(server, remote, orde
     gate.await_notes(), gate.open()
     assert [outcome(it)["value"] for it in requests] == list(range(200))
     assert (gate.notes(), stats_of(name, served)["rejected"]) == ([str(n) for n in range(200)], 0)
+
+
+def test_posts_are_handed_over_and_run_as_fast_as_calls(server, plain, order, gate, name):
+    paused, _ = server(table()), server(table())
+    pause(name, paused)
+    [plain.publish("work", order(n, sleep=0.0005)) for n in range(600)]
+    until(lambda: len(gate.notes()) >= 600, patience=5)
+    assert sorted(gate.notes()) == sorted(map(str, range(600)))
+    assert stats_of(name, paused)["outcomes"].keys() == {"HANDED_OVER"}
+    assert operate(name, paused, lambda it: it.stalled()) == []
