@@ -56,6 +56,10 @@ impl Book {
         self.has_waiters && self.held() > 0
     }
 
+    pub fn has_key_of(&self, order: &Order) -> bool {
+        order.key().is_some_and(|key| self.keys.contains_key(key))
+    }
+
     pub fn can_hold(&self) -> bool {
         HELD_BYTES.load(Relaxed) < MAX_HELD_BYTES
     }

@@ -119,16 +119,21 @@ impl Station {
             return self.send(self.subjects.posts.clone(), None, post);
         }
         self.has_begun.notify_one();
-        // Holding one with a key would let its duplicate end first, and the work run twice.
-        let would_stay = self.function.has_parts() && order.key().is_none();
-        let is_held = self.book.borrow().has_waiters()
-            || (would_stay && self.peers.exist() && self.function.room() <= 0);
-        if is_held && self.book.borrow().can_hold() {
+        if self.is_to_hold(&order) {
             self.book.borrow_mut().hold(order, None);
         } else {
             self.admit(order, true);
         }
         self.stir_if_behind();
+    }
+
+    /// Holding one with a key could let its duplicate end first, and the work run twice.
+    fn is_to_hold(&self, order: &Order) -> bool {
+        let book = self.book.borrow();
+        let would_stay = self.function.has_parts() && order.key().is_none() && self.peers.exist();
+        let is_next = || book.held() == 0 && self.function.room() > 0;
+        let must_wait = book.has_waiters() && !book.has_key_of(order);
+        (must_wait || (would_stay && !is_next())) && book.can_hold()
     }
 
     /// False if the scheduler did not take it.

@@ -1,5 +1,7 @@
 """A full or slow server neither refuses nor hoards what another could run."""
 
+import time
+
 import pytest
 from kit import outcome, until
 from nats_kit import operate, stats_of, status, table
@@ -84,3 +86,21 @@ def test_posts_are_handed_over_and_run_as_fast_as_calls(server, plain, order, ga
     assert sorted(gate.notes()) == sorted(map(str, range(600)))
     assert stats_of(name, paused)["outcomes"].keys() == {"HANDED_OVER"}
     assert operate(name, paused, lambda it: it.stalled()) == []
+
+
+def test_requests_of_several_parts_keep_their_order_outside_the_lists(server, remote, order, gate):
+    server(PARTS), server(PARTS).end(15)
+    both = remote("both")
+    requests = [time.sleep(0.0001) or both.submit(order(n, sleep=0.0003)) for n in range(600)]
+    [it.result() for it in requests]
+    assert gate.notes() == [str(n) for n in range(600)]
+
+
+def test_a_duplicate_does_not_wait_for_room(server, plain, order, gate):
+    server(table(capacity=1, wait_lists=1, when_full="wait"))
+    first = plain.begin("work", order("keyed", holds=True), Key="k")
+    gate.await_notes()
+    later = [plain.begin("work", order(n), Key=key) for n, key in enumerate("abck")]
+    assert status(plain.call("work", order(), Timeout="20ms")) == "REQUEST_TIMEOUT"
+    gate.open(), [plain.run(it) for it in [first, *later]]
+    assert gate.notes() == ["keyed", "0", "1", "2"]
