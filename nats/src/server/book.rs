@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use tymeac_core::options::FunctionOptions;
 use tymeac_core::{Error, Request, Status, Time};
 
 use super::order::Order;
@@ -109,11 +108,7 @@ impl Book {
         let due =
             refusal.as_ref().map_or_else(|| Time::after(options.timeout.flatten()), |it| it.0);
         self.issued += 1;
-        let place = (
-            options.priority.unwrap_or(FunctionOptions::USUAL_PRIORITY),
-            order.arrived,
-            self.issued,
-        );
+        let place = (options.priority.unwrap_or(order.priority), order.arrived, self.issued);
         self.note_place(&order, Some(Place::Held(place)));
         HELD_BYTES.fetch_add(order.message.length + OVERHEAD, Relaxed);
         (self.next_due, self.has_waiters) = (self.next_due.min(due), self.has_waiters());

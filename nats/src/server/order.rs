@@ -14,13 +14,17 @@ pub struct Order {
     /// Of a durable post, from 1.
     pub delivery: Option<u32>,
     pub arrived: Time,
+    /// Its function's, for where it brings none.
+    pub priority: usize,
+    pub timeout: Option<Duration>,
     /// It could not be handed over.
     pub stays: bool,
 }
 
 impl Order {
     pub fn called(message: Message) -> Self {
-        Self { message, delivery: None, arrived: Time::now(), stays: false }
+        let (delivery, priority, timeout, stays) = Default::default();
+        Self { message, delivery, arrived: Time::now(), priority, timeout, stays }
     }
 
     /// Undoes [`Self::headers_for_peer`].
@@ -57,7 +61,7 @@ impl Order {
 
     /// With the time that is left.
     pub fn options(&self) -> Result<CallOptions> {
-        let mut options = CallOptions::default();
+        let mut options = CallOptions { timeout: self.timeout.map(Some), ..Default::default() };
         for (option, header) in [("priority", PRIORITY), ("timeout", TIMEOUT)] {
             headers::get(&self.message, &header).map(|it| options.set(option, it)).transpose()?;
         }

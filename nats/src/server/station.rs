@@ -113,12 +113,16 @@ impl Station {
         });
     }
 
-    pub fn receive(self: &Rc<Self>, order: Order) {
+    pub fn receive(self: &Rc<Self>, mut order: Order) {
         if order.message.reply.is_none() && self.is_durable {
             let post = (headers::lasting(&order.message), order.message.payload);
             return self.send(self.subjects.posts.clone(), None, post);
         }
         self.has_begun.notify_one();
+        let _ = self
+            .function
+            .options()
+            .map(|it| (order.priority, order.timeout) = (it.priority, it.timeout));
         if self.is_to_hold(&order) {
             self.book.borrow_mut().hold(order, None);
         } else {

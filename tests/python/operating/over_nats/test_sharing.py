@@ -104,3 +104,10 @@ def test_a_duplicate_does_not_wait_for_room(server, plain, order, gate):
     assert status(plain.call("work", order(), Timeout="20ms")) == "REQUEST_TIMEOUT"
     gate.open(), [plain.run(it) for it in [first, *later]]
     assert gate.notes() == ["keyed", "0", "1", "2"]
+
+
+def test_the_functions_own_timeout_runs_outside_the_lists_too(server, remote, order, name):
+    pause(name, server(table(capacity=1, wait_lists=1, when_full="wait", timeout="50ms")))
+    work = remote()
+    requests = [work.submit(order()) for _ in range(4)]
+    assert {outcome(it) for it in requests} == {tymeac.RequestTimeoutError}
