@@ -19,9 +19,10 @@ headers! {
     STATUS = "Tymeac-Status";
     ERROR = "Nats-Service-Error";
     ERROR_CODE = "Nats-Service-Error-Code";
-    /// These two go only from one server to another.
+    /// These go only from one server to another.
     REPLY_TO = "Tymeac-Reply-To";
     DELIVERY = "Tymeac-Delivery";
+    MOVES = "Tymeac-Moves";
 }
 
 /// Clients differ in what they do to the case of a name.

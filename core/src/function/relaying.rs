@@ -23,7 +23,11 @@ impl Function {
 
     /// How many more requests would start at once. Below zero, how many are waiting.
     pub fn room(&self) -> i64 {
-        let room = |route: &Arc<Route>| route.steps.iter().map(|step| step.queue.room()).min();
+        let room = |route: &Arc<Route>| {
+            let commons = route.commons();
+            let permits = commons.flow.in_flight.room(commons.recount_unpermitted());
+            route.steps.iter().map(|step| step.queue.room()).chain(permits.try_into()).min()
+        };
         self.route.load().as_ref().as_ref().ok().and_then(room).unwrap_or(0)
     }
 

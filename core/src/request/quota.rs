@@ -37,6 +37,10 @@ impl Quota {
         self.used().saturating_add(beside) < self.limit()
     }
 
+    pub fn room(&self, beside: u64) -> u64 {
+        self.limit().saturating_sub(self.used().saturating_add(beside))
+    }
+
     fn try_take(&self, beside: u64) -> bool {
         let limit = self.limit();
         let take = |used: u64| (used.saturating_add(beside) < limit).then_some(used + 1);

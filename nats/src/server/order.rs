@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_nats::{HeaderMap, Message, Subject};
 use tymeac_core::{CallOptions, Payload, Relay, Result, Time};
 
-use crate::headers::{self, DELIVERY, KEY, PRIORITY, PULSE, REPLY_TO, TIMEOUT};
+use crate::headers::{self, DELIVERY, KEY, MOVES, PRIORITY, PULSE, REPLY_TO, TIMEOUT};
 use crate::outcome::without_parts;
 
 pub struct Order {
@@ -17,21 +17,27 @@ pub struct Order {
     /// Its function's, for where it brings none.
     pub priority: usize,
     pub timeout: Option<Duration>,
-    /// It could not be handed over.
+    /// How often it has been handed over.
+    pub moves: u32,
+    /// It is not to be handed over.
     pub stays: bool,
 }
 
 impl Order {
     pub fn called(message: Message) -> Self {
-        let (delivery, priority, timeout, stays) = Default::default();
-        Self { message, delivery, arrived: Time::now(), priority, timeout, stays }
+        let (delivery, priority, timeout, moves, stays) = Default::default();
+        Self { message, delivery, arrived: Time::now(), priority, timeout, moves, stays }
     }
 
     /// Undoes [`Self::headers_for_peer`].
     pub fn from_peer(mut message: Message) -> Self {
         message.reply = headers::get(&message, &REPLY_TO).map(Subject::from);
-        let delivery = headers::get(&message, &DELIVERY).and_then(|it| it.parse().ok());
-        Self { delivery, ..Self::called(message) }
+        let number = |name| headers::get(&message, &name)?.parse().ok();
+        Self {
+            delivery: number(DELIVERY),
+            moves: number(MOVES).unwrap_or(1),
+            ..Self::called(message)
+        }
     }
 
     pub fn headers_for_peer(&self) -> HeaderMap {
@@ -41,6 +47,7 @@ impl Order {
         let more = [
             (TIMEOUT, timeout.map(|it| it.map_or_else(|| "none".into(), left))),
             (REPLY_TO, self.message.reply.as_ref().map(Subject::to_string)),
+            (MOVES, Some(self.moves.saturating_add(1).to_string())),
             (DELIVERY, self.delivery.map(|it| it.to_string())),
         ];
         more.into_iter().for_each(|(name, value)| _ = value.map(|value| all.insert(name, value)));

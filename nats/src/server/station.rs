@@ -33,6 +33,8 @@ const PULSE: Duration = Duration::from_secs(1);
 const NAMED_IN_A_PULSE: usize = 1000;
 /// How long a refused request waits for a peer, and how long after a refusal none is helped.
 const SECOND_CHANCE: Duration = Duration::from_millis(200);
+/// Room is no promise, for `max_bytes` may have none. One that finds that so often stays where it is.
+const MOST_MOVES: u32 = 16;
 
 pub struct Station {
     pub function: Arc<Function>,
@@ -141,7 +143,7 @@ impl Station {
     }
 
     /// False if the scheduler did not take it.
-    fn admit(self: &Rc<Self>, order: Order, may_hold: bool) -> bool {
+    fn admit(self: &Rc<Self>, mut order: Order, may_hold: bool) -> bool {
         let cause = match self.make_request(&order) {
             Ok(None) => return true,
             Ok(Some(request)) => {
@@ -152,6 +154,7 @@ impl Station {
             }
             Err(cause) => cause,
         };
+        order.stays |= order.moves >= MOST_MOVES;
         let mut book = self.book.borrow_mut();
         let (may_hold, is_refusal) =
             (may_hold && book.can_hold(), cause.status().is_a_lack_of_room());

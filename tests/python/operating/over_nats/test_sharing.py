@@ -111,3 +111,16 @@ def test_the_functions_own_timeout_runs_outside_the_lists_too(server, remote, or
     work = remote()
     requests = [work.submit(order()) for _ in range(4)]
     assert {outcome(it) for it in requests} == {tymeac.RequestTimeoutError}
+
+
+@pytest.mark.parametrize(("limit", "most"), [("max_in_flight = 1", 0), ("max_bytes = 100000", 16)])
+def test_servers_at_a_limit_do_not_pass_a_request_to_and_fro(
+    server, plain, order, gate, name, limit, most
+):
+    large = order(holds=True, padding="x" * 70000)
+    for _ in range(2):
+        served = server(f"{limit}\n" + table(max_workers=2, when_full="wait"))
+        operate(name, served, lambda it: it["work"].post(large))
+    traffic = plain.run(plain.connection.subscribe("_INBOX.>"))
+    assert status(plain.call("work", large, Timeout="300ms")) == "REQUEST_TIMEOUT"
+    assert traffic.pending_bytes // 70000 <= most
