@@ -144,10 +144,19 @@ impl Request {
 
     /// Withdraws a request of one part for another server, if it has not started and is no duplicate.
     pub fn recall(&self) -> bool {
-        if self.parts().is_empty() && !self.standing().is_duplicate && !self.is_running() {
+        if self.may_move() && !self.is_running() {
             self.stop(&Error::new(Status::HandedOver, "another server has it"), Force::None);
         }
         self.status() == Status::HandedOver
+    }
+
+    /// Whether it has ended for the lack of one, and could run on another server.
+    pub fn found_no_worker(&self) -> bool {
+        self.may_move() && matches!(self.status(), Status::Startup | Status::NoWorker)
+    }
+
+    fn may_move(&self) -> bool {
+        self.parts().is_empty() && !self.standing().is_duplicate
     }
 
     pub(crate) fn stop(&self, reason: &Error, force: Force) {

@@ -143,7 +143,7 @@ impl Station {
     }
 
     /// False if the scheduler did not take it.
-    fn admit(self: &Rc<Self>, mut order: Order, may_hold: bool) -> bool {
+    fn admit(self: &Rc<Self>, order: Order, may_hold: bool) -> bool {
         let cause = match self.make_request(&order) {
             Ok(None) => return true,
             Ok(Some(request)) => {
@@ -154,6 +154,11 @@ impl Station {
             }
             Err(cause) => cause,
         };
+        self.turn_away(order, cause, may_hold);
+        false
+    }
+
+    fn turn_away(self: &Rc<Self>, mut order: Order, cause: Error, may_hold: bool) {
         order.stays |= order.moves >= MOST_MOVES;
         let mut book = self.book.borrow_mut();
         let (may_hold, is_refusal) =
@@ -172,7 +177,6 @@ impl Station {
             }
             _ => self.fail(order, &cause),
         }
-        false
     }
 
     /// `None` for a post with a key, which never leaves its work.
@@ -223,6 +227,9 @@ impl Station {
             match (order.message.reply.clone(), request.outcome().expect("it has ended")) {
                 // The scheduler stalls a post's failure.
                 (None, _) => {}
+                (_, Err(error)) if order.delivery.is_none() && request.found_no_worker() => {
+                    self.turn_away(order, error.clone(), true);
+                }
                 (_, Err(error)) => self.fail(order, error),
                 (Some(stream), _) if order.delivery.is_some() => self.tell(stream, AckKind::Ack),
                 (Some(caller), _) => self.send(caller, None, outcome::reply(&request)),

@@ -59,6 +59,12 @@ def test_a_server_whose_queue_cannot_start_passes_everything_on(server, remote, 
     assert {outcome(it)["pid"] for it in [work.submit(order()) for _ in range(20)]} == {other.pid}
 
 
+def test_a_server_that_finds_it_cannot_start_passes_on_what_it_took(server, remote, order):
+    server(table(handler="missing", isolation="process", max_workers=4))
+    other, work = server(table()), remote()
+    assert {it.result()["pid"] for it in [work.submit(order()) for _ in range(20)]} == {other.pid}
+
+
 def test_a_request_of_several_parts_waits_for_whichever_has_room(server, plain, order, gate, name):
     paused, other = server(PARTS), server(PARTS)
     pause(name, paused)
