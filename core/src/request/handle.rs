@@ -155,8 +155,12 @@ impl Request {
         self.may_move() && matches!(self.status(), Status::Startup | Status::NoWorker)
     }
 
+    /// One that has crashed would have all its `retries` again.
     fn may_move(&self) -> bool {
-        self.parts().is_empty() && !self.standing().is_duplicate
+        let mut layers = std::iter::successors(Some(self), |it| it.home().behind());
+        self.parts().is_empty()
+            && !self.standing().is_duplicate
+            && layers.all(|it| it.retries() == 0)
     }
 
     pub(crate) fn stop(&self, reason: &Error, force: Force) {

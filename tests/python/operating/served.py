@@ -44,6 +44,10 @@ def connect():
     return "a connection"
 
 
+def connect_slowly():
+    time.sleep(0.2)
+
+
 def state(_):
     return tymeac.job().state
 

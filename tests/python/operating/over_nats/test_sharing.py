@@ -130,3 +130,13 @@ def test_servers_at_a_limit_do_not_pass_a_request_to_and_fro(
     traffic = plain.run(plain.connection.subscribe("_INBOX.>"))
     assert status(plain.call("work", large, Timeout="300ms")) == "REQUEST_TIMEOUT"
     assert traffic.pending_bytes // 70000 <= most
+
+
+def test_one_that_has_crashed_does_not_move_and_get_its_retries_again(server, remote, name):
+    text = table(handler="crash", isolation="process", max_workers=1, retries=3)
+    first, work = server(text + "open = 'served:connect_slowly'"), remote()
+    requests = [work.submit(None), work.options(key="k").submit(None)]
+    until(lambda: stats_of(name, first)["retried"])
+    second = server(text)
+    assert {outcome(it) for it in requests} == {tymeac.WorkerCrashError}
+    assert sum(stats_of(name, it)["retried"] for it in (first, second)) == 6
