@@ -161,7 +161,7 @@ async fn subscribe(
     receivers
         .spawn_local(each(intake.subscribe(station.peers.door.clone()).await?, Station::take_over));
     spawn_local(each(client.subscribe(subjects.cancels.clone()).await?, |it, message| {
-        it.cancel(&message)
+        spawn_local(it.clone().cancel(message));
     }));
     spawn_local(each(client.subscribe(subjects.backlogs.clone()).await?, |it, message| {
         it.hear_of_backlog(message)

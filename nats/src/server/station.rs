@@ -33,6 +33,8 @@ const PULSE: Duration = Duration::from_secs(1);
 const NAMED_IN_A_PULSE: usize = 1000;
 /// How long a refused request waits for a peer, and how long after a refusal none is helped.
 const SECOND_CHANCE: Duration = Duration::from_millis(200);
+/// A cancel can pass its request, which comes by another connection or from a peer. In milliseconds.
+const CANCEL_AGAIN: [u64; 4] = [5, 50, 500, 0];
 /// Room is no promise, for `max_bytes` may have none. One that finds that so often stays where it is.
 const MOST_MOVES: u32 = 16;
 
@@ -207,9 +209,13 @@ impl Station {
     }
 
     /// The message is the reply subject of a request that a remote queue has given up.
-    pub fn cancel(&self, message: &Message) {
-        let request = self.book.borrow_mut().withdraw(&String::from_utf8_lossy(&message.payload));
-        let _ = request.map(|request| request.cancel(true));
+    pub async fn cancel(self: Rc<Self>, message: Message) {
+        for wait in CANCEL_AGAIN {
+            let request =
+                self.book.borrow_mut().withdraw(&String::from_utf8_lossy(&message.payload));
+            let _ = request.map(|request| request.cancel(true));
+            sleep(Duration::from_millis(wait)).await;
+        }
     }
 
     pub fn fail(self: &Rc<Self>, order: Order, error: &Error) {

@@ -140,3 +140,12 @@ def test_one_that_has_crashed_does_not_move_and_get_its_retries_again(server, re
     second = server(text)
     assert {outcome(it) for it in requests} == {tymeac.WorkerCrashError}
     assert sum(stats_of(name, it)["retried"] for it in (first, second)) == 6
+
+
+def test_a_cancel_that_passes_its_request_still_ends_it(server, plain, name):
+    pause(name, server(table()))
+    replies = plain.run(plain.connection.subscribe(reply := plain.connection.new_inbox()))
+    publish, subject = plain.connection.publish, plain.prefix + "work"
+    plain.run(publish(subject + ".cancel", reply.encode())), plain.run(plain.connection.flush())
+    plain.run(publish(subject, b"null", reply, {"Tymeac-Pulse": "nowhere"}))
+    assert status(plain.run(replies.next_msg(5))) == "CANCELLED"
