@@ -63,8 +63,9 @@ pub async fn consumer(station: &Station) -> Result<PullConsumer> {
     })
 }
 
+/// It sees its last pull out, for a post that is sent and not taken has used up a delivery.
 pub async fn pull(station: Rc<Station>, mut source: PullConsumer) {
-    loop {
+    while !station.peers.is_leaving.get() {
         let room = station.spare_room();
         if room == 0 || station.client.connection_state() != State::Connected {
             let _ = timeout(LOOK, station.freed.notified()).await;

@@ -105,11 +105,12 @@ async fn serve(
     let (client, intake, (outbox, to_send)) = (client.await?, intake.await?, unbounded_channel());
     spawn_local(send(client.clone(), to_send));
 
-    let (mut stations, mut receivers, mut pullers) = (Vec::new(), JoinSet::new(), JoinSet::new());
+    let (mut stations, mut receivers) = (Vec::new(), JoinSet::new());
     for (function, target) in functions.iter().zip(targets) {
         let station = Station::open(scheduler, function, &target, client.clone(), outbox.clone())?;
         if station.is_durable {
-            pullers.spawn_local(durable::pull(station.clone(), durable::consumer(&station).await?));
+            receivers
+                .spawn_local(durable::pull(station.clone(), durable::consumer(&station).await?));
         }
         let subscribed = subscribe(&station, &intake, &mut receivers).await;
         subscribed.map_err(|cause| lost("cannot subscribe", cause))?;
@@ -120,7 +121,6 @@ async fn serve(
     let _ = report.send(Ok(()));
 
     steps.recv().await;
-    pullers.abort_all();
     stations.iter().for_each(|station| station.stop_helping());
     let _ = timeout(FAREWELL, tokio::spawn(drain(intake))).await;
     let _ = timeout(FAREWELL, receivers.join_all()).await;

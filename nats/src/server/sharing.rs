@@ -38,7 +38,7 @@ pub struct Peers {
     next_ask: Cell<Time>,
     has_new_refusal: Cell<bool>,
     refuses_until: Cell<Time>,
-    is_leaving: Cell<bool>,
+    pub is_leaving: Cell<bool>,
     stirred: Notify,
 }
 

@@ -170,7 +170,14 @@ impl Station {
         }
         match cause.status() {
             Status::Pending if may_hold => book.hold_as_waiter(order),
-            _ if is_refusal && may_hold && order.delivery.is_some() => book.hold(order, None),
+            status
+                if is_refusal
+                    && may_hold
+                    && order.delivery.is_some()
+                    && status != Status::Shutdown =>
+            {
+                book.hold(order, None)
+            }
             _ if is_refusal && may_hold && self.peers.exist() => {
                 book.hold(order, Some((Time::now() + SECOND_CHANCE, cause)));
             }

@@ -74,3 +74,22 @@ def test_one_that_kills_its_server_is_not_given_to_every_other(server, remote, p
     second = server(text)
     until(lambda: plain.count("work.dead") == 1)
     assert second.process.poll() is None
+
+
+def test_a_server_that_leaves_uses_up_no_delivery(server, remote, plain):
+    served = server(table(handler="double", durable=True, max_deliveries=1))
+    work = remote(durable=True)
+    work.post(1), served.process.terminate()
+    while served.process.poll() is None:
+        work.post(1)
+    consumer = plain.stream("work.post"), "tymeac"
+    until(lambda: plain.run(plain.streams.consumer_info(*consumer)).num_ack_pending == 0)
+
+
+def test_an_operators_shutdown_does_not_wait_for_posts_that_it_refuses(
+    server, remote, command, order, name
+):
+    served, work = server(table(durable=True)), remote(durable=True)
+    [work.post(order(sleep=0.003)) for _ in range(200)]
+    command("shutdown", name)
+    assert served.process.wait(10) == 0
