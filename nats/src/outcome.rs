@@ -43,7 +43,7 @@ struct Place {
     range: Range<usize>,
 }
 
-fn json(value: &impl Serialize) -> String {
+pub fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("every key is a string")
 }
 

@@ -7,7 +7,6 @@ use std::thread::{self, JoinHandle};
 
 use async_nats::HeaderMap;
 use correspondence::{Correspondence, Letter};
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tymeac_core::{
     Binding, Dispatch, Error, Event, Handler, JSON, Job, Outcome, Payload, Remote, Result, Serial,
@@ -16,10 +15,7 @@ use tymeac_core::{
 
 use crate::connection;
 use crate::headers::{KEY, PRIORITY, TIMEOUT};
-use crate::outcome::with_parts;
-
-/// A header would lose these, and two keys would then be one.
-const NOT_IN_A_KEY: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
+use crate::outcome::{json, with_parts};
 
 /// Makes JSON of a binding's [encoded](Payload::is_encoded) value.
 pub type AsJson = fn(&[u8]) -> Result<Vec<u8>>;
@@ -130,7 +126,9 @@ fn headers(Dispatch { priority, deadline, key, stores }: &Dispatch) -> HeaderMap
         headers.insert(TIMEOUT, format!("{}us", deadline.since(Time::now()).as_micros()));
     }
     if let Some(key) = key {
-        headers.insert(KEY, utf8_percent_encode(key, NOT_IN_A_KEY).to_string());
+        // A header would lose these, and two keys would then be one.
+        let is_quoted = key.trim() != &**key || key.contains(['\r', '\n']) || key.starts_with('"');
+        headers.insert(KEY, if is_quoted { json(key) } else { key.to_string() });
     }
     headers
 }

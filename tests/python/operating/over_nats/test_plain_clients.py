@@ -47,6 +47,15 @@ def test_the_headers_give_a_priority_a_timeout_and_a_key(server, plain, order, g
     assert gate.notes() == ["held", "priority 1", "priority 2"]
 
 
+def test_a_key_is_the_same_from_a_remote_queue(server, plain, remote, order, gate):
+    server(table(max_workers=9))
+    keys, work = ["100% é", "é" * 2000, "a", " a", '" a"', "a\nb", "a b"], remote()
+    requests = [work.options(key=key).submit(order(holds=True)) for key in keys]
+    gate.await_notes(len(keys))
+    assert status(plain.call("work", order(), Key=keys[0], Timeout="20ms")) == "REQUEST_TIMEOUT"
+    gate.open(), [it.result() for it in requests]
+
+
 @pytest.mark.parametrize(
     "header",
     [
