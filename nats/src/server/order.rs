@@ -8,6 +8,9 @@ use tymeac_core::{CallOptions, Payload, Relay, Result, Time};
 use crate::headers::{self, DELIVERY, KEY, MOVES, PRIORITY, PULSE, REPLY_TO, TIMEOUT};
 use crate::outcome::without_parts;
 
+/// A broker drops a connection that sends it a line of 4 KiB.
+const LONGEST_SUBJECT: usize = 1024;
+
 pub struct Order {
     /// Its `reply` is where the outcome goes, or the acknowledgement of a durable post.
     pub message: Message,
@@ -61,7 +64,7 @@ impl Order {
     /// Where its caller wants to hear that it is in hand, and by what name.
     pub fn pulse(&self) -> Option<(&str, &str)> {
         Some((
-            headers::get(&self.message, &PULSE)?,
+            headers::get(&self.message, &PULSE).filter(|it| it.len() <= LONGEST_SUBJECT)?,
             self.message.reply.as_ref()?.rsplit('.').next()?,
         ))
     }

@@ -75,6 +75,12 @@ def test_a_wrong_header_is_refused_by_name(server, plain, header):
     assert plain.call("work", 1).data == b"2"
 
 
+def test_a_pulse_that_nats_would_not_take_is_not_sent(server, plain):
+    served = server(table(handler="nap"))
+    assert plain.call("work", 1.1, Pulse="x" * 5000).data == b"1.1"
+    assert served.end(signal.SIGTERM) == (0, "")
+
+
 def test_parts_come_back_as_one_json_object(server, plain):
     server(table("a", "double") + table("b", "version") + '[functions.both]\nqueues = ["a", "b"]')
     reply = plain.call("both", "x")
