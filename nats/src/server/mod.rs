@@ -13,7 +13,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -82,6 +82,15 @@ fn log(news: impl std::fmt::Display) {
     let _ = writeln!(io::stderr(), "tymeac: {}", printable(&news.to_string()));
 }
 
+/// For both connections. Each try to reconnect fails in the same words.
+fn hear(event: Event) {
+    static LAST: Mutex<Option<Event>> = Mutex::new(None);
+    let last = LAST.lock().expect("no holder panics").replace(event.clone());
+    if last.as_ref() != Some(&event) && !matches!(event, Event::Draining | Event::Closed) {
+        log(format_args!("NATS: {event}"));
+    }
+}
+
 async fn serve(
     scheduler: &Scheduler,
     functions: &[String],
@@ -92,16 +101,9 @@ async fn serve(
     let name = scheduler.name().unwrap_or_default();
     let targets = functions.iter().map(|function| Remote::target(name, function));
     let targets = targets.collect::<Result<Vec<_>>>()?;
-    let connect = |purpose, hear: fn(Event)| {
-        connection::connect(url, Path::new(""), format!("tymeac {name} {purpose}"), hear)
-    };
-    let client = connect("replies", |event| {
-        matches!(event, Event::ServerError(_)).then(|| log(format_args!("NATS: {event}")));
-    });
-    let intake = connect("requests", |event| {
-        let is_news = !matches!(event, Event::Draining | Event::Closed);
-        is_news.then(|| log(format_args!("NATS: {event}")));
-    });
+    let connect =
+        |purpose| connection::connect(url, Path::new(""), format!("tymeac {name} {purpose}"), hear);
+    let (client, intake) = (connect("replies"), connect("requests"));
     let (client, intake, (outbox, to_send)) = (client.await?, intake.await?, unbounded_channel());
     spawn_local(send(client.clone(), to_send));
 

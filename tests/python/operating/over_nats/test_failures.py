@@ -1,5 +1,6 @@
 """Servers and brokers that die or leave under load."""
 
+import itertools
 import signal
 import threading
 import time
@@ -67,7 +68,9 @@ def test_the_broker_is_killed_and_started_again(server, broker, under_load):
     servers = [server(WORK) for _ in range(3)]
     errors, _ = under_load(lambda: (broker.kill(), time.sleep(0.3), broker.start()))
     assert errors <= LOST
-    assert [it.end(signal.SIGTERM)[0] for it in servers] == [0, 0, 0]
+    for status, log in (it.end(signal.SIGTERM) for it in servers):
+        assert status == 0
+        assert all(this != last for last, this in itertools.pairwise(log.splitlines()))
 
 
 def test_servers_that_are_told_to_end_lose_nothing(server, under_load, gate):
