@@ -1,6 +1,6 @@
 //! The orders that a station has in hand.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tymeac_core::{Error, Request, Status, Time};
@@ -13,12 +13,15 @@ const OVERHEAD: usize = 1024;
 
 pub static HELD_BYTES: AtomicUsize = AtomicUsize::new(0);
 
+/// By priority, and then by arrival.
+type Rank = (usize, Time, u64);
+
 #[derive(Default)]
 pub struct Book {
     issued: u64,
     admitted: BTreeMap<u64, (Order, Request)>,
-    /// By priority, and then by arrival.
-    held: BTreeMap<(usize, Time, u64), Held>,
+    held: BTreeMap<Rank, Held>,
+    held_keys: BTreeSet<(String, Rank)>,
     /// Since nothing was last held, the scheduler has told one to wait.
     has_waiters: bool,
     /// No later than any that is held is due.
@@ -32,11 +35,12 @@ pub struct Book {
 #[derive(Clone, Copy)]
 enum Place {
     Admitted(u64),
-    Held((usize, Time, u64)),
+    Held(Rank),
 }
 
 struct Held {
     order: Order,
+    rank: Rank,
     /// When it ends with its refusal, or if it has none as too late.
     due: Time,
     refusal: Option<Error>,
@@ -108,11 +112,12 @@ impl Book {
         let due =
             refusal.as_ref().map_or_else(|| Time::after(options.timeout.flatten()), |it| it.0);
         self.issued += 1;
-        let place = (options.priority.unwrap_or(order.priority), order.arrived, self.issued);
-        self.note_place(&order, Some(Place::Held(place)));
+        let rank = (options.priority.unwrap_or(order.priority), order.arrived, self.issued);
+        self.note_place(&order, Some(Place::Held(rank)));
+        self.held_keys.extend(order.key().map(|key| (key.to_owned(), rank)));
         HELD_BYTES.fetch_add(order.message.length + OVERHEAD, Relaxed);
         (self.next_due, self.has_waiters) = (self.next_due.min(due), self.has_waiters());
-        self.held.insert(place, Held { order, due, refusal: refusal.map(|it| it.1) });
+        self.held.insert(rank, Held { order, rank, due, refusal: refusal.map(|it| it.1) });
     }
 
     /// Later ones must then not pass it.
@@ -123,6 +128,7 @@ impl Book {
 
     fn let_go(&mut self, held: Held) -> (Order, Option<Error>) {
         self.note_place(&held.order, None);
+        held.order.key().map(|key| self.held_keys.remove(&(key.to_owned(), held.rank)));
         HELD_BYTES.fetch_sub(held.order.message.length + OVERHEAD, Relaxed);
         (held.order, held.refusal)
     }
@@ -138,6 +144,13 @@ impl Book {
 
     pub fn release(&mut self) -> Option<Order> {
         self.held.pop_first().map(|(_, held)| self.let_go(held).0)
+    }
+
+    pub fn release_duplicates(&mut self, key: String) -> Vec<Order> {
+        let from = self.held_keys.range((key.clone(), Rank::default())..);
+        let same = from.take_while(|it| it.0 == key);
+        let found: Vec<_> = same.filter_map(|(_, rank)| self.held.remove(rank)).collect();
+        found.into_iter().map(|held| self.let_go(held).0).collect()
     }
 
     /// For a peer.

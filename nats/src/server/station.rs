@@ -205,7 +205,14 @@ impl Station {
             (book.held() > 0 && !self.peers.has_refused() && self.function.room() > 0)
                 .then(|| book.release())?
         };
-        while next().is_some_and(|order| self.admit(order, true)) {}
+        while let Some(order) = next() {
+            let key = order.key().map(str::to_owned);
+            if !self.admit(order, true) {
+                break;
+            }
+            let duplicates = key.map(|key| self.book.borrow_mut().release_duplicates(key));
+            duplicates.into_iter().flatten().for_each(|order| _ = self.admit(order, true));
+        }
         self.offer_room();
     }
 

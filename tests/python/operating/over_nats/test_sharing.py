@@ -106,7 +106,7 @@ def test_a_duplicate_does_not_wait_for_room(server, plain, order, gate):
     server(table(capacity=1, wait_lists=1, when_full="wait"))
     first = plain.begin("work", order("keyed", holds=True), Key="k")
     gate.await_notes()
-    later = [plain.begin("work", order(n), Key=key) for n, key in enumerate("abck")]
+    later = [plain.begin("work", order(n), Key=key) for n, key in enumerate("abckb")]
     assert status(plain.call("work", order(), Timeout="20ms")) == "REQUEST_TIMEOUT"
     gate.open(), [plain.run(it) for it in [first, *later]]
     assert gate.notes() == ["keyed", "0", "1", "2"]
