@@ -23,7 +23,11 @@ impl Function {
 
     /// How many more requests would start at once. Below zero, how many are waiting.
     pub fn room(&self) -> i64 {
-        let room = |route: &Arc<Route>| route.steps.iter().map(|step| step.queue.room()).min();
+        let room = |route: &Arc<Route>| {
+            let commons = route.commons();
+            let permits = commons.flow.in_flight.room(commons.recount_unpermitted());
+            route.steps.iter().map(|step| step.queue.room()).chain(permits.try_into()).min()
+        };
         self.route.load().as_ref().as_ref().ok().and_then(room).unwrap_or(0)
     }
 
@@ -63,6 +67,8 @@ impl Function {
             let message = "it has several parts, so it cannot come after those of another function";
             return Err(Error::invalid(message).in_function(&route.name));
         }
+        let is_post = options.relay.as_ref().is_some_and(|it| it.is_post);
+        let role = if is_post { Role::Post } else { Role::Ordinary };
         let request = match options.key.is_some() && !options.stores {
             true => begin_keyed(
                 route,
@@ -71,15 +77,11 @@ impl Function {
                 options,
                 patience,
             ),
-            false => begin(
-                route,
-                input(route.readers)?,
-                (Role::Ordinary, route.terms(options)),
-                options,
-                patience,
-            ),
+            false => {
+                begin(route, input(route.readers)?, (role, route.terms(options)), options, patience)
+            }
         };
-        Ok(request?.expect("it is no post"))
+        Ok(request?.expect("it has a record"))
     }
 }
 

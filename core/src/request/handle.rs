@@ -158,10 +158,23 @@ impl Request {
 
     /// Withdraws a request of one part for another server, if it has not started and is no duplicate.
     pub fn recall(&self) -> bool {
-        if self.parts().is_empty() && !self.standing().is_duplicate && !self.is_running() {
+        if self.may_move() && !self.is_running() {
             self.stop(&Error::new(Status::HandedOver, "another server has it"), Force::None);
         }
         self.status() == Status::HandedOver
+    }
+
+    /// Whether it has ended for the lack of one, and could run on another server.
+    pub fn found_no_worker(&self) -> bool {
+        self.may_move() && matches!(self.status(), Status::Startup | Status::NoWorker)
+    }
+
+    /// One that has crashed would have all its `retries` again.
+    fn may_move(&self) -> bool {
+        let mut layers = std::iter::successors(Some(self), |it| it.home().behind());
+        self.parts().is_empty()
+            && !self.standing().is_duplicate
+            && layers.all(|it| it.retries() == 0)
     }
 
     pub(crate) fn stop(&self, reason: &Error, force: Force) {

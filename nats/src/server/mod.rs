@@ -13,7 +13,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -82,6 +82,15 @@ fn log(news: impl std::fmt::Display) {
     let _ = writeln!(io::stderr(), "tymeac: {}", printable(&news.to_string()));
 }
 
+/// For both connections. Each try to reconnect fails in the same words.
+fn hear(event: Event) {
+    static LAST: Mutex<Option<Event>> = Mutex::new(None);
+    let last = LAST.lock().expect("no holder panics").replace(event.clone());
+    if last.as_ref() != Some(&event) && !matches!(event, Event::Draining | Event::Closed) {
+        log(format_args!("NATS: {event}"));
+    }
+}
+
 async fn serve(
     scheduler: &Scheduler,
     functions: &[String],
@@ -92,24 +101,18 @@ async fn serve(
     let name = scheduler.name().unwrap_or_default();
     let targets = functions.iter().map(|function| Remote::target(name, function));
     let targets = targets.collect::<Result<Vec<_>>>()?;
-    let connect = |purpose, hear: fn(Event)| {
-        connection::connect(url, Path::new(""), format!("tymeac {name} {purpose}"), hear)
-    };
-    let client = connect("replies", |event| {
-        matches!(event, Event::ServerError(_)).then(|| log(format_args!("NATS: {event}")));
-    });
-    let intake = connect("requests", |event| {
-        let is_news = !matches!(event, Event::Draining | Event::Closed);
-        is_news.then(|| log(format_args!("NATS: {event}")));
-    });
+    let connect =
+        |purpose| connection::connect(url, Path::new(""), format!("tymeac {name} {purpose}"), hear);
+    let (client, intake) = (connect("replies"), connect("requests"));
     let (client, intake, (outbox, to_send)) = (client.await?, intake.await?, unbounded_channel());
     spawn_local(send(client.clone(), to_send));
 
-    let (mut stations, mut receivers, mut pullers) = (Vec::new(), JoinSet::new(), JoinSet::new());
+    let (mut stations, mut receivers) = (Vec::new(), JoinSet::new());
     for (function, target) in functions.iter().zip(targets) {
         let station = Station::open(scheduler, function, &target, client.clone(), outbox.clone())?;
         if station.is_durable {
-            pullers.spawn_local(durable::pull(station.clone(), durable::consumer(&station).await?));
+            receivers
+                .spawn_local(durable::pull(station.clone(), durable::consumer(&station).await?));
         }
         let subscribed = subscribe(&station, &intake, &mut receivers).await;
         subscribed.map_err(|cause| lost("cannot subscribe", cause))?;
@@ -120,7 +123,6 @@ async fn serve(
     let _ = report.send(Ok(()));
 
     steps.recv().await;
-    pullers.abort_all();
     stations.iter().for_each(|station| station.stop_helping());
     let _ = timeout(FAREWELL, tokio::spawn(drain(intake))).await;
     let _ = timeout(FAREWELL, receivers.join_all()).await;
@@ -161,7 +163,7 @@ async fn subscribe(
     receivers
         .spawn_local(each(intake.subscribe(station.peers.door.clone()).await?, Station::take_over));
     spawn_local(each(client.subscribe(subjects.cancels.clone()).await?, |it, message| {
-        it.cancel(&message)
+        spawn_local(it.clone().cancel(message));
     }));
     spawn_local(each(client.subscribe(subjects.backlogs.clone()).await?, |it, message| {
         it.hear_of_backlog(message)

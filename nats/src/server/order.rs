@@ -5,8 +5,11 @@ use std::time::Duration;
 use async_nats::{HeaderMap, Message, Subject};
 use tymeac_core::{CallOptions, Payload, Relay, Result, Time};
 
-use crate::headers::{self, DELIVERY, KEY, PRIORITY, PULSE, REPLY_TO, TIMEOUT};
+use crate::headers::{self, DELIVERY, KEY, MOVES, PRIORITY, PULSE, REPLY_TO, TIMEOUT};
 use crate::outcome::without_parts;
+
+/// A broker drops a connection that sends it a line of 4 KiB.
+const LONGEST_SUBJECT: usize = 1024;
 
 pub struct Order {
     /// Its `reply` is where the outcome goes, or the acknowledgement of a durable post.
@@ -14,20 +17,30 @@ pub struct Order {
     /// Of a durable post, from 1.
     pub delivery: Option<u32>,
     pub arrived: Time,
-    /// It could not be handed over.
+    /// Its function's, for where it brings none.
+    pub priority: usize,
+    pub timeout: Option<Duration>,
+    /// How often it has been handed over.
+    pub moves: u32,
+    /// It is not to be handed over.
     pub stays: bool,
 }
 
 impl Order {
     pub fn called(message: Message) -> Self {
-        Self { message, delivery: None, arrived: Time::now(), stays: false }
+        let (delivery, priority, timeout, moves, stays) = Default::default();
+        Self { message, delivery, arrived: Time::now(), priority, timeout, moves, stays }
     }
 
     /// Undoes [`Self::headers_for_peer`].
     pub fn from_peer(mut message: Message) -> Self {
         message.reply = headers::get(&message, &REPLY_TO).map(Subject::from);
-        let delivery = headers::get(&message, &DELIVERY).and_then(|it| it.parse().ok());
-        Self { delivery, ..Self::called(message) }
+        let number = |name| headers::get(&message, &name)?.parse().ok();
+        Self {
+            delivery: number(DELIVERY),
+            moves: number(MOVES).unwrap_or(1),
+            ..Self::called(message)
+        }
     }
 
     pub fn headers_for_peer(&self) -> HeaderMap {
@@ -37,6 +50,7 @@ impl Order {
         let more = [
             (TIMEOUT, timeout.map(|it| it.map_or_else(|| "none".into(), left))),
             (REPLY_TO, self.message.reply.as_ref().map(Subject::to_string)),
+            (MOVES, Some(self.moves.saturating_add(1).to_string())),
             (DELIVERY, self.delivery.map(|it| it.to_string())),
         ];
         more.into_iter().for_each(|(name, value)| _ = value.map(|value| all.insert(name, value)));
@@ -50,14 +64,14 @@ impl Order {
     /// Where its caller wants to hear that it is in hand, and by what name.
     pub fn pulse(&self) -> Option<(&str, &str)> {
         Some((
-            headers::get(&self.message, &PULSE)?,
+            headers::get(&self.message, &PULSE).filter(|it| it.len() <= LONGEST_SUBJECT)?,
             self.message.reply.as_ref()?.rsplit('.').next()?,
         ))
     }
 
     /// With the time that is left.
     pub fn options(&self) -> Result<CallOptions> {
-        let mut options = CallOptions::default();
+        let mut options = CallOptions { timeout: self.timeout.map(Some), ..Default::default() };
         for (option, header) in [("priority", PRIORITY), ("timeout", TIMEOUT)] {
             headers::get(&self.message, &header).map(|it| options.set(option, it)).transpose()?;
         }
@@ -69,9 +83,9 @@ impl Order {
 
     pub fn request(&self) -> Result<(Payload, CallOptions)> {
         let ((input, earlier), mut options) = (without_parts(&self.message)?, self.options()?);
-        let attempt = self.delivery.unwrap_or(1);
-        options.relay =
-            (attempt > 1 || !earlier.is_empty()).then(|| Relay { attempt, earlier }.into());
+        let (attempt, is_post) = (self.delivery.unwrap_or(1), self.message.reply.is_none());
+        options.relay = (attempt > 1 || is_post || !earlier.is_empty())
+            .then(|| Relay { attempt, is_post, earlier }.into());
         Ok((input, options))
     }
 }

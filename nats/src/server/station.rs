@@ -33,6 +33,10 @@ const PULSE: Duration = Duration::from_secs(1);
 const NAMED_IN_A_PULSE: usize = 1000;
 /// How long a refused request waits for a peer, and how long after a refusal none is helped.
 const SECOND_CHANCE: Duration = Duration::from_millis(200);
+/// A cancel can pass its request, which comes by another connection or from a peer. In milliseconds.
+const CANCEL_AGAIN: [u64; 4] = [5, 50, 500, 0];
+/// Room is no promise, for `max_bytes` may have none. One that finds that so often stays where it is.
+const MOST_MOVES: u32 = 16;
 
 pub struct Station {
     pub function: Arc<Function>,
@@ -113,23 +117,31 @@ impl Station {
         });
     }
 
-    pub fn receive(self: &Rc<Self>, order: Order) {
-        let is_post = order.message.reply.is_none();
-        if is_post && self.is_durable {
+    pub fn receive(self: &Rc<Self>, mut order: Order) {
+        if order.message.reply.is_none() && self.is_durable {
             let post = (headers::lasting(&order.message), order.message.payload);
             return self.send(self.subjects.posts.clone(), None, post);
         }
         self.has_begun.notify_one();
-        // Holding one with a key would let its duplicate end first, and the work run twice.
-        let would_stay = (is_post || self.function.has_parts()) && order.key().is_none();
-        let is_held = self.book.borrow().has_waiters()
-            || (would_stay && self.peers.exist() && self.function.room() <= 0);
-        if is_held && self.book.borrow().can_hold() {
+        let _ = self
+            .function
+            .options()
+            .map(|it| (order.priority, order.timeout) = (it.priority, it.timeout));
+        if self.is_to_hold(&order) {
             self.book.borrow_mut().hold(order, None);
         } else {
             self.admit(order, true);
         }
         self.stir_if_behind();
+    }
+
+    /// Holding one with a key could let its duplicate end first, and the work run twice.
+    fn is_to_hold(&self, order: &Order) -> bool {
+        let book = self.book.borrow();
+        let would_stay = self.function.has_parts() && order.key().is_none() && self.peers.exist();
+        let is_next = || book.held() == 0 && self.function.room() > 0;
+        let must_wait = book.has_waiters() && !book.has_key_of(order);
+        (must_wait || (would_stay && !is_next())) && book.can_hold()
     }
 
     /// False if the scheduler did not take it.
@@ -144,6 +156,12 @@ impl Station {
             }
             Err(cause) => cause,
         };
+        self.turn_away(order, cause, may_hold);
+        false
+    }
+
+    fn turn_away(self: &Rc<Self>, mut order: Order, cause: Error, may_hold: bool) {
+        order.stays |= order.moves >= MOST_MOVES;
         let mut book = self.book.borrow_mut();
         let (may_hold, is_refusal) =
             (may_hold && book.can_hold(), cause.status().is_a_lack_of_room());
@@ -152,7 +170,14 @@ impl Station {
         }
         match cause.status() {
             Status::Pending if may_hold => book.hold_as_waiter(order),
-            _ if is_refusal && may_hold && order.delivery.is_some() => book.hold(order, None),
+            status
+                if is_refusal
+                    && may_hold
+                    && order.delivery.is_some()
+                    && status != Status::Shutdown =>
+            {
+                book.hold(order, None)
+            }
             _ if is_refusal && may_hold && self.peers.exist() => {
                 book.hold(order, Some((Time::now() + SECOND_CHANCE, cause)));
             }
@@ -161,16 +186,15 @@ impl Station {
             }
             _ => self.fail(order, &cause),
         }
-        false
     }
 
-    /// `None` for a post, whose failure the scheduler stalls.
+    /// `None` for a post with a key, which never leaves its work.
     fn make_request(&self, order: &Order) -> Result<Option<Request>> {
         self.obstacle.clone().map_or(Ok(()), Err)?;
         let (input, options) = order.request()?;
-        match order.message.reply {
-            Some(_) => self.function.submit(|_| Ok(input), &options, &Impatient).map(Some),
-            None => self.function.post(|_| Ok(input), &options, &Impatient).map(|()| None),
+        match order.message.reply.is_none() && options.key.is_some() {
+            false => self.function.submit(|_| Ok(input), &options, &Impatient).map(Some),
+            true => self.function.post(|_| Ok(input), &options, &Impatient).map(|()| None),
         }
     }
 
@@ -181,7 +205,14 @@ impl Station {
             (book.held() > 0 && !self.peers.has_refused() && self.function.room() > 0)
                 .then(|| book.release())?
         };
-        while next().is_some_and(|order| self.admit(order, true)) {}
+        while let Some(order) = next() {
+            let key = order.key().map(str::to_owned);
+            if !self.admit(order, true) {
+                break;
+            }
+            let duplicates = key.map(|key| self.book.borrow_mut().release_duplicates(key));
+            duplicates.into_iter().flatten().for_each(|order| _ = self.admit(order, true));
+        }
         self.offer_room();
     }
 
@@ -192,9 +223,13 @@ impl Station {
     }
 
     /// The message is the reply subject of a request that a remote queue has given up.
-    pub fn cancel(&self, message: &Message) {
-        let request = self.book.borrow_mut().withdraw(&String::from_utf8_lossy(&message.payload));
-        let _ = request.map(|request| request.cancel(true));
+    pub async fn cancel(self: Rc<Self>, message: Message) {
+        for wait in CANCEL_AGAIN {
+            let request =
+                self.book.borrow_mut().withdraw(&String::from_utf8_lossy(&message.payload));
+            let _ = request.map(|request| request.cancel(true));
+            sleep(Duration::from_millis(wait)).await;
+        }
     }
 
     pub fn fail(self: &Rc<Self>, order: Order, error: &Error) {
@@ -209,11 +244,15 @@ impl Station {
         while let Some(number) = ended.recv().await {
             // One that has been recalled is gone.
             let Some((order, request)) = self.book.borrow_mut().remove(number) else { continue };
-            let caller = order.message.reply.clone().expect("a post has no request");
-            match request.outcome().expect("it has ended") {
-                Err(error) => self.fail(order, error),
-                Ok(_) if order.delivery.is_some() => self.tell(caller, AckKind::Ack),
-                Ok(_) => self.send(caller, None, outcome::reply(&request)),
+            match (order.message.reply.clone(), request.outcome().expect("it has ended")) {
+                // The scheduler stalls a post's failure.
+                (None, _) => {}
+                (_, Err(error)) if order.delivery.is_none() && request.found_no_worker() => {
+                    self.turn_away(order, error.clone(), true);
+                }
+                (_, Err(error)) => self.fail(order, error),
+                (Some(stream), _) if order.delivery.is_some() => self.tell(stream, AckKind::Ack),
+                (Some(caller), _) => self.send(caller, None, outcome::reply(&request)),
             }
             self.review();
             self.freed.notify_one();

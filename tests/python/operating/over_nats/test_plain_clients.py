@@ -47,6 +47,15 @@ def test_the_headers_give_a_priority_a_timeout_and_a_key(server, plain, order, g
     assert gate.notes() == ["held", "priority 1", "priority 2"]
 
 
+def test_a_key_is_the_same_from_a_remote_queue(server, plain, remote, order, gate):
+    server(table(max_workers=9))
+    keys, work = ["100% é", "é" * 2000, "a", " a", '" a"', "a\nb", "a b"], remote()
+    requests = [work.options(key=key).submit(order(holds=True)) for key in keys]
+    gate.await_notes(len(keys))
+    assert status(plain.call("work", order(), Key=keys[0], Timeout="20ms")) == "REQUEST_TIMEOUT"
+    gate.open(), [it.result() for it in requests]
+
+
 @pytest.mark.parametrize(
     "header",
     [
@@ -64,6 +73,12 @@ def test_a_wrong_header_is_refused_by_name(server, plain, header):
     assert (status(reply), reply.headers["Nats-Service-Error-Code"]) == ("INVALID", "400")
     assert next(iter(header)).lower() in reply.headers["Nats-Service-Error"].lower()
     assert plain.call("work", 1).data == b"2"
+
+
+def test_a_pulse_that_nats_would_not_take_is_not_sent(server, plain):
+    served = server(table(handler="nap"))
+    assert plain.call("work", 1.1, Pulse="x" * 5000).data == b"1.1"
+    assert served.end(signal.SIGTERM) == (0, "")
 
 
 def test_parts_come_back_as_one_json_object(server, plain):
