@@ -4,6 +4,7 @@
 //! [`SILENT_LOOKS`] is lost, whatever became of it, its server, the broker or the way between.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -29,6 +30,8 @@ use crate::subjects::Subjects;
 const LOOK: Duration = Duration::from_millis(250);
 /// Looks are counted, not time, so that a caller which was suspended first reads what has come.
 const SILENT_LOOKS: u32 = 16;
+/// While replies are quick, the thread stays awake this long for the next, and for the next letter.
+const SPIN: Duration = Duration::from_micros(250);
 const AWAIT_BROKER: Duration = Duration::from_millis(10);
 
 pub struct Correspondence {
@@ -39,6 +42,7 @@ pub struct Correspondence {
     pulses: String,
     open: Mutex<Open>,
     has_begun: Notify,
+    was_quick: AtomicBool,
     /// The broker's last, such as a lack of permission.
     complaint: Arc<Mutex<String>>,
 }
@@ -55,6 +59,7 @@ struct Sent {
     deadline: Time,
     is_json: bool,
     stores: bool,
+    began: Time,
     silent_looks: u32,
 }
 
@@ -83,10 +88,19 @@ impl Correspondence {
             .subscribe(format!("{inbox}*"))
             .await
             .map_err(|it| lost("cannot subscribe", it))?;
-        let (subjects, pulses, (open, has_begun)) =
+        let (subjects, pulses, (open, has_begun, was_quick)) =
             (Subjects::of(target), format!("{inbox}pulse"), Default::default());
         Ok((
-            Arc::new(Self { client, subjects, inbox, pulses, open, has_begun, complaint }),
+            Arc::new(Self {
+                client,
+                subjects,
+                inbox,
+                pulses,
+                open,
+                has_begun,
+                was_quick,
+                complaint,
+            }),
             replies,
         ))
     }
@@ -107,7 +121,9 @@ impl Correspondence {
         open.issued += 1;
         let number = open.issued;
         open.numbers.insert(job.serial(), number);
-        open.requests.insert(number, Sent { job, deadline, is_json, stores, silent_looks: 0 });
+        let began = Time::now();
+        open.requests
+            .insert(number, Sent { job, deadline, is_json, stores, began, silent_looks: 0 });
         drop(open);
         let subject = if stores { &self.subjects.posts } else { &self.subjects.calls }.clone();
         (!stores).then(|| headers.insert(PULSE, self.pulses.as_str()));
@@ -129,6 +145,7 @@ impl Correspondence {
 
     fn finish(&self, number: u64, outcome: impl FnOnce(&Sent) -> Outcome) {
         let Some(sent) = self.lock().take(number) else { return };
+        self.was_quick.store(!(sent.began + 2 * SPIN).has_passed(), Relaxed);
         let outcome = outcome(&sent).map_err(|it| it.recast(it.status(), &self.subjects.target));
         sent.job.finish(outcome);
     }
@@ -161,6 +178,11 @@ impl Correspondence {
             let sent = timeout(LOOK * SILENT_LOOKS, self.client.publish_message(message)).await;
             if let (Some(number), Ok(Err(cause))) = (number, sent) {
                 self.finish(number, |_| Err(unsent(&self.client, "input", size, &cause)));
+            }
+            let until = if self.was_quick.load(Relaxed) { Time::now() + SPIN } else { Time::PAST };
+            while letters.is_empty() && !until.has_passed() {
+                tokio::task::yield_now().await;
+                std::thread::yield_now();
             }
         }
     }

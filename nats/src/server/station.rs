@@ -30,6 +30,7 @@ use crate::outcome::{self, Reply};
 use crate::subjects::Subjects;
 
 const PULSE: Duration = Duration::from_secs(1);
+const GLIMPSE: Duration = Duration::from_micros(50);
 const NAMED_IN_A_PULSE: usize = 1000;
 /// How long a refused request waits for a peer, and how long after a refusal none is helped.
 const SECOND_CHANCE: Duration = Duration::from_millis(200);
@@ -49,6 +50,8 @@ pub struct Station {
     pub freed: Notify,
     /// Hand-overs and dead letters that are on their way.
     errands: Cell<usize>,
+    /// Glimpses in a row that were in vain.
+    misses: Cell<u32>,
     /// Why nothing that comes can run.
     obstacle: Option<Error>,
     outbox: UnboundedSender<OutboundMessage>,
@@ -74,7 +77,7 @@ impl Station {
         outbox: UnboundedSender<OutboundMessage>,
     ) -> Result<Rc<Self>> {
         let (function, (ended, to_answer)) = (scheduler.lookup(name)?, unbounded_channel());
-        let (book, freed, errands, has_begun) = Default::default();
+        let (book, freed, errands, misses, has_begun) = Default::default();
         let station = Rc::new(Self {
             is_durable: function.options()?.durable,
             function,
@@ -84,6 +87,7 @@ impl Station {
             book,
             freed,
             errands,
+            misses,
             obstacle: scheduler.check_plain_input(name).err(),
             outbox,
             ended,
@@ -149,6 +153,7 @@ impl Station {
         let cause = match self.make_request(&order) {
             Ok(None) => return true,
             Ok(Some(request)) => {
+                self.glimpse(&request);
                 let (number, ended) =
                     (self.book.borrow_mut().enter(order, request.clone()), self.ended.clone());
                 request.when_ended(move |_| _ = ended.send(number)).expect("this is the host");
@@ -158,6 +163,19 @@ impl Station {
         };
         self.turn_away(order, cause, may_hold);
         false
+    }
+
+    /// A quick job ends sooner than this thread could sleep and be woken.
+    fn glimpse(&self, request: &Request) {
+        let misses = self.misses.get();
+        if self.book.borrow().is_empty() {
+            let (is_worthwhile, deadline) =
+                (misses < 4 || misses.is_multiple_of(32), Time::now() + GLIMPSE);
+            while is_worthwhile && matches!(request.poll(), Ok(None)) && !deadline.has_passed() {
+                std::thread::yield_now();
+            }
+            self.misses.set(request.outcome().map_or(misses.wrapping_add(1), |_| 0));
+        }
     }
 
     fn turn_away(self: &Rc<Self>, mut order: Order, cause: Error, may_hold: bool) {
