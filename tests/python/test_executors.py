@@ -556,4 +556,4 @@ def test_an_argument_is_let_go_though_nobody_looks_at_its_future(make):
     weakref.finalize(argument, is_gone.set)
     executor.submit(len, argument)
     del argument
-    assert is_gone.wait(PATIENCE)
+    until(is_gone.is_set)  # With no GIL it is this thread that frees it, and not while it sleeps.

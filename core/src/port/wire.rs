@@ -62,7 +62,8 @@ impl Inbox {
         mut deliver: impl FnMut(T),
     ) -> io::Result<bool> {
         let claimed = self.0.first_chunk().map_or(0, |prefix| u64::from_le_bytes(*prefix) as usize);
-        let missing = (claimed + PREFIX).saturating_sub(self.0.len()).min(GROWTH * self.0.len());
+        let missing =
+            claimed.saturating_add(PREFIX).saturating_sub(self.0.len()).min(GROWTH * self.0.len());
         let is_short = self.0.capacity() - self.0.len() < CHUNK / 2;
         make_room(&mut self.0, if is_short { missing + CHUNK / 2 } else { 0 })?;
         if stream.receive(&mut self.0)? == 0 {
