@@ -423,6 +423,48 @@ def test_each_job_has_the_code_and_globals_that_it_was_submitted_with(run, style
     assert run(definitions, work, method, style=style) == ["1m 2m 2km ~2km ~1km ~-1km new"]
 
 
+@pytest.mark.parametrize("method", [None, "fork"])
+def test_a_job_that_is_overtaken_does_not_see_what_was_rebound_after_it(run, style, method):
+    definitions = """
+        class Settings:
+            unit = "m"
+        size = 1
+        def show(prefix=""):
+            return f"{prefix}{size}{Settings.unit}"
+        """
+    work = """
+        with ProcessPoolExecutor(1, ctx) as executor:
+            executor.submit(int).result()
+            executor.scheduler.pause("executor")
+            overtaken = executor.submit(show)
+            size, Settings.unit, show.__defaults__ = 2, "km", ("~",)
+            urgent, last = executor.options(priority=1).submit(show), executor.submit(show)
+            executor.scheduler.resume("executor")
+            print(urgent.result(), overtaken.result(), last.result())
+        """
+    assert run(definitions, work, method, style=style) == ["~2km 1m ~2km"]
+
+
+def test_an_overtaken_job_has_the_worker_s_own_global_if_that_cannot_be_sent(run):
+    definitions = """
+        import threading
+        lock = threading.Lock()
+        def has_lock():
+            return lock is not None
+        """
+    work = """
+        with ProcessPoolExecutor(1) as executor:
+            executor.submit(int).result()
+            executor.scheduler.pause("executor")
+            overtaken = executor.submit(has_lock)
+            lock = None
+            urgent = executor.options(priority=1).submit(has_lock)
+            executor.scheduler.resume("executor")
+            print(urgent.result(), overtaken.result())
+        """
+    assert run(definitions, work) == ["False True"]
+
+
 def test_lambdas_and_closures_bring_what_they_have_at_that_moment(run, style):
     work = """
         def counter():

@@ -13,7 +13,7 @@ from typing import Any
 from .._native import Annex
 from . import anatomy, origins, scopes, seeds
 from .likeness import is_alike
-from .scopes import SKELETON, Cache, Definition, Key, Namespace, Parcel, Process, Scope
+from .scopes import INHERITED, SKELETON, Cache, Definition, Key, Namespace, Parcel, Process, Scope
 
 Address = tuple[Namespace, str, int, list[Any]]  # home, qualified name, depth, fingerprint
 
@@ -100,8 +100,8 @@ def _open_all(records: Records) -> list[Any]:
 
 def _is_news(scope: Scope, name: str, version: int) -> bool:
     # An older version is news too: a request that was overtaken sees what it was submitted with.
-    held = scope.parcels.get(name)
-    return scope.is_mirror and name != SKELETON and (held is None or held.version != version)
+    held = scope.parcels.get(name, INHERITED)
+    return scope.is_mirror and name != SKELETON and held.version != version
 
 
 def _open(key: Key) -> None:
@@ -113,8 +113,12 @@ def _open(key: Key) -> None:
         scope = scope_of(token)
         if _is_news(scope, name, parcel.version):
             Cache.clear_all()
-            _apply(scope, name, parcel)
-            scope.parcels[name] = parcel
+            if parcel == INHERITED:
+                _give_back(scope, name)
+                del scope.parcels[name]
+            else:
+                _apply(scope, name, parcel)
+                scope.parcels[name] = parcel
         return
     if isinstance(parcel.content, str):
         raise TypeError(parcel.content)
@@ -145,6 +149,7 @@ def _apply(scope: Scope, name: str, parcel: Parcel) -> None:
         return  # of an imported class only plain settings are replaced, never its machinery
     if isinstance(parcel.content, str):
         if scope.is_loaded or parcel.is_optional or name == "__annotations__":
+            _give_back(scope, name)
             return
         raise TypeError(parcel.content)
     try:
@@ -154,7 +159,14 @@ def _apply(scope: Scope, name: str, parcel: Parcel) -> None:
             return
         raise TypeError(f"{scope.describe(name)} cannot be unpickled: {error!r}") from error
     if not (has_own and is_alike(names[name], value)):
+        if name in names and name in scope.baseline.names:
+            scope.displaced.setdefault(name, names[name])
         scope.bind(name, value)
+
+
+def _give_back(scope: Scope, name: str) -> None:
+    if name in scope.displaced:
+        scope.bind(name, scope.displaced.pop(name))
 
 
 def _is_at(alias: tuple[str, str], value: Any) -> bool:

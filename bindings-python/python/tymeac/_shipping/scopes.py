@@ -44,6 +44,10 @@ class Parcel(NamedTuple):
     alias: tuple[str, str] | None = None  # another module that has the same object, and its name
 
 
+INHERITED = Parcel(-1, b"", (), False)
+"""Stands for the value that a forked worker has of its own. It undoes a later parcel."""
+
+
 class Process:
     """This process's place among those that exchange parcels."""
 
@@ -107,6 +111,7 @@ class Scope:
         self.is_loaded = False  # a mirror that this process imported or inherited for itself
         self.baseline = Baseline({})
         self.parcels: dict[str, Parcel] = {}
+        self.displaced: dict[str, Any] = {}  # its own values, from before their first parcels
         self.annexes: dict[str, tuple[Parcel, Annex]] = {}  # of its large parcels
         self._seen: dict[str, tuple[int, int, Callable[[], Any]]] = {}
         by_token[self.token] = self
@@ -129,7 +134,7 @@ class Scope:
         if not self.is_mirror:
             self.is_mirror = self.is_loaded = True
             self.baseline, self.parcels = self._baseline(), {}
-            self.annexes = {}
+            self.annexes, self.displaced = {}, {}
 
     def _baseline(self) -> Baseline:
         return Baseline(self.names())

@@ -17,7 +17,7 @@ from .._native import Annex, Sightings
 from . import origins, receiving, scopes
 from .receiving import Records
 from .reducers import Pickler, home_of
-from .scopes import SKELETON, Definition, Key, Namespace, Parcel, Scope
+from .scopes import INHERITED, SKELETON, Definition, Key, Namespace, Parcel, Scope
 
 _LARGE = 4096
 _NOT_DATA = (NoneType, int, float, str, bytes, type, FunctionType, ModuleType)
@@ -79,7 +79,7 @@ def _can_do_without(key: Key, parcel: Parcel) -> bool:
 class Gathering:
     """One walk over what a value needs, and what that needs in turn.
 
-    It leaves out the globals for which `is_inherited(scope, name, value)`.
+    It does not pickle the globals for which `is_inherited(scope, name, value)`.
     """
 
     def __init__(self, is_inherited: Callable[[Scope, str, Any], bool] | None = None) -> None:
@@ -158,7 +158,7 @@ class Gathering:
             return None
         version, value = observed
         if self._is_inherited is not None and self._is_inherited(scope, name, value):
-            return None
+            return INHERITED
         # A class that the old pickle names may be gone, if the value was changed in place.
         if parcel and parcel.version == version and all(self._enter(t) for t, _ in parcel.needs):
             return parcel
