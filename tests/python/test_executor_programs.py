@@ -149,6 +149,28 @@ def test_initargs_outlive_the_programs_own_references_and_a_crash(run):
     assert run(definitions, work, "spawn") == ["still", "closed"]
 
 
+def test_the_exit_waits_for_the_finalizers_of_a_dropped_executor_s_initargs(run):
+    definitions = """
+        import gc, threading
+        is_going = threading.Event()
+        class Licence:
+            def __reduce__(self):
+                return int, ()
+            def __del__(self):
+                is_going.set()
+                time.sleep(0.2)
+                print("returned")
+        """
+    work = """
+        executor = ProcessPoolExecutor(1, None, id, (Licence(),))
+        executor.submit(time.sleep, 0.1)
+        del executor
+        gc.collect()
+        is_going.wait()
+        """
+    assert run(definitions, work) == ["returned"]
+
+
 @pytest.mark.parametrize("made", ["Lock()", "Queue()", "Value('i')"])
 def test_a_fork_contexts_object_is_refused_with_the_remedy(run, made):
     work = f"""

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import importlib
+import os
 import sys
 import threading
 import weakref
@@ -22,6 +23,9 @@ class _Running(NamedTuple):
 
 _running: dict[int, _Running] = {}
 _inherited: list[_Running] = []
+# The exit waits for it, or a daemon thread could be stopped halfway through giving provisions back.
+_forgetting = threading.RLock()
+os.register_at_fork(after_in_child=_forgetting._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 def start(engine: Engine, provisions: contextlib.ExitStack | None = None) -> None:
@@ -71,10 +75,11 @@ def shut_down_aside(engine_id: int) -> None:
 
 
 def _forget(engine: Engine) -> None:
-    # Another thread may have started it afresh.
-    running = None if engine.is_running() else _running.pop(id(engine), None)
-    if running is not None and running.provisions is not None:
-        running.provisions.close()
+    with _forgetting:
+        # Another thread may have started it afresh.
+        running = None if engine.is_running() else _running.pop(id(engine), None)
+        if running is not None and running.provisions is not None:
+            running.provisions.close()
 
 
 def disown_inherited() -> None:
@@ -93,7 +98,8 @@ def _outlast_multiprocessing() -> None:
 @atexit.register
 def shut_down_all(only_executors: bool = False) -> None:
     def engines() -> list[Engine]:
-        running = _running.copy().values()
+        with _forgetting:
+            running = _running.copy().values()
         return [it.engine for it in running if it.provisions is not None or not only_executors]
 
     # At a prompt, the last exception is just something that happened earlier.
