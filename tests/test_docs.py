@@ -55,6 +55,14 @@ def test_the_c_example_builds_as_the_readme_says_and_survives_its_crash(tmp_path
     assert printed[-2].startswith("  echo")
 
 
+def test_the_c_page_survives_its_failure_and_its_crash(tmp_path):
+    (tmp_path / "main.c").write_text(blocks("docs/c.md", "c")[0])
+    (tmp_path / ".local").symlink_to(PREFIX)
+    command = blocks("docs/c.md", "sh")[0].replace("cc ", "cc -Wall -Wextra -Werror ", 1)
+    printed = run(["sh", "-c", command], tmp_path, env={**os.environ, "HOME": str(tmp_path)})
+    assert printed == ["sent", "FAILED", "WORKER_CRASH", "sent"]
+
+
 def build_as_the_cpp_page_says(number, file, folder):
     (folder / file).write_text(blocks("docs/cpp.md", "cpp")[number])
     (folder / ".local").symlink_to(PREFIX)
