@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::os;
+use crate::os::Death;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -62,32 +62,6 @@ impl Status {
     pub fn is_a_lack_of_room(self) -> bool {
         use Status::*;
         matches!(self, WaitListFull | NoWorker | Overloaded | Shutdown | Startup)
-    }
-}
-
-/// How a process ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Death {
-    Signal(i32),
-    Exit(i32),
-}
-
-impl Death {
-    pub fn signal(self) -> Option<i32> {
-        if let Self::Signal(signal) = self { Some(signal) } else { None }
-    }
-
-    pub fn exit_code(self) -> Option<i32> {
-        if let Self::Exit(status) = self { Some(status) } else { None }
-    }
-}
-
-impl fmt::Display for Death {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Signal(signal) => write!(out, "was killed by {}", os::signal_name(signal)),
-            Self::Exit(status) => write!(out, "exited with status {status}"),
-        }
     }
 }
 

@@ -123,9 +123,14 @@ impl Config {
         for QueueConfig { name, agent, .. } in &self.queues {
             agent.iter().try_for_each(|agent| scheduler.set(Some(name), &[("agent", agent)]))?;
         }
-        self.functions.iter().try_for_each(|FunctionConfig { name, queues, after, options }| {
-            let after: Vec<_> = after.iter().map(|(it, earlier)| (&**it, names(earlier))).collect();
-            scheduler.add_function(name, &names(queues), &after, &borrowed(options))
-        })
+        self.functions.iter().try_for_each(|function| function.add_to(scheduler))
+    }
+}
+
+impl FunctionConfig {
+    pub fn add_to(&self, scheduler: &Scheduler) -> Result<()> {
+        let Self { name, queues, after, options } = self;
+        let after: Vec<_> = after.iter().map(|(it, earlier)| (&**it, names(earlier))).collect();
+        scheduler.add_function(name, &names(queues), &after, &borrowed(options))
     }
 }

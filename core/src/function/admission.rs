@@ -9,9 +9,9 @@ use smallvec::SmallVec;
 
 use super::route::{Route, Step};
 use crate::error::{Error, Result, Status};
-use crate::options::{CallOptions, WhenFull};
+use crate::options::WhenFull;
 use crate::os::{self, Time};
-use crate::request::{Allowance, Home, Payload, Permit, Place, Serial};
+use crate::request::{Allowance, CallOptions, Home, Payload, Permit, Place, Serial};
 use crate::sync::Patience;
 
 /// How often a caller that waits for `max_in_flight` counts the requests that have no permit.

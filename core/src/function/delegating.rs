@@ -8,9 +8,8 @@ use super::route::{Readers, Route};
 use super::sync_limit::Tab;
 use super::work::{Caller, Interest};
 use crate::error::{Error, Result, Status};
-use crate::options::CallOptions;
 use crate::port::{Answer, Command, Errand, Sought};
-use crate::request::{Id, Payload, Request};
+use crate::request::{CallOptions, Id, Payload, Request};
 use crate::sync::{Patience, Uninterrupted};
 
 impl Function {

@@ -6,8 +6,7 @@ use super::admission::{Room, Terms};
 use super::clocks;
 use super::join::{Again, Hearers, Join};
 use super::route::Route;
-use crate::options::CallOptions;
-use crate::request::{Payload, Request, Role, Ticket};
+use crate::request::{CallOptions, Payload, Request, Role, Ticket};
 
 #[must_use]
 pub struct Draft<'a> {

@@ -13,11 +13,10 @@ use super::admission::{Room, Terms};
 use super::clocks;
 use super::route::{Route, Step};
 use crate::error::{Error, Status};
-use crate::options::CallOptions;
 use crate::port::StalledRequest;
 use crate::queue::{Commons, Entry, Stall};
 use crate::request::{
-    Force, Home, Id, NamedPart, Outcome, Payload, Request, Role, Serial, Share, Ticket,
+    CallOptions, Force, Home, Id, NamedPart, Outcome, Payload, Request, Role, Serial, Share, Ticket,
 };
 use crate::services::Services;
 use crate::sync::Mutex;

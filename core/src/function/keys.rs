@@ -13,9 +13,9 @@ use super::draft::Draft;
 use super::route::Route;
 use super::work::{Caller, Interest, Work};
 use crate::error::Result;
-use crate::options::{CallOptions, WhenFull};
+use crate::options::WhenFull;
 use crate::os::Time;
-use crate::request::{Companion, Payload, Place, Request, Role};
+use crate::request::{CallOptions, Companion, Payload, Place, Request, Role};
 use crate::services::Services;
 use crate::sync::{Event, Mutex, Patience};
 

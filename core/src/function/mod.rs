@@ -24,10 +24,9 @@ pub use route::{Readers, Route};
 pub use shape::Shape;
 
 use crate::error::{Error, Result, Status};
-use crate::options::CallOptions;
 use crate::port::{Answer, Command, Errand, Identity, Manner, StalledRequest, Uplink};
 use crate::queue::Stall;
-use crate::request::{Home, Payload, Request, Role, Serial, Share};
+use crate::request::{CallOptions, Home, Payload, Request, Role, Serial, Share};
 use crate::sync::Patience;
 use admission::Terms;
 use draft::Draft;

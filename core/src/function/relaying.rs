@@ -6,9 +6,11 @@ use super::admission::Terms;
 use super::route::{Route, Step};
 use super::{Function, Readers, begin, begin_keyed};
 use crate::error::{Error, Result};
-use crate::options::{CallOptions, FunctionOptions, Relay};
+use crate::options::FunctionOptions;
 use crate::os::Time;
-use crate::request::{Dispatch, Force, Home, Id, NamedPart, Payload, Request, Role, Serial, Share};
+use crate::request::{
+    CallOptions, Dispatch, Force, Home, Id, NamedPart, Payload, Relay, Request, Role, Serial, Share,
+};
 use crate::services::Services;
 use crate::sync::Patience;
 

@@ -1,21 +1,19 @@
 //! The options table. C's strings, Python's keywords, live changes and the reference page all
 //! come from it.
 
-mod call;
 mod value;
 
 use std::os::fd::RawFd;
 use std::time::Duration;
 
 use crate::error::{Error, Result, suggestion};
-pub use call::{CallOptions, Relay, check_key};
 use value::{
     amount, codec, count, descriptors, duration, flag, memory, optional, or_inherited,
     positive_duration, size, text, when_full,
 };
 
 /// The most wait lists that a queue may have.
-pub const MAX_WAIT_LISTS: usize = 64;
+pub(crate) const MAX_WAIT_LISTS: usize = 64;
 const MAX_WORKERS: usize = 10_000;
 const MAX_RETRIES: usize = 1_000_000;
 
@@ -43,7 +41,7 @@ macro_rules! options {
         }
 
         impl $table {
-            pub const REFERENCE: &[Description] = &[
+            pub(crate) const REFERENCE: &[Description] = &[
                 $(Description { name: stringify!($name), default: $default, meaning: $meaning },)*
             ];
 
@@ -209,7 +207,7 @@ impl QueueOptions {
 
 impl FunctionOptions {
     /// The default.
-    pub const USUAL_PRIORITY: usize = 2;
+    pub(crate) const USUAL_PRIORITY: usize = 2;
 
     /// Checks the options against each other.
     pub(crate) fn check(&self) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Every system call that the core makes. Linux only.
 
 mod clock;
+mod death;
 mod descriptors;
 pub mod futex;
 pub mod glance;
@@ -18,6 +19,7 @@ mod thread;
 mod usage;
 
 pub use clock::Time;
+pub use death::Death;
 pub use descriptors::{
     adopt, file_of, give_up_standard_input, is_open, keep_only, read_all, reserve_standard_streams,
 };
@@ -26,7 +28,7 @@ pub use pipe::{PipeReader, PipeWriter, offer_to_standard_error, pipe, standard_e
 pub use poll::{Doorbell, Poller, wait_for_any, wait_readable};
 pub use process::fork_epoch;
 pub use reserve::has_memory_in_reserve;
-pub use signals::{TemplateSignals, reset_signals, signal_name};
+pub use signals::{TemplateSignals, reset_signals};
 pub use socket::{Received, Socket};
 pub use stream::Stream;
 pub use thread::{Thread, spawn_thread, this_thread, usable_cpus};

@@ -11,8 +11,7 @@ use std::{env, fs, io, mem, ptr, thread};
 pub use rustix::process::Pid;
 use rustix::process::{self as sys, Resource, Signal, WaitOptions};
 
-use super::Time;
-use crate::error::Death;
+use super::{Death, Time};
 
 const FAMILY_MARK: u64 = 1 << 40;
 

@@ -6,19 +6,6 @@ use std::{io, mem, ptr};
 
 use super::Doorbell;
 
-pub fn signal_name(signal: i32) -> String {
-    macro_rules! names {
-        ($($name:ident)*) => {
-            match signal {
-                $(libc::$name => stringify!($name).to_owned(),)*
-                _ => format!("signal {signal}"),
-            }
-        };
-    }
-    names!(SIGHUP SIGINT SIGQUIT SIGILL SIGTRAP SIGABRT SIGBUS SIGFPE SIGKILL SIGUSR1 SIGSEGV
-           SIGUSR2 SIGPIPE SIGALRM SIGTERM SIGXCPU SIGXFSZ SIGSYS)
-}
-
 /// Drops the host's handlers and mask in a forked copy of it. What the host ignores stays
 /// ignored: its code may count on `EPIPE`.
 pub fn reset_signals() {

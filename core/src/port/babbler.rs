@@ -4,6 +4,7 @@ use std::io;
 
 use super::wire::{self, Inbox};
 use super::*;
+use crate::error::Status;
 use crate::os::Stream;
 use crate::script::Script;
 
@@ -157,7 +158,7 @@ fn duration(script: &mut Script<'_>) -> Duration {
 }
 
 pub fn error(script: &mut Script<'_>) -> Error {
-    Error::new(script.pick(crate::Status::ALL), "it failed")
+    Error::new(script.pick(Status::ALL), "it failed")
 }
 
 fn call(script: &mut Script<'_>) -> CallOptions {

@@ -47,7 +47,7 @@ pub fn listen(name: &str) -> io::Result<local::Listener> {
     local::Listener::bind(&Listed { pid: std::process::id(), start, hash: hash(name) }.socket())
 }
 
-pub fn greet(stream: &Stream, name: &str) -> io::Result<()> {
+pub(crate) fn greet(stream: &Stream, name: &str) -> io::Result<()> {
     let greeting = Greeting { version: VERSION.to_owned(), name: name.to_owned() };
     stream.send_some(&wire::encode(&greeting)).map(drop)
 }
@@ -69,7 +69,7 @@ pub fn list() -> Result<Vec<Listed>> {
 }
 
 /// Connects to `NAME` or `NAME@PID`, and says which that was.
-pub fn dial(wanted: &str, patience: &dyn Patience) -> Result<(Stream, String, u32)> {
+pub(crate) fn dial(wanted: &str, patience: &dyn Patience) -> Result<(Stream, String, u32)> {
     let (all, picked) = (list()?, wanted.rsplit_once('@'));
     let is_picked = |it: &Listed| {
         picked.is_some_and(|(name, pid)| it.hash == hash(name) && pid.parse() == Ok(it.pid))

@@ -28,9 +28,10 @@ use serde::{Deserialize, Serialize};
 pub use uplink::Uplink;
 
 use crate::error::{Error, Result};
-use crate::options::{CallOptions, Codec};
-use crate::request::{Hold, Id, NamedPart, Outcome, Payload, Request, Role, Serial, Standing};
-
+use crate::options::Codec;
+use crate::request::{
+    CallOptions, Hold, Id, NamedPart, Outcome, Payload, Request, Role, Serial, Standing,
+};
 use crate::stats::{Scope, Snapshot, Stats};
 
 /// Reaches the schedulers of the host, each by its address.

@@ -26,7 +26,7 @@ impl Serial {
         (self.0 >> Self::LIST_SHIFT) as usize
     }
 
-    pub fn arrival(self) -> u64 {
+    pub(crate) fn arrival(self) -> u64 {
         self.0 & ((1 << Self::LIST_SHIFT) - 1)
     }
 }

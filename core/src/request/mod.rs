@@ -1,6 +1,7 @@
 //! A request's life: its record, its payloads, and the ways to learn of its end.
 
 mod budget;
+mod call_options;
 mod compact;
 mod handle;
 mod id;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use budget::{Allowance, Budget, Charge};
+pub use call_options::{CallOptions, Relay, check_key};
 pub use id::{Id, IdKey, Serial};
 pub use mailbox::Mailbox;
 pub use payload::{Foreign, JSON, Payload};

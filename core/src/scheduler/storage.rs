@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::error::{Error, Result};
-use crate::options::check_key;
 use crate::port::{Answer, StorageCommand};
-use crate::request::Payload;
+use crate::request::{Payload, check_key};
 
 #[derive(Default)]
 pub struct Storage(BTreeMap<String, Payload>);

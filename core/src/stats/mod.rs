@@ -9,7 +9,8 @@ use std::fmt;
 
 pub use counters::{Account, Counters};
 use serde::{Deserialize, Serialize};
-pub use snapshot::{Failure, Running, Scope, Snapshot, StalledEntry, Traffic, Waiting, unix_time};
+pub(crate) use snapshot::unix_time;
+pub use snapshot::{Failure, Running, Scope, Snapshot, StalledEntry, Traffic, Waiting};
 pub use timing::{Percentiles, Recorder, Timing};
 
 /// Counts by a name, such as that of a status. Those that are 0 are left out.

@@ -1,3 +1,5 @@
+//! The roster's rules, with no thread or clock.
+
 use super::*;
 
 const NOW: Time = Time(1);

@@ -1,3 +1,5 @@
+//! Tests of the queue, and its loom models.
+
 use super::Fifo;
 
 #[cfg(not(loom))]

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::template::{self, Briefing, Report};
-use crate::error::{Death, Result};
+use crate::error::Result;
 use crate::os::process::{self, Pid};
-use crate::os::{self, Doorbell, Received, Socket, Time};
+use crate::os::{self, Death, Doorbell, Received, Socket, Time};
 use crate::services::Watched;
 use crate::worker::{Handler, Settings};
 

@@ -13,8 +13,8 @@ use std::time::Duration;
 
 use super::channel::{Verdict, WorkerEnd};
 use super::template::Account;
-use crate::error::{Death, Error, PostMortem, Status};
-use crate::os::Time;
+use crate::error::{Error, PostMortem, Status};
+use crate::os::{Death, Time};
 use crate::port::{ToHost, babbler};
 use crate::request::{Force, Home, Outcome, Payload, Role, Serial};
 use crate::script::Script;

@@ -68,7 +68,7 @@ impl Port for Switchboard {
 pub struct Echo;
 
 impl Binding for Echo {
-    fn announce(&self, _: &crate::Event) {}
+    fn announce(&self, _: &crate::services::Event) {}
 }
 
 impl Handler for Echo {

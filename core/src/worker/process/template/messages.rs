@@ -5,8 +5,8 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Death, PostMortem};
-use crate::os::Socket;
+use crate::error::PostMortem;
+use crate::os::{Death, Socket};
 
 /// From the host.
 #[derive(Serialize, Deserialize)]

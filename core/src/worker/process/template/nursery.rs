@@ -12,9 +12,8 @@ use super::newborn::Newborn;
 use super::post_mortem::Coroner;
 use super::relay::Relay;
 use super::ward::Ward;
-use crate::error::Death;
 use crate::os::process::{self, Pid};
-use crate::os::{self, Received, Socket, TemplateSignals, Time};
+use crate::os::{self, Death, Received, Socket, TemplateSignals, Time};
 use crate::worker::Handler;
 
 pub struct Nursery<'a> {

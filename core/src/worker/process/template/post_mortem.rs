@@ -3,7 +3,8 @@
 use super::black_box::Recording;
 use super::messages::Account;
 use super::symbols::Symbols;
-use crate::error::{Death, PostMortem, c_string};
+use crate::error::{PostMortem, c_string};
+use crate::os::Death;
 use crate::os::last_gasp::{End, place_of};
 use crate::worker::Interpreter;
 

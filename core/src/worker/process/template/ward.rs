@@ -7,10 +7,9 @@ use super::black_box::BlackBox;
 use super::messages::Account;
 use super::post_mortem::Coroner;
 use super::relay::Relay;
-use crate::error::Death;
-use crate::os::glance;
 use crate::os::last_gasp::asking_signal;
 use crate::os::process::{self, Pid};
+use crate::os::{Death, glance};
 use crate::os::{PipeReader, TemplateSignals, Time};
 
 /// How much of the end of a job's standard error a post-mortem has.

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FunctionOptions, unknown};
+use super::Payload;
 use crate::error::{Error, Result};
-use crate::request::Payload;
+use crate::options::{FunctionOptions, unknown};
 
 /// The longest key: of a request, of a notification, or in the common storage.
 const MAX_KEY: usize = 4096;

@@ -1,18 +1,20 @@
 //! What the host has declared. It outlasts each run of the scheduler.
 
+mod changing;
+mod stats;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::phases::Phase;
 use super::storage::Storage;
 use crate::error::{Error, Result, Status, suggestion};
-use crate::function::{Function, Lobby, Route, Shape};
+use crate::function::{Function, Route, Shape};
 use crate::options::{self, Codec, FunctionOptions, QueueOptions, SchedulerOptions};
 use crate::os;
 use crate::port::{Identity, Manner};
 use crate::queue::{Queue, Stalled};
 use crate::request::Allowance;
-use crate::stats::{QueueState, QueueStats, Stats};
 use crate::worker::{Isolation, Settings};
 
 const MAX_NAME: usize = 255;
@@ -134,33 +136,6 @@ impl Declarations {
         Arc::new(Settings { options, max_payload, max_bytes, is_paused: queue.is_paused })
     }
 
-    /// Puts the options in force in the queues that `which` picks, and in their functions.
-    fn apply_to(&self, which: impl Fn(&str) -> bool) {
-        for (_, queue) in self.queues.iter().filter(|(name, _)| which(name)) {
-            queue.started.as_ref().inspect(|started| started.apply(self.settings(queue)));
-        }
-        self.reroute(|name| {
-            let DeclaredFunction { shape, options, .. } = &self.functions[name];
-            which(name) || shape.queues.iter().chain(&options.agent).any(|queue| which(queue))
-        });
-    }
-
-    pub fn set_paused(&mut self, name: &str, is_paused: bool) -> Result<()> {
-        if is_paused && matches!(self.phase, Phase::Stopping(_)) {
-            return Err(Error::shut_down());
-        }
-        self.queue(name)?.is_paused = is_paused;
-        self.apply_to(|queue| queue == name);
-        Ok(())
-    }
-
-    pub fn resume_all(&mut self) {
-        let paused = self.queues.iter().filter(|(_, queue)| queue.is_paused);
-        for name in paused.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
-            let _ = self.set_paused(&name, false);
-        }
-    }
-
     pub fn names(&self) -> Vec<String> {
         let mut names: Vec<_> = self.functions.keys().cloned().collect();
         names.sort_by_key(|name| self.functions[name].number);
@@ -219,7 +194,6 @@ impl Declarations {
         let mut function = FunctionOptions::default();
         let mut queue = DeclaredQueue {
             isolation,
-
             options: QueueOptions::default(),
             is_paused: false,
             started: None,
@@ -318,68 +292,6 @@ impl Declarations {
         self.functions.insert(name.to_owned(), function);
     }
 
-    pub fn set(&mut self, target: Option<&str>, options: &[(&str, &str)]) -> Result<()> {
-        let Some(name) = target else { return self.set_on_scheduler(options) };
-        self.lookup(name)?;
-        let (function, queue) = (&self.functions[name], self.queues.get(name));
-        let mut changed = (function.options.clone(), queue.map(|queue| queue.options.clone()));
-        let mut change = || {
-            apply(options, &mut changed.0, changed.1.as_mut())?;
-            self.check_agent(&function.shape, &changed.0)?;
-            queue
-                .zip(changed.1.as_ref())
-                .map(|(it, new)| new.check_isolation(it.is_isolated()))
-                .transpose()?;
-            if queue.zip(changed.1.as_ref()).is_some_and(|(it, new)| it.options.codec != new.codec)
-            {
-                return Err(Error::invalid("codec can only be set as the queue is added"));
-            }
-            // Before the start, options may pass through a contradiction on their way.
-            if let Phase::Running(_) = self.phase {
-                changed.0.check()?;
-                if changed.0.durable != function.options.durable {
-                    return Err(Error::invalid(
-                        "durable cannot change while the scheduler is running",
-                    ));
-                }
-            }
-            if let (Phase::Running(_), Some(old), Some(new)) = (&self.phase, queue, &changed.1) {
-                new.check()?;
-                if new.keep_fds != old.options.keep_fds {
-                    return Err(Error::invalid(
-                        "keep_fds cannot change while the queue is running",
-                    ));
-                }
-            }
-            Ok(())
-        };
-        let about = if queue.is_some() { Error::in_queue } else { Error::in_function };
-        change().map_err(|error| about(&error, name))?;
-        self.functions.get_mut(name).expect("it was found").options = changed.0;
-        if let Some((queue, options)) = self.queues.get_mut(name).zip(changed.1) {
-            queue.options = options;
-        }
-        self.apply_to(|other| other == name);
-        Ok(())
-    }
-
-    fn set_on_scheduler(&mut self, options: &[(&str, &str)]) -> Result<()> {
-        let mut changed = self.options.clone();
-        for (option, value) in options {
-            if !changed.set(option, value)? {
-                return Err(options::unknown(option, "scheduler"));
-            }
-        }
-        if matches!(self.phase, Phase::Running(_)) && changed.listen != self.options.listen {
-            return Err(Error::invalid("listen cannot change while the scheduler is running"));
-        }
-        self.options = changed;
-        self.stalled.set_limit(self.options.max_stalled);
-        self.apply_to(|_| true);
-        let _ = self.phase.run().map(|run| run.set_limits(&self.options));
-        Ok(())
-    }
-
     fn route(&self, name: &str, shape: &Shape, options: &FunctionOptions) -> Result<Route> {
         let lobby = self.phase.run()?.lobby(name);
         // A queue that was added during a shutdown, or after one, has not been started.
@@ -391,48 +303,6 @@ impl Declarations {
     pub fn reroute(&self, which: impl Fn(&str) -> bool) {
         for (name, function) in self.functions.iter().filter(|(name, _)| which(name)) {
             function.handle.reroute(self.route(name, &function.shape, &function.options));
-        }
-    }
-
-    /// Of every queue and function, or of the one of this name.
-    pub fn stats(&self, only: Option<&str>) -> Stats {
-        let is_wanted = |name: &str| only.is_none_or(|only| only == name);
-        let stats = |queue: &DeclaredQueue| match &queue.started {
-            Some(started) => started.stats(),
-            None => QueueStats {
-                state: if queue.is_paused { QueueState::Paused } else { QueueState::Normal },
-                is_isolated: queue.is_isolated(),
-                max_workers: queue.options.max_workers,
-                capacity: queue.options.capacity,
-                waiting: vec![0; queue.options.wait_lists],
-                lists: vec![Default::default(); queue.options.wait_lists],
-                ..Default::default()
-            },
-        };
-        let queues: BTreeMap<_, _> = self
-            .queues
-            .iter()
-            .filter(|it| is_wanted(it.0))
-            .map(|(name, queue)| (name.clone(), stats(queue)))
-            .collect();
-        let run = self.phase.run().ok();
-        let functions =
-            self.functions.iter().filter(|it| is_wanted(it.0)).map(|(name, function)| {
-                let lobby = run.map(|run| run.lobby(name));
-                let others = self.queues.get(name).and_then(|queue| queue.started.as_ref());
-                let queue = queues.get(name).zip(others.map(|queue| &**queue.others()));
-                (name.clone(), Lobby::stats(lobby.as_deref(), &function.options, queue))
-            });
-        let functions = functions.collect();
-        let (stalled, stalled_dropped) = self.stalled.counts();
-        Stats {
-            in_flight: run.map_or(0, |run| run.commons.in_flight()),
-            kept: run.map_or(0, |run| run.commons.kept.used()),
-            held_bytes: self.stalled.budget().held(),
-            stalled,
-            stalled_dropped,
-            queues,
-            functions,
         }
     }
 }
