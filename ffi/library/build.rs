@@ -1,3 +1,5 @@
+//! How `libtymeac.so` is linked.
+
 fn main() {
     println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libtymeac.so.1");
     // A plugin's table must lead to this copy of the code, though Python's module has another.

@@ -9,8 +9,8 @@ use arc_swap::ArcSwapOption;
 use tymeac_core::{Binding, Error, Event, Result, Status, Uninterrupted};
 
 use crate::arguments::{UserData, reference};
+use crate::handle::tymeac_scheduler;
 use crate::registry;
-use crate::scheduler::tymeac_scheduler;
 use crate::status::{status_of, tymeac_status};
 
 /// News of a scheduler's health.

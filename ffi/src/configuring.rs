@@ -9,8 +9,8 @@ use tymeac_core::config::{Code, Config, QueueConfig, borrowed};
 use tymeac_core::{Error, Isolation, Launcher, Remote, Result, Scheduler};
 
 use crate::arguments::{null, optional_path};
+use crate::handle::{Reloadable, tymeac_scheduler};
 use crate::plugin::{Plugin, installed_template};
-use crate::scheduler::{Reloadable, tymeac_scheduler};
 use crate::status::value_of;
 
 /// It writes no bytecode, which a reload within the same second would take for the new code's.

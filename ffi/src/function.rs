@@ -9,7 +9,7 @@ use tymeac_core::{
 };
 
 use crate::arguments::{self, limit, null, optional_text};
-use crate::event_loop::Inbox;
+use crate::inbox::Inbox;
 use crate::request::{tymeac_request, wait};
 use crate::status::{last_error, status_of, tymeac_status};
 

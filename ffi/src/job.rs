@@ -7,9 +7,9 @@ use std::ptr;
 use tymeac_core::{Deferred, Error, Id, Job, NamedPart, Outcome, Payload, Result, Status};
 
 use crate::arguments::{self, UserData, reference, text};
+use crate::handle::tymeac_scheduler;
 use crate::plugin::{TABLE, Table};
 use crate::request::{find_part, part_at, tymeac_bytes, tymeac_id, tymeac_request};
-use crate::scheduler::tymeac_scheduler;
 use crate::status::{status_of, tymeac_status, value_of};
 
 /// The generator declares it, since C must not see its fields.

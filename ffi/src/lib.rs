@@ -39,12 +39,14 @@ mod stalled;
 
 mod status;
 
+// These add no function to it.
 mod arguments;
-
+mod handle;
+mod inbox;
 mod plugin;
 
 pub use binding::CBinding;
 pub use configuring::Means;
+pub use handle::{Reloadable, tymeac_scheduler};
 pub use plugin::{AS_TEMPLATE, Plugin, TABLE_NAMES, run_plugin_template};
 pub use remote::{AS_COURIER, remote_of};
-pub use scheduler::{Reloadable, tymeac_scheduler};

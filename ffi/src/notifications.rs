@@ -5,8 +5,8 @@ use std::ptr;
 
 use crate::arguments::{self, null, reference, text};
 use crate::function::{read_options, tymeac_call_options};
+use crate::handle::tymeac_scheduler;
 use crate::request::tymeac_request;
-use crate::scheduler::tymeac_scheduler;
 use crate::status::{status_of, tymeac_status};
 use crate::storage::with_key;
 

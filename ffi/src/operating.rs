@@ -7,7 +7,7 @@ use tymeac_core::stats::Scope;
 use tymeac_core::{Status, Uninterrupted};
 
 use crate::arguments::{handed_over, optional_path, optional_text, reference, text};
-use crate::scheduler::tymeac_scheduler;
+use crate::handle::tymeac_scheduler;
 use crate::status::{status_of, tymeac_status, value_of};
 
 /// The whole picture as JSON: the statistics, and up to `limit` each of the requests that are running,

@@ -7,7 +7,7 @@ use arc_swap::ArcSwapOption;
 use tymeac_core::{Scheduler, Uninterrupted};
 
 use crate::arguments::{UserData, text};
-use crate::scheduler::tymeac_scheduler;
+use crate::handle::tymeac_scheduler;
 use crate::status::value_of;
 
 /// Each with its name and its core's address.
@@ -24,21 +24,17 @@ fn change(change: impl Fn(&mut Named)) {
     });
 }
 
-fn pointer(scheduler: &tymeac_scheduler) -> UserData {
-    UserData::new(ptr::from_ref(scheduler).cast_mut().cast())
-}
-
 pub(crate) fn register(scheduler: &tymeac_scheduler) {
     if let Some(name) = scheduler.core.name().filter(|_| !scheduler.core.is_client()) {
         change(|named| {
-            named.push((name.into(), scheduler.core.address().into(), pointer(scheduler)))
+            named.push((name.into(), scheduler.core.address().into(), scheduler.as_user_data()))
         });
     }
 }
 
 pub(crate) fn unregister(scheduler: &tymeac_scheduler) {
     if scheduler.core.name().is_some() {
-        change(|named| named.retain(|(.., other)| other.get() != pointer(scheduler).get()));
+        change(|named| named.retain(|(.., other)| other.get() != scheduler.as_user_data().get()));
     }
 }
 

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use tymeac_core::{Error, Isolation, Launcher, Recipe, Remote, Result, Status};
 
 use crate::arguments::{reference, text};
+use crate::handle::tymeac_scheduler;
 use crate::plugin::installed_command;
-use crate::scheduler::tymeac_scheduler;
 use crate::status::{status_of, tymeac_status};
 
 /// The argument that makes the `tymeac` command the template of a remote queue.

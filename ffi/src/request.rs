@@ -10,7 +10,7 @@ use tymeac_core::{
 };
 
 use crate::arguments::{UserData, limit, null, text};
-use crate::event_loop::Inbox;
+use crate::inbox::Inbox;
 use crate::status::{status_of, tymeac_status, value_of};
 
 /// One use of a function. It may outlive its scheduler.

@@ -5,8 +5,8 @@ use std::ffi::{CString, c_char, c_void};
 use tymeac_core::{Error, Status, Uninterrupted};
 
 use crate::arguments::{null, reference, text};
+use crate::handle::tymeac_scheduler;
 use crate::request::tymeac_id;
-use crate::scheduler::tymeac_scheduler;
 use crate::status::{status_of, tymeac_status};
 
 /// A failure that had no caller to go to: a post, or a request whose agent could not run or failed

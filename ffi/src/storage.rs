@@ -6,8 +6,8 @@ use std::ptr;
 use tymeac_core::{Error, Result, Scheduler, Status};
 
 use crate::arguments::{self, null, reference, text};
+use crate::handle::tymeac_scheduler;
 use crate::request::{plain, tymeac_bytes};
-use crate::scheduler::tymeac_scheduler;
 use crate::status::{status_of, tymeac_status};
 
 /// Is shown one key of the common storage, which is valid during the call.

@@ -19,8 +19,8 @@ use tymeac_core::{
 
 use crate::arguments::UserData;
 use crate::binding::CBinding;
+use crate::handle::tymeac_scheduler;
 use crate::handler::CHandler;
-use crate::scheduler::tymeac_scheduler;
 use image::Image;
 pub use table::TABLE_NAMES;
 pub(crate) use table::{TABLE, Table};
@@ -65,7 +65,7 @@ impl Plugin {
     }
 
     /// The same in another library, if there is one.
-    pub fn with_library(&self, library: Option<&Path>) -> Result<Self> {
+    pub(crate) fn with_library(&self, library: Option<&Path>) -> Result<Self> {
         Self::new(library.unwrap_or(&self.path), &self.symbol, self.command.clone())
     }
 
@@ -89,7 +89,7 @@ impl Build {
     fn new(plugin: Plugin, scheduler: &tymeac_scheduler, snapshot: Snapshot) -> Self {
         Self {
             plugin,
-            scheduler: UserData::new(ptr::from_ref(scheduler).cast_mut().cast()),
+            scheduler: scheduler.as_user_data(),
             address: scheduler.core.address().to_owned(),
             snapshot: snapshot.into(),
             handler: OnceCell::new(),
