@@ -5,8 +5,13 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use tymeac_core::config::{Options, borrowed};
 use tymeac_core::{Error, Id, Result, Scheduler, Status, Uninterrupted};
+use tymeac_ffi::CBinding;
 
-use crate::arguments::Limit;
+use crate::limit::Limit;
+
+pub fn connect(name: &str) -> Result<Scheduler> {
+    Scheduler::connect(name, CBinding::default(), &Uninterrupted)
+}
 
 #[derive(Deserialize)]
 #[serde(tag = "action", rename_all = "lowercase", deny_unknown_fields)]

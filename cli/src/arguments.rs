@@ -1,14 +1,13 @@
 //! The command line.
 
 use std::path::PathBuf;
-use std::str::FromStr;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use serde::Deserialize;
 use tymeac_core::{Error, Result, options};
 
 use crate::action::Action;
+use crate::limit::Limit;
 
 const NOTES: &str = "\
 NAME is that of a scheduler which you run on this machine, or NAME@PID if several have it.
@@ -182,27 +181,6 @@ pub struct Recording {
 pub enum Format {
     Sqlite,
     Jsonl,
-}
-
-/// A duration as the options have it, or none.
-#[derive(Clone, Copy, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Limit(pub Option<Duration>);
-
-impl TryFrom<String> for Limit {
-    type Error = Error;
-
-    fn try_from(text: String) -> Result<Self> {
-        text.parse()
-    }
-}
-
-impl FromStr for Limit {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        options::limit("it", text).map(Self)
-    }
 }
 
 fn interval(text: &str) -> Result<Duration> {

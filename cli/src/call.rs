@@ -10,6 +10,7 @@ use tymeac_core::{
 use tymeac_ffi::CBinding;
 use tymeac_nats::Courier;
 
+use crate::action::connect;
 use crate::arguments::Call;
 use crate::failure::Outcome;
 use crate::interrupts::Interrupts;
@@ -22,7 +23,7 @@ pub fn call(call: &Call) -> Outcome {
     options.set_key(call.key.as_deref())?;
     let scheduler = match &call.nats {
         Some(url) => with_remote_queue(call, url)?,
-        None => crate::connect(&call.name)?,
+        None => connect(&call.name)?,
     };
     let (function, mut input) = (scheduler.lookup(&call.function)?, Vec::new());
     io::stdin().read_to_end(&mut input)?;

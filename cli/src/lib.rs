@@ -6,6 +6,7 @@ mod call;
 mod console;
 mod failure;
 mod interrupts;
+mod limit;
 mod record;
 mod serve;
 mod show;
@@ -13,19 +14,13 @@ mod show;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::iter;
-use std::sync::Arc;
 use std::time::Duration;
 
-use action::Action;
+use action::{Action, connect};
 use arguments::{Arguments, Command, Look};
 use clap::{CommandFactory, Parser};
 use failure::Outcome;
-use tymeac_core::config::Config;
-use tymeac_core::{Result, Scheduler, Uninterrupted};
-use tymeac_ffi::CBinding;
-
-/// How the program that has the command starts a scheduler for `serve`.
-pub type Start<'a> = &'a dyn Fn(Config) -> Result<Arc<Scheduler>>;
+pub use serve::Start;
 
 /// Returns the exit status. `arguments` do not have the program's name.
 pub fn run(arguments: impl IntoIterator<Item = OsString>, start: Start<'_>) -> u8 {
@@ -39,10 +34,6 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>, start: Start<'_>) -> u
             usage.exit_code() as u8
         }
     }
-}
-
-fn connect(name: &str) -> Result<Scheduler> {
-    Scheduler::connect(name, CBinding::default(), &Uninterrupted)
 }
 
 fn obey(command: Command, start: Start<'_>) -> Outcome {

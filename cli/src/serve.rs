@@ -2,15 +2,18 @@
 
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tymeac_core::config::{Code, Config, QueueConfig};
-use tymeac_core::{Error, Remote, Result, Shutdown, Time, Uninterrupted, printable};
+use tymeac_core::{Error, Remote, Result, Scheduler, Shutdown, Time, Uninterrupted, printable};
 use tymeac_nats::Server;
 
-use crate::Start;
 use crate::failure::{Failure, Outcome};
 use crate::interrupts::Interrupts;
+
+/// How the program that has the command starts a scheduler for `serve`.
+pub type Start<'a> = &'a dyn Fn(Config) -> Result<Arc<Scheduler>>;
 
 pub fn check(file: &Path) -> Outcome {
     let Config { queues, functions, .. } = Config::read(file)?;
