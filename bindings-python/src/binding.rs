@@ -5,8 +5,9 @@ use std::path::Path;
 use pyo3::prelude::*;
 use tymeac_core::{Binding, Error, Event, Patience, Result, Status, Time};
 
-use crate::gil::{self, Interruptible, call};
-use crate::{errors, imported};
+use crate::calling::{call, imported};
+use crate::errors;
+use crate::gil::{self, Interruptible};
 
 pub struct PyBinding;
 

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use pyo3::prelude::*;
 use tymeac_core::config::{Code, Config, Options};
 
+use crate::calling::call;
 use crate::engine::Engine;
 use crate::errors::{self, OrRaise};
-use crate::gil::call;
 
 #[pyclass(frozen, module = "tymeac._native")]
 pub struct ConfigFile(Config);

@@ -4,8 +4,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::{ffi, intern};
 
-use crate::gil::call;
-use crate::imported;
+use crate::calling::{call, imported};
 
 /// A copy of this thread's, if it has any.
 #[inline]

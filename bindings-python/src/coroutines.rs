@@ -5,9 +5,8 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use tymeac_core::{Lookout, Serial, exit_if_forked_since, fork_epoch, has_event_loop};
 
+use crate::calling::{call, imported};
 use crate::errors::OrRaise;
-use crate::gil::call;
-use crate::imported;
 use crate::job::{self, Job};
 use crate::reply::Reply;
 

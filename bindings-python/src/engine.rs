@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use pyo3::{PyTraverseError, PyVisit};
-use tymeac_core::config::{Options, borrowed};
+use tymeac_core::config::{FunctionConfig, Options, borrowed};
 use tymeac_core::stats::Scope;
 use tymeac_core::{Isolation, Launcher, Remote, Scheduler, Shutdown, StalledRequest};
 use tymeac_ffi::{Plugin, Reloadable, tymeac_scheduler};
@@ -19,16 +19,12 @@ use tymeac_nats::Courier;
 use crate::binding::PyBinding;
 use crate::codec::{Call, Packed, as_json, pack, unpack};
 use crate::errors::{self, OrRaise};
+use crate::family::Family;
 use crate::function::FunctionBase;
 use crate::gil::Interruptible;
 use crate::handler::PyHandler;
-use crate::parts::Family;
 use crate::request::RequestBase;
 use crate::{coroutines, signals};
-
-fn names(names: &[String]) -> Vec<&str> {
-    names.iter().map(String::as_str).collect()
-}
 
 /// An id, a name, an error and the parts.
 type Stalled<'py> = (String, String, Bound<'py, PyAny>, Bound<'py, PyDict>);
@@ -232,14 +228,12 @@ impl Engine {
     fn add_function(
         &self,
         py: Python<'_>,
-        name: &str,
+        name: String,
         queues: Vec<String>,
         after: Vec<(String, Vec<String>)>,
         options: Options,
     ) -> PyResult<()> {
-        let after: Vec<_> =
-            after.iter().map(|(queue, earlier)| (&**queue, names(earlier))).collect();
-        self.scheduler.add_function(name, &names(&queues), &after, &borrowed(&options)).or_raise(py)
+        FunctionConfig { name, queues, after, options }.add_to(&self.scheduler).or_raise(py)
     }
 
     fn lookup(&self, py: Python<'_>, name: &str) -> PyResult<FunctionBase> {

@@ -7,9 +7,8 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use tymeac_core::{Death, Error, PostMortem, Status, StuckThread};
 
-use crate::codec::Parcel;
-use crate::gil::call;
-use crate::imported;
+use crate::calling::{call, imported};
+use crate::parcel::Parcel;
 
 /// An exception that stays in this process.
 pub fn from_python(py: Python<'_>, raised: PyErr) -> Error {

@@ -3,46 +3,18 @@
 use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
-use pyo3::exceptions::{PyException, PyRuntimeError, PyTypeError};
+use pyo3::exceptions::{PyException, PyTypeError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use tymeac_core::{CallOptions, Error, Function, Request, Status, fork_epoch};
+use tymeac_core::{CallOptions, Function, Request, fork_epoch};
 
+use crate::calling::call;
 use crate::function::FunctionBase;
-use crate::gil::{Interruptible, call};
+use crate::gil::Interruptible;
+use crate::pool::Pool;
 use crate::request::RequestBase;
-use crate::{codec, errors, imported};
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Pool {
-    Threads,
-    Processes,
-}
-
-impl Pool {
-    /// The exception for an error, which is the standard library's too where that has one.
-    pub fn exception<'py>(self, py: Python<'py>, error: &Error) -> PyResult<Bound<'py, PyAny>> {
-        let exception = errors::to_exception(py, error)?;
-        if error.status() == Status::Failed {
-            return Ok(exception);
-        }
-        call(
-            imported!(py, "tymeac._executors.broken", "as_broken")?,
-            (exception, self == Self::Processes),
-        )
-    }
-
-    #[cold]
-    fn refusal(self, py: Python<'_>, error: &Error) -> PyErr {
-        match error.status() {
-            Status::Shutdown => {
-                PyRuntimeError::new_err("cannot schedule new futures after shutdown")
-            }
-            _ => self.exception(py, error).map_or_else(|failure| failure, PyErr::from_value),
-        }
-    }
-}
+use crate::{codec, errors};
 
 /// A running queue. A forked copy of the host starts its own.
 struct Target {

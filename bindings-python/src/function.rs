@@ -8,12 +8,12 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use tymeac_core::{CallOptions, Function, Request, Sought, Status, Time};
 
+use crate::calling::{call, imported};
 use crate::codec::input;
 use crate::errors::OrRaise;
-use crate::gil::{Interruptible, call};
-use crate::imported;
-use crate::parts::Family;
-use crate::request::{self, RequestBase};
+use crate::family::Family;
+use crate::gil::Interruptible;
+use crate::request::{RequestBase, opening};
 
 #[pyclass(frozen, subclass, generic, module = "tymeac._native")]
 pub struct FunctionBase {
@@ -85,14 +85,14 @@ impl FunctionBase {
         });
         let outcome = outcome.or_raise(py)?.expect("there was no deadline");
         match request.parts() {
-            _ if request.behind().is_some() => request::open_shared(
+            _ if request.behind().is_some() => opening::open_shared(
                 py,
                 Family::of_holder(py, &request).as_ref(),
                 &request,
                 outcome,
             ),
             // SAFETY: the request has not left this function, and has no parts.
-            [] => unsafe { request::take(py, outcome) },
+            [] => unsafe { opening::take(py, outcome) },
             _ => family.unwrap_or_else(|| Family::new(py)).open(py, request.parts(), outcome),
         }
         .map_err(PyErr::from_value)

@@ -13,14 +13,14 @@ use tymeac_core::{
 };
 
 use crate::binding::PyBinding;
+use crate::calling::{call, call_slice, call_with, imported};
 use crate::codec::{self, Call};
 use crate::context::Contexts;
 use crate::coroutines::{Coroutines, is_coroutine};
-use crate::gil::{self, call, call_slice, call_with};
-use crate::imported;
+use crate::family::Family;
+use crate::gil;
 use crate::interpreter::CPython;
 use crate::job::with_job;
-use crate::parts::Family;
 use crate::reply::Reply;
 
 /// A handler written in C runs no bytecode, so its worker does after this many jobs. With no GIL

@@ -7,8 +7,7 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use tymeac_core::Interpreter;
 
-use crate::gil::call;
-use crate::imported;
+use crate::calling::{call, imported};
 
 /// In a template, how many workers it has forked; in a worker, its number among them.
 static FORKS: AtomicU64 = AtomicU64::new(0);

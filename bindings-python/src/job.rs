@@ -11,8 +11,7 @@ use tymeac_core::{
     Deferred, Error, Id, Job as CoreJob, Payload, Serial, exit_if_forked_since, fork_epoch,
 };
 
-use crate::gil::call;
-use crate::imported;
+use crate::calling::{call, imported};
 use crate::reply::Reply;
 
 /// What `job()` needs, on the stack of the thread that runs the job.
@@ -57,7 +56,9 @@ impl Drop for Frame<'_, '_> {
 pub fn job(py: Python<'_>) -> PyResult<Py<Job>> {
     // SAFETY: the pointer is set only while its frame is on this thread's stack, below this call.
     let Some(frame) = (unsafe { CURRENT.get().as_ref() }) else {
-        return Ok(call(imported!(py, "tymeac._code", "job_of_task")?, ())?.cast_into()?.unbind());
+        return Ok(call(imported!(py, "tymeac._running_job", "job_of_task")?, ())?
+            .cast_into()?
+            .unbind());
     };
     if let Some(shown) = frame.shown.get() {
         return Ok(shown.clone_ref(py));

@@ -1,6 +1,7 @@
 //! `tymeac._native`: all of the Python package that is on the request path.
 
 mod binding;
+mod calling;
 mod codec;
 mod command;
 mod context;
@@ -8,14 +9,15 @@ mod coroutines;
 mod engine;
 mod errors;
 mod executor;
-mod followers;
+mod family;
 mod function;
 mod gil;
 mod handler;
 mod interpreter;
 mod job;
 mod manifest;
-mod parts;
+mod parcel;
+mod pool;
 mod reply;
 mod request;
 mod signals;
@@ -42,12 +44,3 @@ mod _native {
     #[pymodule_export]
     use crate::template::{log_to_host, run_plugin_template, run_template};
 }
-
-/// An attribute of a Python module, looked up once.
-macro_rules! imported {
-    ($py:expr, $module:literal, $name:literal) => {{
-        static OBJECT: pyo3::sync::PyOnceLock<Py<PyAny>> = pyo3::sync::PyOnceLock::new();
-        OBJECT.import($py, $module, $name)
-    }};
-}
-use imported;

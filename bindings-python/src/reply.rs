@@ -3,8 +3,9 @@
 use pyo3::prelude::*;
 use tymeac_core::{Error, Outcome, Payload, Status};
 
-use crate::codec::{self, Parcel};
+use crate::codec;
 use crate::errors;
+use crate::parcel::Parcel;
 
 #[derive(Clone, Copy)]
 pub struct Reply {

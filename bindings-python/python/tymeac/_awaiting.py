@@ -7,12 +7,14 @@ import itertools
 from collections.abc import Callable, Generator
 from functools import partial
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from ._code import running_job
 from ._native import Mailbox
-from ._request import Request
+from ._running_job import running_job
+
+if TYPE_CHECKING:
+    from ._request import Request
 
 _tokens = itertools.count()
 

@@ -6,9 +6,10 @@ import os
 from typing import Any
 
 from . import _lifetime
+from ._arguments import check_names, check_scheduler_name
 from ._native import Engine
 from ._options import Duration, as_text
-from ._scheduler import Scheduler, check_names
+from ._scheduler import Scheduler
 
 
 class Client(Scheduler):
@@ -57,6 +58,5 @@ def connect(name: str) -> Scheduler:
     `ConnectionLostError`, and its next use connects again, as it does in a forked copy. Raises
     `NotFoundError` if there is none.
     """
-    if not isinstance(name, str):
-        raise TypeError(f"a scheduler goes by its name, a str, not by {name!r}")
+    check_scheduler_name(name)
     return Client(name)

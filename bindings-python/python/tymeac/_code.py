@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
-
-if TYPE_CHECKING:
-    from ._native import Job
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
@@ -49,22 +45,3 @@ class Code(NamedTuple):
             given = getattr(self, role)
             if not callable(given) and (given is not None or role == "handler"):
                 raise TypeError(f"{role} must be callable, not {type(given).__name__}")
-
-
-class RunningJob(NamedTuple):
-    """The job of an `async` handler, for its task and those that it starts."""
-
-    job: Job
-    serial: int
-    loop: object
-    task: Callable[[], object]
-
-
-running_job: ContextVar[RunningJob | None] = ContextVar("tymeac.job", default=None)
-
-
-def job_of_task() -> Job:
-    running = running_job.get()
-    if running is None:
-        raise RuntimeError("job() works only in a handler, on its own thread")
-    return running.job

@@ -11,8 +11,8 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from ._code import RunningJob, running_job
 from ._native import Job
+from ._running_job import RunningJob, running_job
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ import threading
 import weakref
 from typing import NamedTuple
 
-from . import _threads  # noqa: F401 (A thread may need it when no file can be opened.)
+from . import _running_job, _threads  # noqa: F401 (A thread may need them when no file can be opened.)
 from ._errors import ForkedError
 from ._native import Engine
 

@@ -22,6 +22,7 @@ from typing import (
 )
 
 from . import _launching, _lifetime, _logs, _named, _origin, _shipping
+from ._arguments import check_names, check_scheduler_name, checked_id, is_thread, list_of_names
 from ._code import Code
 from ._function import Function
 from ._native import ConfigFile, Engine
@@ -88,20 +89,10 @@ class Scheduler:
 
     @classmethod
     def _configured(cls, config: ConfigFile) -> Self:
-        from ._references import Reference, resolve
+        from ._configuring import declare
 
         scheduler = cls(config.name)
-        for name, isolation, pairs, kind, words in config.queues():
-            options: dict[str, Any] = dict(pairs, isolation=isolation)
-            if kind == "remote":
-                scheduler._acting.add_remote_queue(name, words[0], words[1], words[2], pairs)
-            elif kind == "plugin":
-                scheduler.add_plugin_queue(name, *words, **options)
-            else:
-                find = resolve if _is_thread(isolation) else Reference
-                code: list[Any] = [it and find(config.folder, it) for it in words]
-                scheduler.add_queue(name, code[0], open=code[1], close=code[2], **options)
-        config.complete(scheduler._acting)
+        declare(scheduler, config)
         return scheduler
 
     @property
@@ -158,7 +149,7 @@ class Scheduler:
         )
         code.check()
         with self._lock:
-            if _is_thread(isolation):
+            if is_thread(isolation):
                 self._acting.add_thread_queue(name, code, as_pairs(options))
             else:
                 command, recipe = self._template(code) if self._engine.is_running() else ([], b"")
@@ -204,7 +195,7 @@ class Scheduler:
         It takes one bytes-like argument and returns `bytes`. A failure raises `HandlerError`.
         """
         check_names(name)
-        command = None if _is_thread(isolation) else _launching.plugin_template()
+        command = None if is_thread(isolation) else _launching.plugin_template()
         with self._lock:
             self._acting.add_plugin_queue(name, library, symbol, command, as_pairs(options))
         return self[name]
@@ -239,11 +230,11 @@ class Scheduler:
         one queue that queue's own.
         """
         check_names(name, *([] if agent is None else [agent]))
-        queues = _list_of_names("queues", queues)
+        queues = list_of_names("queues", queues)
         if not isinstance(after, Mapping | None):
             raise TypeError('after must be a mapping, such as {"ship": ["price", "stock"]}')
         check_names(*after or ())
-        order = [(it, _list_of_names(f"after[{it!r}]", rest)) for it, rest in (after or {}).items()]
+        order = [(it, list_of_names(f"after[{it!r}]", rest)) for it, rest in (after or {}).items()]
         with self._lock:
             self._acting.add_function(name, queues, order, as_pairs(options | {"agent": agent}))
             if len(queues) == 1 and queues[0] in self._handlers:
@@ -281,12 +272,12 @@ class Scheduler:
         A process is killed. A thread is given up on, which frees its place.
         """
         check_names(queue)
-        self._acting.kill(queue, _checked_id(worker_id))
+        self._acting.kill(queue, checked_id(worker_id))
 
     def stack(self, queue: str, worker_id: int) -> str:
         """Where a worker is now: a line for each frame, most recent call first. Its job goes on."""
         check_names(queue)
-        return self._acting.stack(queue, _checked_id(worker_id))
+        return self._acting.stack(queue, checked_id(worker_id))
 
     def cancel(self, id: str, force: bool = False) -> bool:
         """As `Request.cancel`, for whoever has only the id. A post that it ends is stalled."""
@@ -452,8 +443,7 @@ def get(name: str) -> Scheduler:
 
     If there are several it is the newest. Raises `NotFoundError` if there is none.
     """
-    if not isinstance(name, str):
-        raise TypeError(f"a scheduler goes by its name, a str, not by {name!r}")
+    check_scheduler_name(name)
     if (scheduler := _named.find(name)) is None:
         scheduler = Scheduler.__new__(Scheduler)
         scheduler._set_up(name, None, Engine.in_host(name, _origin.is_loading()))
@@ -465,33 +455,7 @@ def reload_for_operator(address: str, queue: str, library: str | None) -> None:
     _by_address[address].reload(queue, library)
 
 
-def _checked_id(worker_id: int) -> int:
-    if worker_id < 0:
-        raise ValueError(f"a worker's id is its number in stats(), not {worker_id}")
-    return worker_id
-
-
 def _no_handler(*_: object, **__: object) -> NoReturn:
     raise TypeError(
         "this function has several handlers, a plugin, or one that is in another process"
     )
-
-
-def _is_thread(isolation: str) -> bool:
-    if isolation not in ("thread", "process"):
-        raise ValueError(f'isolation must be "thread" or "process", not {isolation!r}')
-    return isolation == "thread"
-
-
-def check_names(*names: object) -> None:
-    for name in names:
-        if not isinstance(name, str):
-            raise TypeError(f"a queue or function goes by its name, a str, not by {name!r}")
-
-
-def _list_of_names(what: str, names: Sequence[str]) -> list[str]:
-    if isinstance(names, str):
-        raise TypeError(f"{what} must be a list of names, such as [{names!r}]")
-    listed = list(names)
-    check_names(*listed)
-    return listed

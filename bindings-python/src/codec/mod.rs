@@ -10,18 +10,18 @@ mod plain;
 use std::borrow::Cow;
 use std::fmt::Display;
 
-pub use objects::{Call, Objects, Parcel};
+pub use objects::{Call, Objects};
 use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyMemoryView, PyTuple, PyWeakrefMethods, PyWeakrefReference};
 use tymeac_core::{Error, JSON, Payload, Readers};
 
+use crate::calling::{call, call_with, imported};
+use crate::context;
 use crate::errors::{self, OrRaise, cannot};
-use crate::gil::{call, call_with};
+use crate::family::Family;
 use crate::manifest::{Carriage, Manifest};
-use crate::parts::Family;
-use crate::{context, imported};
 use pieces::{Pieces, unencoded};
 use plain::{Cursor, Reader, Writer};
 

@@ -18,8 +18,7 @@ use tymeac_core::Foreign;
 use super::memory::Memory;
 use super::pieces::{Pieces, copy_of};
 use super::plain::Cursor;
-use crate::gil::{call, call_with};
-use crate::imported;
+use crate::calling::{call, call_with, imported};
 use crate::manifest::{Carriage, Manifest};
 
 /// Every pickle starts with this byte, and nothing plain starts with it or the next.

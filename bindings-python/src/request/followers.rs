@@ -12,11 +12,11 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyString, PyTuple};
 
+use super::RequestBase;
+use crate::calling::{call, imported};
 use crate::coroutines;
 use crate::errors::OrRaise;
-use crate::gil::{call, released};
-use crate::imported;
-use crate::request::RequestBase;
+use crate::gil::released;
 
 type Request<'py> = Bound<'py, RequestBase>;
 

@@ -1,5 +1,10 @@
 //! The native half of `tymeac.Request`.
 
+mod awaiting;
+mod followers;
+pub mod opening;
+mod parts;
+
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
@@ -13,82 +18,16 @@ use pyo3::types::{PyDict, PyString};
 use pyo3::{PyTraverseError, PyVisit};
 use tymeac_core::{Hold, Outcome, Payload, Request, Status, Time};
 
-use crate::codec::{self, Packed, Parcel};
+use crate::calling::{call, call_slice, imported};
+use crate::codec::{self, Packed};
 use crate::coroutines;
-use crate::errors::{self, OrRaise};
-use crate::executor::Pool;
-use crate::followers::{self, Followers, Mirror};
-use crate::gil::{Interruptible, call, call_slice};
-use crate::imported;
-use crate::parts::Family;
-
-/// A result or an exception.
-pub type Opened<T> = Result<T, T>;
-
-/// Turns an outcome into Python's. An object from a thread is moved out of it.
-#[inline]
-pub fn open<'py>(py: Python<'py>, outcome: &Outcome) -> Opened<Bound<'py, PyAny>> {
-    let opened = match outcome {
-        Ok(output) => match output.downcast::<Parcel>().and_then(Parcel::take) {
-            Some(result) => Ok(Ok(result.into_bound(py))),
-            None => codec::decode_result(py, output.gather(), output.is_encoded()).map(Ok),
-        },
-        Err(error) => errors::to_exception(py, error).map(Err),
-    };
-    or_failure(py, opened)
-}
-
-/// As [`open`], but bytes on the heap are moved out too. An array can then live in them, and no
-/// others are kept beside their value.
-///
-/// # Safety
-/// Nothing else may be reading the outcome.
-#[inline]
-pub unsafe fn take<'py>(py: Python<'py>, outcome: &Outcome) -> Opened<Bound<'py, PyAny>> {
-    let Some(output) = outcome.as_ref().ok().filter(|output| output.is_on_heap()) else {
-        return open(py, outcome);
-    };
-    // SAFETY: the caller's promise.
-    let bytes = unsafe { output.take_heap() };
-    or_failure(py, codec::decode_result(py, bytes.into(), output.is_encoded()).map(Ok))
-}
-
-/// As [`open`], for a request that shares the work of another. A thread's result is read through
-/// the `family` that all such requests have.
-pub fn open_shared<'py>(
-    py: Python<'py>,
-    family: Option<&Family>,
-    request: &Request,
-    outcome: &Outcome,
-) -> Opened<Bound<'py, PyAny>> {
-    let is_the_works = matches!(request.status(), Status::Ok | Status::Failed);
-    match (family, request.behind().filter(|_| is_the_works), request.parts()) {
-        (Some(family), Some(work), []) => or_failure(py, family.read(py, work)),
-        (.., []) => open(py, outcome),
-        (.., parts) => Family::or_new(py, family).open(py, parts, outcome),
-    }
-}
-
-/// A failure to open an outcome becomes the request's exception.
-#[inline]
-pub fn or_failure<'py>(
-    py: Python<'py>,
-    opened: PyResult<Opened<Bound<'py, PyAny>>>,
-) -> Opened<Bound<'py, PyAny>> {
-    opened.unwrap_or_else(|failure| Err(failure.into_value(py).into_bound(py).into_any()))
-}
-
-/// The object that a thread's outcome holds until it is opened.
-fn parcel(outcome: &Outcome) -> Option<&Parcel> {
-    match outcome {
-        Ok(output) => output.downcast(),
-        Err(error) => error.detail().filter(|_| error.status() == Status::Failed),
-    }
-}
-
-pub fn has_parcel(outcome: &Outcome) -> bool {
-    parcel(outcome).is_some()
-}
+use crate::errors::OrRaise;
+use crate::family::Family;
+use crate::gil::Interruptible;
+use crate::pool::Pool;
+pub use awaiting::{Mailbox, Watch};
+use followers::{Followers, Mirror};
+use opening::{Opened, open, open_shared, or_failure, parcel, take};
 
 fn deadline(timeout: Option<f64>) -> PyResult<Time> {
     match timeout {
@@ -182,7 +121,7 @@ impl RequestBase {
             .find(|it| self.is_of_pool[*it as usize].load(Relaxed))
     }
 
-    pub fn followers(&self) -> &Arc<Followers> {
+    fn followers(&self) -> &Arc<Followers> {
         self.followers.get_or_init(Arc::default)
     }
 
@@ -411,35 +350,5 @@ impl RequestBase {
         let unread = owner.and_then(Request::outcome).and_then(parcel);
         unread.map_or(Ok(()), |parcel| parcel.traverse(visit))?;
         visit.call(self.opened.get().map(|(Ok(object) | Err(object))| object))
-    }
-}
-
-#[pyclass(module = "tymeac._native")]
-pub struct Watch(Option<tymeac_core::Watch>);
-
-#[pymethods]
-impl Watch {
-    fn end(&mut self) {
-        self.0 = None;
-    }
-}
-
-/// Where an event loop learns which of the requests that it awaits have ended.
-#[pyclass(frozen, module = "tymeac._native")]
-pub struct Mailbox(Arc<tymeac_core::Mailbox<u64>>);
-
-#[pymethods]
-impl Mailbox {
-    #[new]
-    fn new(py: Python<'_>) -> PyResult<Self> {
-        Ok(Self(Arc::new(tymeac_core::Mailbox::new().or_raise(py)?)))
-    }
-
-    fn fileno(&self) -> i32 {
-        self.0.fd()
-    }
-
-    fn drain(&self) -> Vec<u64> {
-        std::iter::from_fn(|| self.0.next()).collect()
     }
 }
