@@ -4,7 +4,7 @@
 OUT ?= ../build/bench
 FLAGS := -O2 -Wall -Wextra -Werror -pthread
 HEADERS := $(wildcard native_pools/*.h)
-HARNESS := native_pools/main.c $(OUT)/workloads.o $(OUT)/handlers.o $(OUT)/finisher.o
+HARNESS := native_pools/main.c $(patsubst %,$(OUT)/%.o,workloads rates latencies handlers chores finisher)
 RUST_POOLS := $(OUT)/cargo/release/librust_pools.a
 TYMEAC = PKG_CONFIG_PATH="$(PREFIX)/lib/pkgconfig" pkg-config tymeac
 
@@ -34,7 +34,7 @@ $(OUT)/rayon $(OUT)/tokio: POOL_LIBS = -ldl -lm
 
 $(OUT)/prefork: $(OUT)/prefork.o
 
-$(OURS): $(OUT)/tymeac.o
+$(OURS): $(OUT)/tymeac.o | $(OUT)/increment.so
 $(OURS): POOL_LIBS = $$($(TYMEAC) --libs)
 
 $(OVER_NATS): $(OUT)/over_nats.o | $(OUT)/increment.so
@@ -42,7 +42,8 @@ $(OVER_NATS): POOL_LIBS = $$($(TYMEAC) --libs) -lnats
 $(OUT)/increment.so: over_nats/increment.c | $(OUT)
 	$(CC) $(FLAGS) -shared -fPIC $$($(TYMEAC) --cflags) -o $@ $<
 
-$(OUT)/tymeac.o $(OUT)/over_nats.o: POOL_FLAGS = $$($(TYMEAC) --cflags)
+$(OUT)/tymeac.o $(OUT)/over_nats.o: POOL_FLAGS = $$($(TYMEAC) --cflags) \
+	-DPLUGIN='"$(OUT)/increment.so"'
 # PREFIX may name another installation than last time.
 $(OUT)/tymeac.o $(OUT)/over_nats.o: always
 

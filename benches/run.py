@@ -10,11 +10,13 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from runner import brokers, contenders, report
+from runner.grid import GRID
+from runner.headline import HEADLINE
 from runner.results import Result
 from runner.rounds import plan_heats, run_rounds
-from runner.rows import ROWS, Row
+from runner.row import Row
 
-QUICK_TIME_SCALE = 0.02
+ROWS = (*HEADLINE, *GRID)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -42,11 +44,19 @@ def matches(row: Row, substring: str) -> bool:
     return substring.lower() in f"{row.key} {row.title}".lower()
 
 
+def token_of(row: Row) -> Row:
+    """The peers share their loops, so beyond the headline one stands for them all."""
+    field = row.field.against(row.field.peers[0]) if row in GRID else row.field
+    return row._replace(field=field, task=row.task.token())
+
+
 def main() -> int:
     arguments = parse_arguments()
     rows = [row for row in ROWS if any(matches(row, part) for part in arguments.only or [""])]
     if not rows:
         sys.exit("no row matches --only; --help lists them")
+    if arguments.quick:
+        rows = [token_of(row) for row in rows]
     entries = [
         (row, contender)
         for row in rows
@@ -57,10 +67,9 @@ def main() -> int:
 
     # Otherwise the crash row would time the writing of core files.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    time_scale = QUICK_TIME_SCALE if arguments.quick else 1
     needs_brokers = any(row.key.startswith("nats") for row in rows)
     with brokers.running() if needs_brokers else nullcontext():
-        samples = run_rounds(plan_heats(entries), arguments.rounds, time_scale)
+        samples = run_rounds(plan_heats(entries), arguments.rounds)
 
     results = [Result.of(row, samples) for row in rows]
     print(report.as_markdown(results))

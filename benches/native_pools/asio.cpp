@@ -61,7 +61,7 @@ void keep_promise(void *job, uint64_t reply) {
 }
 
 void call_deferred(void *self, uint64_t *values) {
-    std::array<Future, DEFERRED_PER_BATCH> replies;
+    std::array<Future, BATCH> replies;
     for (size_t index = 0; index < replies.size(); index++) {
         auto *job = new Promise;
         replies[index] = job->get_future();
@@ -76,4 +76,5 @@ void stop(void *self) { delete &workers(self); }
 
 } // namespace
 
-const pool pool_asio = {start, post, call, call_parts, call_nested, call_deferred, stop};
+const pool pool_asio = {start,         post, call,    call_parts, call_nested,
+                        call_deferred, stop, nullptr, nullptr,    nullptr};

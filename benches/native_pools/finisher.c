@@ -14,7 +14,7 @@ struct open_job {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t not_empty = PTHREAD_COND_INITIALIZER;
 // A caller waits for one batch before it sends the next, so this cannot overflow.
-static struct open_job inbox[DEFERRED_PER_BATCH];
+static struct open_job inbox[BATCH];
 static size_t inbox_count;
 
 // Takes all that there are at once, so that the lock does not hide the contender.
@@ -31,7 +31,7 @@ static size_t take_inbox(struct open_job *taken) {
 
 static _Noreturn void *finish_jobs(void *unused) {
     (void)unused;
-    for (struct open_job taken[DEFERRED_PER_BATCH];;) {
+    for (struct open_job taken[BATCH];;) {
         size_t count = take_inbox(taken);
         for (size_t index = 0; index < count; index++)
             taken[index].finish(taken[index].job, taken[index].reply);

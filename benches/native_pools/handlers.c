@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <sys/mman.h>
 
-enum { MAX_WORKERS = 64, CACHE_LINE_PAIR = 128 };
+enum { MAX_WORKERS = 1024, CACHE_LINE_PAIR = 128 };
 
 struct tally {
     _Alignas(CACHE_LINE_PAIR) _Atomic uint64_t count;
@@ -20,8 +20,12 @@ static struct {
 } * shared;
 
 static _Thread_local struct tally *own_tally;
+static chore *own_chore;
+static uint64_t chore_amount;
 
-void map_tallies(void) {
+void prepare_handlers(chore *task, uint64_t amount) {
+    own_chore = task;
+    chore_amount = amount;
     shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED)
         err(1, "mmap");
@@ -43,6 +47,8 @@ static void add_unshared(_Atomic uint64_t *total, uint64_t amount) {
 void handle_post(uint64_t value) {
     if (!own_tally)
         own_tally = claim_tally();
+    if (own_chore)
+        own_chore(value, chore_amount);
     // The count goes last: whoever sees it also sees the sum.
     add_unshared(&own_tally->sum, value);
     add_unshared(&own_tally->count, 1);
@@ -55,7 +61,7 @@ uint64_t handle_call(uint64_t value) {
 
 struct totals handled_totals(void) {
     struct totals totals = {0, 0};
-    for (int index = 0; index < MAX_WORKERS; index++) {
+    for (unsigned index = 0; index < threads_that_ran_a_handler(); index++) {
         totals.count += atomic_load(&shared->tallies[index].count);
         totals.sum += atomic_load(&shared->tallies[index].sum);
     }

@@ -10,8 +10,11 @@ struct totals {
     uint64_t sum;
 };
 
-// Call this before any worker is forked.
-void map_tallies(void);
+// What a handler does beside its tally. `amount` is the workload's.
+typedef void chore(uint64_t value, uint64_t amount);
+
+// Call this before any worker is forked. `task` may be NULL.
+void prepare_handlers(chore *task, uint64_t amount);
 // How many values the handlers have been given, and their sum.
 struct totals handled_totals(void);
 unsigned threads_that_ran_a_handler(void);

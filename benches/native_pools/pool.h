@@ -2,6 +2,7 @@
 #ifndef BENCH_POOL_H
 #define BENCH_POOL_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -10,7 +11,7 @@ extern "C" {
 
 // These declarations are mirrored in rust/src/lib.rs.
 
-enum { PARTS = 3, DEFERRED_PER_BATCH = 1000 };
+enum { PARTS = 3, BATCH = 1000 };
 
 // Which functions of a pool will be used, so that it starts only what those need.
 enum shape {
@@ -18,13 +19,21 @@ enum shape {
     SHAPE_PARTS,
     SHAPE_NESTED,
     SHAPE_DEFERRED,
-    // Plain work with a feature of Tymeac's. The peers have none of them, and do without.
+    SHAPE_POSTS,
+    SHAPE_BYTES,
+    // Plain work with a feature that only Tymeac has.
     SHAPE_KEYED,
     SHAPE_DELEGATED,
     SHAPE_METERED,
-    // Another program has the handler, so only its replies can be checked.
+    SHAPE_TIMED,
+    SHAPE_RANKED,
+    // From here on, another program or library has the handler, so only its replies can be checked.
     SHAPE_ELSEWHERE,
+    SHAPE_PLUGIN,
+    SHAPE_CLIENT,
 };
+
+typedef void read_reply(const void *data, size_t len);
 
 // A pool that meets an error ends the program. A function that no row uses may be NULL.
 struct pool {
@@ -39,8 +48,14 @@ struct pool {
     // Has a worker run handle_post(value) and `call` a second pool of as many workers.
     uint64_t (*call_nested)(void *self, uint64_t value);
     // Has a worker run handle_deferred for each value, and then replaces each with its reply.
-    void (*call_deferred)(void *self, uint64_t values[DEFERRED_PER_BATCH]);
+    void (*call_deferred)(void *self, uint64_t values[BATCH]);
     void (*stop)(void *self);
+    // Submits BATCH calls while the workers are busy, and cancels them all.
+    void (*submit_and_cancel)(void *self);
+    // Has a worker run handle_post(0) and send `data` back. Without it, `call` carries pointers.
+    void (*echo)(void *self, const void *data, size_t len, read_reply *read);
+    // Starts queues of one worker, of which the first is to be stopped. Without it, each is a pool.
+    void (*start_queues)(void **selves, unsigned count);
 };
 
 extern const struct pool pool_tymeac_thread, pool_tymeac_process, pool_tbb, pool_asio, pool_glib,

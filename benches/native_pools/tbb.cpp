@@ -65,4 +65,5 @@ void stop(void *self) { delete &workers(self); }
 
 } // namespace
 
-const pool pool_tbb = {start, post, call, call_parts, call_nested, nullptr, stop};
+const pool pool_tbb = {start,   post, call,    call_parts, call_nested,
+                       nullptr, stop, nullptr, nullptr,    nullptr};

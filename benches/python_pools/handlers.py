@@ -1,9 +1,11 @@
 """What the workers run. Given None, every handler tells which thread it is on."""
 
 import ctypes
+import os
 from collections.abc import Callable
 from threading import get_native_id
 from time import sleep
+from typing import Any
 
 
 def echo(value: object) -> object:
@@ -12,6 +14,35 @@ def echo(value: object) -> object:
 
 def nap(value: object) -> object:
     sleep(0.01)
+    return echo(value)
+
+
+def short_nap(value: object) -> object:
+    sleep(0.001)
+    return echo(value)
+
+
+def compute_briefly(value: object) -> object:
+    """For about 10 µs."""
+    sum(range(1000))
+    return echo(value)
+
+
+def compute(value: object) -> object:
+    """For about 1 ms."""
+    sum(range(100_000))
+    return echo(value)
+
+
+def compute_unevenly(value: Any) -> object:
+    lot = (value or 0) % 100
+    return compute(value) if lot == 0 else compute_briefly(value) if lot % 10 == 5 else value
+
+
+def pass_gate(value: object) -> object:
+    """Given the name of a file, it waits until that is gone."""
+    while isinstance(value, str) and os.path.exists(value):
+        sleep(0.001)
     return echo(value)
 
 

@@ -4,6 +4,7 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable
 from enum import Enum, auto
+from itertools import cycle
 from operator import methodcaller
 from typing import Any, NamedTuple
 
@@ -17,10 +18,14 @@ class Shape(Enum):
     PARTS = auto()
     # A job calls a second pool of as many workers, which runs the handler.
     NESTED = auto()
-    # Plain work with a feature of Tymeac's. The peers have none of them, and do without.
+    # Each request goes to the next of `amount` queues or pools.
+    QUEUES = auto()
+    # Plain work with a feature that only Tymeac has.
     KEYED = auto()
     DELEGATED = auto()
     METERED = auto()
+    TIMED = auto()
+    RANKED = auto()
 
 
 class Settings(NamedTuple):
@@ -28,6 +33,8 @@ class Settings(NamedTuple):
     shape: Shape
     workers: int
     run_timeout: float | None
+    # Bytes, callers, queues or requests, as the workload has it.
+    amount: int
 
 
 class Pool(ABC):
@@ -37,6 +44,13 @@ class Pool(ABC):
 
     crash_error: type[Exception]
     timeout_error: type[Exception]
+
+    @abstractmethod
+    def __init__(self, settings: Settings) -> None: ...
+
+    @classmethod
+    def start(cls, settings: Settings) -> "Pool":
+        return ManyPools(cls, settings) if settings.shape is Shape.QUEUES else cls(settings)
 
     def awaitable_submit(self) -> AwaitableSubmit:
         """The form of `submit` for the running event loop; here, as in `loop.run_in_executor`."""
@@ -62,3 +76,18 @@ class Pool(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+
+def in_turn(submits: Iterable[Callable[[object], Any]]) -> Callable[[object], Any]:
+    turns = cycle(submits)
+    return lambda argument: next(turns)(argument)
+
+
+class ManyPools(Pool):
+    def __init__(self, kind: type[Pool], settings: Settings) -> None:
+        self.pools = [kind(settings) for _ in range(settings.amount)]
+        self.submit, self.result = in_turn(it.submit for it in self.pools), self.pools[0].result
+
+    def close(self) -> None:
+        for pool in self.pools:
+            pool.close()

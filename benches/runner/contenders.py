@@ -32,10 +32,11 @@ class Contender:
 
 C_THREAD = Contender("Tymeac", "tymeac_thread", native=True)
 C_PROCESS = Contender("Tymeac", "tymeac_process", native=True)
+TBB = Contender("oneTBB", "tbb", native=True)
 ASIO = Contender("Boost.Asio", "asio", native=True)
 TOKIO = Contender("tokio", "tokio", native=True)
 C_THREAD_PEERS = (
-    Contender("oneTBB", "tbb", native=True),
+    TBB,
     ASIO,
     Contender("GThreadPool", "glib", native=True),
     Contender("rayon", "rayon", native=True),
@@ -55,9 +56,10 @@ PYTHON_THREAD_PEERS = (
     Contender("multiprocessing ThreadPool", "with_multiprocessing.Threads", native=False),
 )
 PEBBLE = Contender("pebble", "with_pebble.Processes", native=False)
+PROCESS_POOL = Contender("multiprocessing.Pool", "with_multiprocessing.Processes", native=False)
 PYTHON_PROCESS_PEERS = (
     STANDARD_PROCESSES,
-    Contender("multiprocessing.Pool", "with_multiprocessing.Processes", native=False),
+    PROCESS_POOL,
     PEBBLE,
     LOKY,
 )
@@ -78,6 +80,17 @@ REMOTE_PROCESSES = Contender("Tymeac", "with_remote_queues.Processes", native=Fa
 ONE_SERVER = Contender("one server", "with_remote_queues.Threads", native=False)
 TWO_SERVERS = Contender("Tymeac", "with_remote_queues.TwoServers", native=False)
 THREE_SERVERS = Contender("Tymeac", "with_remote_queues.ThreeServers", native=False)
+
+C_THREAD_TENTH = Contender("a tenth as many", "tymeac_thread", native=True)
+C_PROCESS_TENTH = Contender("a tenth as many", "tymeac_process", native=True)
+PYTHON_THREAD_TENTH = Contender("a tenth as many", "with_tymeac.Threads", native=False)
+PYTHON_PROCESS_TENTH = Contender("a tenth as many", "with_tymeac.Processes", native=False)
+CLIENT = Contender("Tymeac", "with_clients.Client", native=False)
+PROXY = Contender("a manager's proxy", "with_clients.Proxy", native=False)
+
+
+def first_program(name: str, class_name: str) -> Contender:
+    return Contender(name, f"first_programs.{class_name}", native=False)
 
 
 def build(contenders: Iterable[Contender], prefix: Path | None) -> None:

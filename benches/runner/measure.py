@@ -1,8 +1,8 @@
 """Takes one sample, in a fresh process.
 
-A contender's program gets the arguments WORKLOAD WORKERS WARM_UP_SECONDS SECONDS. Just before and
-just after its timed work it prints a line and waits for one, while its usage is read from outside.
-Last it prints its figure and the number of requests behind it.
+A contender's program gets the arguments WORKLOAD WORKERS AMOUNT WARM_UP_SECONDS SECONDS. Just
+before and just after its timed work it prints a line and waits for one, while its usage is read
+from outside. Last it prints its figure and the number of requests behind it.
 """
 
 import os
@@ -12,24 +12,16 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
 from . import usage
 from .contenders import BENCHES, Contender
+from .work import Machine, Reading, Work
 
 PATIENCE_SECONDS = 60
 WARM_UP_SHARE = 0.2
-SETTLE_SECONDS = 0.5
-IDLE_SECONDS = 1.0
-
-
-class Work(NamedTuple):
-    workload: str
-    workers: int = 1
-    seconds: float = 0.25
-    # The sample is not of the workload, but of the wake-ups once it is over.
-    then_idle: bool = False
+IDLE_WORK_SHARE = 0.05
 
 
 class Sample(NamedTuple):
@@ -89,26 +81,48 @@ def running(command: list[str]) -> Iterator[Program]:
                     os.killpg(process.pid, signal.SIGKILL)
 
 
-def watch_idle(host: int, time_scale: float) -> Sample:
-    time.sleep(SETTLE_SECONDS * time_scale)
+def watch_idle(host: int, seconds: float) -> Sample:
+    time.sleep(seconds / 2)  # to settle
     switches, used = usage.context_switches(host), usage.processor_seconds(host)
-    time.sleep(IDLE_SECONDS * time_scale)
+    time.sleep(seconds)
     wake_ups = usage.switches_between(switches, usage.context_switches(host))
     return Sample(wake_ups, usage.processor_seconds(host) - used)
 
 
-def measure(contender: Contender, work: Work, time_scale: float) -> Sample:
-    seconds = work.seconds * time_scale
-    arguments = [work.workload, work.workers, seconds * WARM_UP_SHARE, seconds]
-    with running([*contender.command, *map(str, arguments)]) as program:
+@contextmanager
+def on(machine: Machine) -> Iterator[list[str]]:
+    """Gives the words to put before a command."""
+    cores = os.sched_getaffinity(0)
+    with ExitStack() as spinners:
+        for _ in cores if machine is Machine.BUSY else ():
+            spinner = subprocess.Popen(["sh", "-c", "while :; do :; done"], start_new_session=True)
+            spinners.enter_context(spinner)
+            spinners.callback(spinner.kill)
+        yield ["taskset", "--cpu-list", str(min(cores))] if machine is Machine.ONE_CORE else []
+
+
+def measure(contender: Contender, work: Work) -> Sample:
+    seconds = work.seconds * (IDLE_WORK_SHARE if work.reading is Reading.WAKE_UPS else 1)
+    warm_up_seconds = seconds * WARM_UP_SHARE * work.warms_up
+    arguments = map(str, [work.workload, work.workers, work.amount, warm_up_seconds, seconds])
+    with on(work.machine) as prefix, running([*prefix, *contender.command, *arguments]) as program:
         program.read_line()
+        is_growth = work.reading is Reading.MEMORY_PER_REQUEST
+        memory_before = usage.memory_bytes(program.pid) if is_growth else 0
         used_before = usage.processor_seconds(program.pid)
         program.resume()
 
         program.read_line()
         used = usage.processor_seconds(program.pid) - used_before
-        idle = watch_idle(program.pid, time_scale) if work.then_idle else None
+        if work.reading is Reading.WAKE_UPS:
+            idle = watch_idle(program.pid, work.seconds)
+        elif work.reading is not Reading.FIGURE:
+            memory = usage.memory_bytes(program.pid) - memory_before
         program.resume()
 
         value, requests = map(float, program.read_line().split())
-    return idle or Sample(value, used / requests)
+    if work.reading is Reading.WAKE_UPS:
+        return idle
+    if work.reading is not Reading.FIGURE:
+        value = memory / requests if is_growth else memory
+    return Sample(value, used / requests)

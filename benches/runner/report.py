@@ -4,19 +4,21 @@ import json
 from collections.abc import Sequence
 
 from .contenders import Contender
+from .grid import COLUMNS, GRID
 from .results import Result
-from .targets import AtMost, Target, Unit
+from .targets import AtMost, Unit
 
 DASH, TIMES = "\N{EN DASH}", "\N{MULTIPLICATION SIGN}"
 SCALES = {
     Unit.PER_SECOND: ((1e6, " M"), (1e3, " k"), (1, "")),
     Unit.SECONDS: ((1, " s"), (1e-3, " ms"), (1e-6, " µs")),
     Unit.WAKE_UPS: ((1, " wake-ups"),),
+    Unit.BYTES: ((1 << 20, " MiB"), (1 << 10, " KiB"), (1, " B")),
 }
 LEGEND = (
     "Each figure is the median of the rounds, with the lowest and highest in brackets. A ratio "
     "above 1 favours Tymeac.\nCPU is the processor time of the host and all its descendants, per "
-    "request (when idle, in all)."
+    "request (when idle, in all). A ratio in bold misses its goal."
 )
 
 
@@ -45,16 +47,15 @@ def figure_cells(result: Result, contender: Contender | None) -> list[str]:
     ]
 
 
-def target_cell(result: Result, target: Target | None) -> str:
-    if target is None:
-        return ""
+def goal_cell(result: Result) -> str:
+    target = result.row.goal
     if isinstance(target, AtMost):
         text = f"≤ {quantity(target.limit, result.row.task.unit)}"
     else:
         text = f"{target.speed:g}{TIMES}"
         if target.processor:
             text += f", CPU ≤ {target.processor:g}{TIMES}"
-    return text + {True: ": met", False: ": **missed**", None: ""}[result.meets(target)]
+    return text + {True: ": met", False: ": **missed**", None: ""}[result.meets_goal]
 
 
 def verdict_cells(result: Result) -> list[str]:
@@ -65,8 +66,7 @@ def verdict_cells(result: Result) -> list[str]:
         peer.name if peer else "",
         *figure_cells(result, peer),
         f"{digits(result.ratio)}{TIMES}" if result.ratio else "",
-        target_cell(result, result.row.first_step),
-        target_cell(result, result.row.goal),
+        goal_cell(result),
     ]
 
 
@@ -77,18 +77,37 @@ def table(heading: Sequence[str], body: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
+def grid_cell(result: Result) -> str:
+    if result.ours is None or not result.ratio:
+        return figure_cells(result, result.row.field.tymeac)[0]
+    unit, ratio = result.row.task.unit, f"{digits(result.ratio)}{TIMES}"
+    figure = quantity(result.ours.median, unit) + ("/s" if unit is Unit.PER_SECOND else "")
+    return f"{figure}, {ratio if result.meets_goal else f'**{ratio}**'}"
+
+
+def grid(results: Sequence[Result]) -> str:
+    lines: dict[str, dict[str, str]] = {}
+    for result in results:
+        cells = lines.setdefault(result.row.task.title, dict.fromkeys(COLUMNS, ""))
+        cells[next(filter(result.row.key.startswith, COLUMNS))] = grid_cell(result)
+    heading = ["work", *(field.title for field in COLUMNS.values())]
+    return table(heading, [[title, *cells.values()] for title, cells in lines.items()])
+
+
 def as_markdown(results: Sequence[Result]) -> str:
-    heading = ["work", "Tymeac", "CPU", "best peer", "figure", "CPU", "ratio", "first step", "goal"]
-    sections = [table(heading, [verdict_cells(result) for result in results]), LEGEND]
-    peers = [
+    grid_keys = {row.key for row in GRID}
+    headline = [verdict_cells(it) for it in results if it.row.key not in grid_keys]
+    everyone = [
         [result.row.title, contender.name, *figure_cells(result, contender)]
         for result in results
         for contender in result.summaries
-        if not contender.is_tymeac
     ]
-    if peers:
-        sections.append(table(["work", "peer", "figure", "CPU"], peers))
-    return "\n\n".join(sections)
+    sections = [
+        table(["work", "contender", "figure", "CPU"], everyone),
+        table(["work", "Tymeac", "CPU", "best peer", "figure", "CPU", "ratio", "goal"], headline),
+        grid([it for it in results if it.row.key in grid_keys]),
+    ]
+    return "\n\n".join([*sections, LEGEND])
 
 
 def as_json(results: Sequence[Result]) -> str:
@@ -104,7 +123,6 @@ def as_json(results: Sequence[Result]) -> str:
             },
             "best_peer": peer.name if peer else None,
             "ratio": result.ratio,
-            "first_step_met": result.meets(result.row.first_step),
-            "goal_met": result.meets(result.row.goal),
+            "goal_met": result.meets_goal,
         }
     return json.dumps(rows, indent=2) + "\n"

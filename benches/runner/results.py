@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from .contenders import Contender
 from .rounds import Samples
-from .rows import Row
-from .targets import Summary, Target, Unit, is_met, summarise
+from .row import Row
+from .targets import Summary, is_met, summarise
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,8 @@ class Result:
     def of(cls, row: Row, samples: Samples) -> "Result":
         summaries = {}
         for contender in row.contenders:
-            if (contender, row.task.work) in samples:
-                taken = samples[contender, row.task.work]
+            if (entry := (contender, row.task.work_of(contender))) in samples:
+                taken = samples[entry]
                 summaries[contender] = summarise(taken) if taken else None
         return cls(row, summaries)
 
@@ -40,11 +40,12 @@ class Result:
     def ratio(self) -> float | None:
         """Above 1 where Tymeac is ahead."""
         unit, (_, peer) = self.row.task.unit, self.best_peer
-        if self.ours is None or peer is None or unit is Unit.WAKE_UPS:
+        if self.ours is None or peer is None or not self.ours.median:
             return None
         return unit.times_better(self.ours, peer)
 
-    def meets(self, target: Target | None) -> bool | None:
-        if target is None or self.ours is None:
+    @property
+    def meets_goal(self) -> bool | None:
+        if self.ours is None:
             return None
-        return is_met(target, self.row.task.unit, self.ours, self.best_peer[1])
+        return is_met(self.row.goal, self.row.task.unit, self.ours, self.best_peer[1])

@@ -25,6 +25,7 @@ class Unit(Enum):
     PER_SECOND = auto()
     SECONDS = auto()
     WAKE_UPS = auto()
+    BYTES = auto()
 
     def cost(self, summary: Summary) -> float:
         """The median, turned so that less is better."""

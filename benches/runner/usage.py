@@ -45,6 +45,16 @@ def processor_seconds(host: int) -> float:
     return seconds
 
 
+def memory_bytes(host: int) -> int:
+    """Resident pages, those that are shared counted in proportion."""
+    kibibytes = 0
+    for pid in process_tree(host):
+        with suppress(OSError):
+            lines = (PROC / f"{pid}/smaps_rollup").read_text().splitlines()
+            kibibytes += sum(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
+    return kibibytes << 10
+
+
 def context_switches(host: int) -> dict[str, int]:
     """The count of each thread, by its id."""
     switches = {}

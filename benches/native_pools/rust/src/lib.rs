@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 
 // As in `pool.h`.
 const PARTS: usize = 3;
-const DEFERRED_PER_BATCH: usize = 1000;
+const BATCH: usize = 1000;
 const SHAPE_NESTED: c_uint = 2;
 
 type Job = Box<oneshot::Sender<u64>>;
@@ -30,8 +30,11 @@ struct Pool<T> {
     call: extern "C" fn(&Workers<T>, u64) -> u64,
     call_parts: extern "C" fn(&Workers<T>, u64, &mut [u64; PARTS]),
     call_nested: extern "C" fn(&Workers<T>, u64) -> u64,
-    call_deferred: Option<extern "C" fn(&Workers<T>, &mut [u64; DEFERRED_PER_BATCH])>,
+    call_deferred: Option<extern "C" fn(&Workers<T>, &mut [u64; BATCH])>,
     stop: extern "C" fn(Box<Workers<T>>),
+    submit_and_cancel: Option<extern "C" fn(&Workers<T>)>,
+    echo: Option<extern "C" fn()>,
+    start_queues: Option<extern "C" fn()>,
 }
 
 struct Workers<T> {
@@ -62,6 +65,9 @@ static RAYON: Pool<ThreadPool> = Pool {
     call_nested: rayon_call_nested,
     call_deferred: None,
     stop,
+    submit_and_cancel: None,
+    echo: None,
+    start_queues: None,
 };
 
 type Rayon = Workers<ThreadPool>;
@@ -103,6 +109,9 @@ static TOKIO: Pool<Runtime> = Pool {
     call_nested: tokio_call_nested,
     call_deferred: Some(tokio_call_deferred),
     stop,
+    submit_and_cancel: Some(tokio_submit_and_cancel),
+    echo: None,
+    start_queues: None,
 };
 
 type Tokio = Workers<Runtime>;
@@ -143,7 +152,7 @@ extern "C" fn tokio_call_nested(workers: &Tokio, value: u64) -> u64 {
     workers.pool.block_on(task).expect(UNFINISHED)
 }
 
-extern "C" fn tokio_call_deferred(workers: &Tokio, values: &mut [u64; DEFERRED_PER_BATCH]) {
+extern "C" fn tokio_call_deferred(workers: &Tokio, values: &mut [u64; BATCH]) {
     extern "C" fn finish(job: Job, reply: u64) {
         job.send(reply).expect("the caller has gone");
     }
@@ -158,4 +167,10 @@ extern "C" fn tokio_call_deferred(workers: &Tokio, values: &mut [u64; DEFERRED_P
             *value = reply.await.expect(UNFINISHED);
         }
     });
+}
+
+extern "C" fn tokio_submit_and_cancel(workers: &Tokio) {
+    for task in [0; BATCH].map(|value| workers.pool.spawn(async move { handle_call(value) })) {
+        task.abort();
+    }
 }
