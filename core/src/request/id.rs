@@ -14,15 +14,15 @@ pub struct Serial(pub u64);
 
 impl Serial {
     /// For what is in no wait list: a worker's opening, a whole of several parts, a `wait_for`.
-    pub const NONE: Self = Self(u64::MAX);
+    pub(crate) const NONE: Self = Self(u64::MAX);
     const LIST_SHIFT: u32 = 56;
 
-    pub fn new(list: usize, arrival: u64) -> Self {
+    pub(crate) fn new(list: usize, arrival: u64) -> Self {
         Self((list as u64) << Self::LIST_SHIFT | arrival)
     }
 
     /// From 0.
-    pub fn list(self) -> usize {
+    pub(crate) fn list(self) -> usize {
         (self.0 >> Self::LIST_SHIFT) as usize
     }
 
@@ -49,7 +49,9 @@ impl FromStr for Id {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let id = u128::from_str_radix(text, 16).ok().filter(|_| text.len() == 32);
+        // The parser alone would allow a sign.
+        let has_all_digits = text.len() == 32 && !text.starts_with('+');
+        let id = u128::from_str_radix(text, 16).ok().filter(|_| has_all_digits);
         id.map(Self).ok_or_else(|| Error::invalid("an id is 32 hexadecimal digits"))
     }
 }
@@ -57,5 +59,19 @@ impl FromStr for Id {
 impl fmt::Display for Id {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{:032x}", self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_is_read_only_from_32_digits() {
+        let text = Id(7).to_string();
+        assert_eq!(text.parse::<Id>().unwrap(), Id(7));
+        for wrong in [&text[1..], &text.replacen('0', "+", 1), &text.replacen('0', "g", 1)] {
+            assert!(wrong.parse::<Id>().is_err(), "{wrong}");
+        }
     }
 }
