@@ -5,15 +5,11 @@ use std::path::Path;
 use pyo3::prelude::*;
 use tymeac_core::{Binding, Error, Event, Patience, Result, Status, Time};
 
-use crate::calling::{call, imported};
+use crate::calling::{call, imported, or_unraisable};
 use crate::errors;
 use crate::gil::{self, Interruptible};
 
 pub struct PyBinding;
-
-fn or_unraisable(action: impl FnOnce(Python<'_>) -> PyResult<()>) {
-    Python::try_attach(|py| action(py).unwrap_or_else(|raised| raised.write_unraisable(py, None)));
-}
 
 impl Binding for PyBinding {
     fn announce(&self, event: &Event) {

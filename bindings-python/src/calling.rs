@@ -78,6 +78,11 @@ pub fn call_slice<'py>(
     }
 }
 
+/// Attaches, unless Python is exiting, for an `action` whose exception has no caller to go to.
+pub fn or_unraisable(action: impl FnOnce(Python<'_>) -> PyResult<()>) {
+    Python::try_attach(|py| action(py).unwrap_or_else(|raised| raised.write_unraisable(py, None)));
+}
+
 pub fn is_main_thread() -> bool {
     // SAFETY: neither call has a precondition.
     unsafe { libc::gettid() == libc::getpid() }

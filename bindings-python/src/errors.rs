@@ -20,9 +20,8 @@ pub fn from_python(py: Python<'_>, raised: PyErr) -> Error {
 pub fn without_objects(py: Python<'_>, raised: &PyErr) -> Error {
     let name = imported!(py, "tymeac._errors", "status_of")
         .and_then(|status_of| call(status_of, (raised.value(py),))?.extract::<String>());
-    let name = name.unwrap_or_default();
-    match Status::ALL.iter().find(|status| status.name().to_bytes() == name.as_bytes()) {
-        Some(status) => Error::new(*status, raised.value(py)),
+    match Status::named(&name.unwrap_or_default()) {
+        Some(status) => Error::new(status, raised.value(py)),
         None => Error::new(Status::Failed, raised),
     }
 }
@@ -75,7 +74,7 @@ pub fn peek_exception<'py>(py: Python<'py>, error: &Error) -> PyResult<Bound<'py
     match raised {
         Some(raised) if is_the_handlers => Ok(raised),
         cause => {
-            let (name, death) = (error.status().name().to_string_lossy(), error.death());
+            let (name, death) = (error.status().to_string(), error.death());
             let text = |text: &CStr| text.to_string_lossy().into_owned();
             let PostMortem { stack, stderr } = error.post_mortem().cloned().unwrap_or_default();
             let facts = (

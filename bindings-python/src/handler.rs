@@ -248,7 +248,7 @@ impl<'py> Session for PySession<'py> {
                 contexts.run(py, callers, job.is_input_shared(), || call.with_arguments(py, invoke))
             }
             None => {
-                let input = job.payload().map_or(job.input().into(), Payload::gather);
+                let input = job.gather_input();
                 match codec::decode_call(py, &input, job.is_input_encoded())? {
                     (Some(function), (args, kwargs)) => {
                         call_with(&function, &args, kwargs.as_ref()).map(Some)

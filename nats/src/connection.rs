@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 use std::{fs, io};
 
@@ -23,6 +24,11 @@ pub fn runtime() -> Result<Runtime> {
         .enable_all()
         .build()
         .map_err(|it| Error::exhausted("a runtime", it))
+}
+
+pub fn spawn_thread(life: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    let thread = thread::Builder::new().name("tymeac-nats".into());
+    thread.spawn(life).map_err(|cause| Error::exhausted("a thread", cause))
 }
 
 /// `urls` are separated by commas, and their files are relative to `folder`.

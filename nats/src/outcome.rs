@@ -47,10 +47,6 @@ pub fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("every key is a string")
 }
 
-fn name(status: Status) -> String {
-    status.name().to_string_lossy().into()
-}
-
 fn account(error: &Error) -> String {
     let PostMortem { stack, stderr } = error.post_mortem().cloned().unwrap_or_default();
     json(&Account {
@@ -64,12 +60,12 @@ fn account(error: &Error) -> String {
 }
 
 fn error(status: &str, account: Account) -> Error {
-    let is_an_end = |it: &&Status| !matches!(it, Status::Ok | Status::Pending | Status::HandedOver);
-    let known = Status::ALL.iter().filter(is_an_end).find(|it| name(**it) == status);
+    let is_an_end = |it: &Status| !matches!(it, Status::Ok | Status::Pending | Status::HandedOver);
+    let known = Status::named(status).filter(is_an_end);
     let text = |text: String| CString::new(text).unwrap_or_default();
     let has_post_mortem = !(account.stack.is_empty() && account.stderr.is_empty());
     let post_mortem = PostMortem { stack: text(account.stack), stderr: text(account.stderr) };
-    Error::new(known.copied().unwrap_or(Status::Failed), account.message)
+    Error::new(known.unwrap_or(Status::Failed), account.message)
         .with_code(account.code)
         .with_death(account.signal.map(Death::Signal).or(account.exit_code.map(Death::Exit)))
         .with_post_mortem(has_post_mortem.then(|| Arc::new(post_mortem)))
@@ -85,7 +81,7 @@ pub fn mark_as_failed(headers: &mut HeaderMap, error: &Error) {
         _ => 500,
     };
     let summary: String = error.to_string().chars().take(MAX_SUMMARY).collect();
-    headers.insert(STATUS, name(error.status()));
+    headers.insert(STATUS, error.status().to_string());
     headers.insert(ERROR, printable(&summary));
     headers.insert(ERROR_CODE, like_http.to_string());
 }
@@ -143,7 +139,11 @@ pub fn with_parts(
         body.extend(format!("{before}{}:", json(&&**queue)).bytes());
         let range = body.len()..body.len() + bytes.len();
         body.extend(if bytes.is_empty() { b"null" } else { &bytes[..] });
-        layout.parts.push(Place { queue: queue.to_string(), status: name(part.status()), range });
+        layout.parts.push(Place {
+            queue: queue.to_string(),
+            status: part.status().to_string(),
+            range,
+        });
     }
     body.push(b'}');
     headers.insert(PARTS, json(&layout));

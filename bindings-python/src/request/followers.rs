@@ -13,7 +13,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyString, PyTuple};
 
 use super::RequestBase;
-use crate::calling::{call, imported};
+use crate::calling::{call, imported, or_unraisable};
 use crate::coroutines;
 use crate::errors::OrRaise;
 use crate::gil::released;
@@ -67,9 +67,7 @@ fn on_done(request: &Request<'_>, action: fn(&Request<'_>) -> PyResult<()>) -> P
     let (py, ended) = (request.py(), request.clone().unbind());
     let job = coroutines::job_of_task(py)?.map(|(job, _)| job);
     let added = request.get().core()?.on_done(job, move |_| {
-        Python::try_attach(|py| {
-            action(&ended.into_bound(py)).unwrap_or_else(|raised| raised.write_unraisable(py, None))
-        });
+        or_unraisable(|py| action(&ended.into_bound(py)));
     });
     added.or_raise(py)
 }

@@ -44,7 +44,7 @@ impl Lobby {
         };
         let outcomes = Counters::named(|status: Status| {
             let own = queue.map_or(0, |(all, others)| {
-                let all = all.outcomes.get(&*status.name().to_string_lossy());
+                let all = all.outcomes.get(&status.to_string());
                 all.map_or(0, |all| all.saturating_sub(others.outcomes.get(status)))
             });
             own + account.outcomes.get(status)

@@ -42,7 +42,7 @@ fn prefix() -> String {
     format!("tymeac/{}/", local::user())
 }
 
-pub fn listen(name: &str) -> io::Result<local::Listener> {
+pub(crate) fn listen(name: &str) -> io::Result<local::Listener> {
     let start = format!("{:016x}{:016x}", Time::now().0, os::random_key()[0]);
     local::Listener::bind(&Listed { pid: std::process::id(), start, hash: hash(name) }.socket())
 }

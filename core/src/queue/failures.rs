@@ -28,7 +28,7 @@ impl Failures {
             time: unix_time(),
             id: id.to_string(),
             queue: queue.to_owned(),
-            status: error.status().name().to_string_lossy().into(),
+            status: error.status().to_string(),
             error: error.abridged(MAX_TEXT),
         };
         let mut latest = self.0.lock();

@@ -46,7 +46,7 @@ impl Original {
             stalled.newest(scope.failures, is_wanted).into_iter().map(|it| StalledEntry {
                 id: it.id.to_string(),
                 name: it.name,
-                status: it.error.status().name().to_string_lossy().into(),
+                status: it.error.status().to_string(),
                 error: it.error.message().to_string_lossy().into(),
             });
         Ok(Snapshot {

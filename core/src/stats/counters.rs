@@ -28,7 +28,7 @@ impl Counters {
     pub fn named(count: impl Fn(Status) -> u64) -> Counts {
         let counts = Status::ALL.iter().map(|status| (status, count(*status)));
         let counts = counts.filter(|(_, count)| *count > 0);
-        counts.map(|(status, count)| (status.name().to_string_lossy().into(), count)).collect()
+        counts.map(|(status, count)| (status.to_string(), count)).collect()
     }
 }
 

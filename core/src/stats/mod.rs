@@ -7,11 +7,12 @@ mod timing;
 use std::collections::BTreeMap;
 use std::fmt;
 
-pub use counters::{Account, Counters};
+pub(crate) use counters::{Account, Counters};
 use serde::{Deserialize, Serialize};
 pub(crate) use snapshot::unix_time;
 pub use snapshot::{Failure, Running, Scope, Snapshot, StalledEntry, Traffic, Waiting};
-pub use timing::{Percentiles, Recorder, Timing};
+pub(crate) use timing::Recorder;
+pub use timing::{Percentiles, Timing};
 
 /// Counts by a name, such as that of a status. Those that are 0 are left out.
 pub type Counts = BTreeMap<String, u64>;

@@ -1,5 +1,6 @@
 //! A part, as its handler sees it.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -62,6 +63,12 @@ impl<'a> Job<'a> {
     #[inline]
     pub fn input(&self) -> &'a [u8] {
         self.input.bytes
+    }
+
+    /// The same, even if the input is in pieces.
+    #[inline]
+    pub fn gather_input(&self) -> Cow<'a, [u8]> {
+        self.payload().map_or(self.input().into(), Payload::gather)
     }
 
     /// As [`Payload::is_encoded`].

@@ -48,8 +48,8 @@ fn header() -> Result<String, Box<dyn Error>> {
 
     let mut statuses = String::new();
     for status in Status::ALL {
-        let (name, code) = (status.name().to_str()?, *status as i32);
-        statuses += &format!("  // {}\n  TYMEAC_{name} = {code},\n", status.meaning());
+        let code = *status as i32;
+        statuses += &format!("  // {}\n  TYMEAC_{status} = {code},\n", status.meaning());
     }
 
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
@@ -90,10 +90,6 @@ fn reference() {
             Status::Invalid => "`ValueError` or `TypeError`".to_owned(),
             other => format!("`tymeac.{other:?}Error`"),
         };
-        println!(
-            "| `TYMEAC_{}` | {python} | {} |",
-            status.name().to_string_lossy(),
-            status.meaning()
-        );
+        println!("| `TYMEAC_{status}` | {python} | {} |", status.meaning());
     }
 }

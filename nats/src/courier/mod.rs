@@ -3,7 +3,7 @@
 mod correspondence;
 
 use std::sync::{Arc, mpsc};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
 use async_nats::HeaderMap;
 use correspondence::{Correspondence, Letter};
@@ -60,9 +60,7 @@ impl Handler for Courier {
                 Err(cause) => _ = report.send(Err(cause)),
             }
         };
-        let thread = thread::Builder::new().name("tymeac-nats".into());
-        let thread = thread.spawn(move || runtime.block_on(correspond));
-        let thread = thread.map_err(|cause| Error::exhausted("a thread", cause))?;
+        let thread = connection::spawn_thread(move || runtime.block_on(correspond))?;
         match opened.recv().expect("it reports first") {
             Ok(correspondence) => {
                 Ok(Box::new(Run { courier: self, correspondence, letters, thread }))
@@ -96,8 +94,7 @@ impl Run<'_> {
     fn send(&self, job: &Job<'_>) -> Result<()> {
         let dispatch = job.dispatch().expect("the queue is remote");
         let (mut headers, is_json) = (headers(dispatch), job.is_input_encoded());
-        let mut body = match (is_json, &*job.payload().map_or(job.input().into(), Payload::gather))
-        {
+        let mut body = match (is_json, &*job.gather_input()) {
             (false, plain) | (true, [JSON, plain @ ..]) => plain.to_vec(),
             _ => {
                 return Err(Error::invalid(

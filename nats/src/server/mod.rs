@@ -26,7 +26,7 @@ use station::Station;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::task::{JoinSet, LocalSet, spawn_local};
 use tokio::time::{sleep, timeout};
-use tymeac_core::{Error, Remote, Result, Scheduler, printable};
+use tymeac_core::{Remote, Result, Scheduler, printable};
 
 use crate::connection::{self, lost, synchronise, unsent};
 use crate::outcome::failure;
@@ -53,8 +53,7 @@ impl Server {
             let served = serve(&scheduler, &functions, &url, orders, &report);
             let _ = report.send(LocalSet::new().block_on(&runtime, served));
         };
-        let thread = thread::Builder::new().name("tymeac-nats".into()).spawn(serve);
-        let thread = Some(thread.map_err(|cause| Error::exhausted("a thread", cause))?);
+        let thread = Some(connection::spawn_thread(serve)?);
         let server = Self { steps: Some(steps), done, thread };
         server.done.recv().expect("it reports first").map(|()| server)
     }
