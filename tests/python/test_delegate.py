@@ -366,11 +366,16 @@ def test_an_output_that_comes_after_the_timeout_counts_too(scheduler, process_qu
     work = process_queue(apply, **NEVER_WAIT).options(key="k")
     work.post(lambda: gate.hold() and bytes(1 << 20))
     gate.await_notes()
-    request = work.options(timeout=0.001).delegate()
-    assert outcome(request) is tymeac.RequestTimeoutError
+
+    def is_kept_after_its_timeout():
+        """One that times out before `delegate` returns is returned finished, and is not kept."""
+        assert outcome(work.options(timeout=0.001).delegate()) is tymeac.RequestTimeoutError
+        return work.exists(key="k")
+
+    until(is_kept_after_its_timeout)
     gate.open()
     until(lambda: scheduler.stats()["held_bytes"] == 1 << 20, patience=5)
-    work.fetch(request.id)
+    work.fetch(key="k")
     assert scheduler.stats()["held_bytes"] == 0
 
 
