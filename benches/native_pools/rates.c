@@ -36,13 +36,16 @@ static double repeat(struct caller *caller, double seconds, void (*batch)(struct
     return (double)(caller->sent - sent_before) / (now() - start);
 }
 
-// The longer that a job takes, the fewer there are.
+static uint64_t batch_size;
+
 static void post_batch(struct caller *caller) {
-    post_many(caller, POSTS_PER_BATCH / (1 + caller->amount));
+    post_many(caller, batch_size);
     drain(caller);
 }
 
 double throughput(struct caller *caller, double seconds) {
+    // The longer that a job takes, the fewer there are. A token run has few too.
+    batch_size = (seconds < 0.01 ? BATCH : POSTS_PER_BATCH) / (1 + caller->amount);
     return repeat(caller, seconds, post_batch);
 }
 

@@ -40,7 +40,9 @@ def compute_unevenly(value: Any) -> object:
 
 
 def pass_gate(value: object) -> object:
-    """Given the name of a file, it waits until that is gone."""
+    """Given the name of a file, it makes that longer and waits until it is gone."""
+    if isinstance(value, str):
+        os.truncate(value, 1)
     while isinstance(value, str) and os.path.exists(value):
         sleep(0.001)
     return echo(value)

@@ -1,5 +1,6 @@
 """The loops that count requests per second."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
@@ -62,6 +63,8 @@ def hold_up_worker(pool: Pool, until: ExitStack) -> None:
     gate = NamedTemporaryFile()  # noqa: SIM115
     until.callback(pool.result, pool.submit(gate.name))
     until.enter_context(gate)
+    while os.path.getsize(gate.name) == 0:
+        sleep(0.001)
 
 
 def pile_up(trial: Trial) -> Figure:
@@ -86,12 +89,11 @@ def cancels(trial: Trial) -> Figure:
     while not requests or perf_counter() < deadline:
         with ExitStack() as held:
             hold_up_worker(trial.pool, held)
-            sleep(0.002)
             start = perf_counter()
             cancelled = sum(it.cancel() for it in list(map(trial.pool.submit, range(BATCH))))
             spent += perf_counter() - start
-        # The standard process executor has sent a few ahead, which it cannot take back.
-        if cancelled < BATCH - 3:
+        # The peers' process pools send a few ahead, which they cannot take back.
+        if cancelled < BATCH * 0.9:
             raise AssertionError("a waiting request could not be cancelled")
         trial.pool.result(trial.pool.submit(0))
         requests += BATCH

@@ -46,12 +46,13 @@ def processor_seconds(host: int) -> float:
 
 
 def memory_bytes(host: int) -> int:
-    """Resident pages, those that are shared counted in proportion."""
+    """Resident pages other than those of files, the shared ones counted in proportion."""
     kibibytes = 0
     for pid in process_tree(host):
         with suppress(OSError):
             lines = (PROC / f"{pid}/smaps_rollup").read_text().splitlines()
-            kibibytes += sum(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
+            kinds = "Pss_Anon:", "Pss_Shmem:"
+            kibibytes += sum(int(line.split()[1]) for line in lines if line.startswith(kinds))
     return kibibytes << 10
 
 

@@ -34,7 +34,8 @@ class Work(NamedTuple):
         """The least of it that shows that the programs work."""
         return self._replace(
             workers=min(self.workers, 3),
-            amount=min(self.amount, 8),
-            seconds=0.005,
+            amount=8,
+            seconds=0.002,
+            warms_up=False,
             machine=Machine.QUIET,
         )
