@@ -34,16 +34,19 @@ from ._stalled import StalledRequest
 from ._storage import Storage
 
 if TYPE_CHECKING:
-    from ._executors.faces import ProcessPoolExecutor, ThreadPoolExecutor
+    from ._executors.processes import ProcessPoolExecutor
+    from ._executors.threads import ThreadPoolExecutor
 else:
 
     def __getattr__(name: str) -> object:
         """The executors derive from the standard ones, which are slow to import."""
-        if name not in ("ProcessPoolExecutor", "ThreadPoolExecutor"):
+        if name == "ProcessPoolExecutor":
+            from ._executors import processes as home
+        elif name == "ThreadPoolExecutor":
+            from ._executors import threads as home
+        else:
             raise AttributeError(f"module 'tymeac' has no attribute {name!r}")
-        from ._executors import faces
-
-        return globals().setdefault(name, getattr(faces, name))
+        return globals().setdefault(name, getattr(home, name))
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

@@ -5,11 +5,12 @@ import os
 import sys
 
 from . import _native
-from ._shipping.origins import is_library, search_path
 
 
 def python_template() -> list[str]:
     import subprocess
+
+    from ._shipping.origins import search_path
 
     flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
     path = search_path()
@@ -38,6 +39,8 @@ def discard_stale_bytecode() -> None:
     """Python trusts a cached module whose source has the same size and the same whole second."""
     from importlib.util import cache_from_source
     from pathlib import Path
+
+    from ._shipping.origins import is_library
 
     folders = set()
     for module in list(sys.modules.values()):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import pickle
 import threading
 import weakref
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
@@ -21,7 +20,7 @@ from typing import (
     overload,
 )
 
-from . import _launching, _lifetime, _logs, _named, _origin, _shipping
+from . import _launching, _lifetime, _named, _origin
 from ._arguments import check_names, check_scheduler_name, checked_id, is_thread, list_of_names
 from ._code import Code
 from ._function import Function
@@ -417,6 +416,10 @@ class Scheduler:
 
     def _template(self, code: Code) -> tuple[list[str], bytes]:
         """The command that starts a template, and the recipe for its handler."""
+        import pickle  # These are slow to import, and threads do without.
+
+        from . import _logs, _shipping
+
         callables = _shipping.capture(code.handler, code.open, code.close)
         identity = self.name, self._engine.address, self._alias
         recipe = *identity, self._prelude, callables, code.codec, _logs.capture()

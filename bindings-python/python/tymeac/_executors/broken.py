@@ -1,30 +1,21 @@
 """Errors that existing code catches as `BrokenProcessPool` or `BrokenThreadPool`."""
 
-from concurrent.futures.process import BrokenProcessPool
-from concurrent.futures.thread import BrokenThreadPool
-
 from .._errors import MemoryLimitError, NoWorkerError, StartupError, WorkerCrashError
 
 _KINDS = (MemoryLimitError, NoWorkerError, StartupError, WorkerCrashError)
 
+_blends: dict[tuple[type, bool], type[BaseException]] = {}
 
-def _blend(executor: str, standard: type[BaseException]) -> dict[type, type[BaseException]]:
+
+def blend(executor: type, standard: type[BaseException], *, is_of_processes: bool) -> None:
     """Each is an attribute of its executor's class, by which name it is shown and pickled."""
-    return {
-        kind: type(
-            kind.__name__,
-            (kind, standard),
-            {"__module__": "tymeac", "__qualname__": f"{executor}.{kind.__name__}"},
-        )
-        for kind in _KINDS
-    }
-
-
-OF_PROCESSES = _blend("ProcessPoolExecutor", BrokenProcessPool)
-OF_THREADS = _blend("ThreadPoolExecutor", BrokenThreadPool)
+    for kind in _KINDS:
+        names = {"__module__": "tymeac", "__qualname__": f"{executor.__name__}.{kind.__name__}"}
+        _blends[kind, is_of_processes] = made = type(kind.__name__, (kind, standard), names)
+        setattr(executor, kind.__name__, made)
 
 
 def as_broken(error: BaseException, is_of_processes: bool) -> BaseException:
-    if blend := (OF_PROCESSES if is_of_processes else OF_THREADS).get(type(error)):
-        error.__class__ = blend
+    if blended := _blends.get((type(error), is_of_processes)):
+        error.__class__ = blended
     return error

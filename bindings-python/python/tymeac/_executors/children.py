@@ -8,7 +8,6 @@ import gc
 import importlib
 import io
 import itertools
-import logging
 import multiprocessing
 import os
 import pickle
@@ -22,6 +21,7 @@ from multiprocessing import context, process, resource_tracker, util
 from typing import Any, NamedTuple, TypeVar
 
 from .. import _lifetime, _template
+from .initializer import Initializer
 
 T = TypeVar("T")
 
@@ -31,23 +31,6 @@ starters: frozenset[tuple[str, int] | None] = frozenset()
 # Neither has a public face for what is done here.
 _process: Any = process
 _util: Any = util
-
-
-class Initializer(NamedTuple):
-    function: Callable[..., object] | None
-    arguments: Iterable[Any]
-    max_workers: Any
-
-    def run(self, worker_number: int) -> None:
-        try:
-            if self.function is not None:
-                self.function(*self.arguments)
-        except BaseException:
-            # Those that come later are the same few, trying again.
-            if worker_number <= self.max_workers:
-                logger = logging.getLogger("concurrent.futures")
-                logger.critical("Exception in initializer:", exc_info=True)
-            raise
 
 
 class Heritage(NamedTuple):

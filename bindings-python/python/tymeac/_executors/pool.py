@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import os
 import resource
 import signal
 import sys
 import threading
-import weakref
-from collections.abc import Callable, Iterable
-from functools import partial
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
-from .. import _lifetime, _shipping, _template
-from .._code import Code, apply
+from .. import _lifetime
+from .._code import apply
 from .._errors import DeadlockError, NotFoundError, ShutdownError
 from .._function import Function
 from .._native import check_option
-from .._options import Value, as_pairs, as_text
+from .._options import Value, as_pairs
 from .._scheduler import Isolation, Scheduler
-from . import children, spawning
-from .children import Initializer
+
+if TYPE_CHECKING:
+    from .._shipping import Audience
 
 QUEUE = "executor"
 
@@ -35,19 +33,19 @@ _DEFAULTS: dict[str, Value] = {
     "max_payload": None,
 }
 
-_USUAL_STACK, _LARGEST_STACK = 8 << 20, 16 << 30
+_USUAL_STACK, LARGEST_STACK = 8 << 20, 16 << 30
 
 _is_exiting = False
 
 
-def _stack_limit() -> int | None:
+def stack_limit() -> int | None:
     limit, _ = resource.getrlimit(resource.RLIMIT_STACK)
     return None if limit == resource.RLIM_INFINITY else limit
 
 
-def _stack(size: int) -> dict[str, Value]:
+def stack_option(size: int) -> dict[str, Value]:
     """A program that recurses deeply has asked for more in a way that the standard pools follow."""
-    return {"stack_size": min(size, _LARGEST_STACK)} if size > _USUAL_STACK else {}
+    return {"stack_size": min(size, LARGEST_STACK)} if size > _USUAL_STACK else {}
 
 
 def _finish_before_exit() -> None:
@@ -78,7 +76,7 @@ class Seat:
 class Pool(Scheduler):
     """It is its process's own even in a worker, where another scheduler stands for the host's."""
 
-    audience: _shipping.Audience | None = None
+    audience: Audience | None = None
 
     def __init__(
         self, isolation: Isolation, open: Callable[[], None] | None, options: dict[str, Value]
@@ -137,78 +135,3 @@ class Pool(Scheduler):
                 else:
                     self.kill(QUEUE, worker["id"])
         _lifetime.shut_down_aside(id(self._engine))
-
-
-class ThreadPool(Pool):
-    def __init__(
-        self,
-        prefix: str,
-        initializer: Callable[..., object] | None,
-        initargs: Iterable[Any],
-        options: dict[str, Value],
-    ) -> None:
-        initialize = Initializer(initializer, initargs, options["max_workers"])
-        threading.stack_size(size := threading.stack_size())  # Asking resets it.
-        options = _stack(size or _stack_limit() or 0) | options
-        super().__init__(
-            "thread", partial(_open_thread, prefix, itertools.count(), initialize), options
-        )
-
-    def _start(self) -> None:
-        _lifetime.start(self._engine, contextlib.ExitStack())
-
-
-def _open_thread(prefix: str, numbers: itertools.count[int], initialize: Initializer) -> None:
-    thread, number = threading.current_thread(), next(numbers)
-    thread.name = f"{prefix}_{number}"
-    # Or the threads that its jobs start would be daemons too.
-    thread._daemonic = False  # type: ignore[attr-defined]
-    initialize.run(number + 1)
-
-
-class ProcessPool(Pool):
-    def __init__(
-        self,
-        method: str | None,
-        initializer: Callable[..., object] | None,
-        initargs: Iterable[Any],
-        options: dict[str, Value],
-    ) -> None:
-        super().__init__("process", None, _stack(_stack_limit() or _LARGEST_STACK) | options)
-        self._method, self._keep_fds = method, as_text("keep_fds", options.get("keep_fds"))
-        self._initializer = Initializer(initializer, initargs, options["max_workers"])
-
-    def _start(self) -> None:
-        _shipping.refresh()
-        with contextlib.ExitStack() as provisions:
-            if self._method == "fork":
-                self._prepare_fork(provisions)
-            else:
-                self._prepare_spawn(provisions)
-            _lifetime.start(self._engine, provisions.pop_all())
-
-    def reload(self, queue: str, library: str | os.PathLike[str] | None = None) -> None:
-        if self._method == "fork":
-            raise ValueError("an executor that was forked from the host has no code to reload")
-        super().reload(queue, library)
-
-    def _prepare_fork(self, provisions: contextlib.ExitStack) -> None:
-        inheritance = _shipping.Inheritance()
-        provisions.callback(inheritance.forget)
-        self.audience = _shipping.Audience(can_fetch=True, inheritance=inheritance)
-        opening = partial(children.open_forked, children.Heritage.now("fork"), self._initializer)
-        self._engine.set_forked_template(
-            QUEUE, Code(apply, opening, children.close, weakref.ref(self))
-        )
-        _template.flush()
-
-    def _prepare_spawn(self, provisions: contextlib.ExitStack) -> None:
-        self.audience = _shipping.own_workers
-        spawner = provisions.enter_context(spawning.Spawner(self._method))
-        opening = spawner.pack(self._initializer, self._first_function)
-        self._prelude = spawner.prelude()
-        kept = [*map(str, spawner.descriptors), *{self._keep_fds} - {"", "none"}]
-        self.set(QUEUE, keep_fds=",".join(kept) or None)
-        code = Code(apply, opening, children.close, weakref.ref(self))
-        self._process_queues[QUEUE] = code
-        self._engine.set_template(QUEUE, *self._template(code))

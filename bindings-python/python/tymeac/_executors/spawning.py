@@ -14,7 +14,8 @@ from typing import Any
 from .. import _origin, _shipping
 from .._shipping import origins, scopes
 from . import children
-from .children import Descriptor, Heritage, Initializer
+from .children import Descriptor, Heritage
+from .initializer import Initializer
 
 
 class Spawner(contextlib.ExitStack):

@@ -1,4 +1,4 @@
-"""`ProcessPoolExecutor` and `ThreadPoolExecutor`. Their `submit` is native."""
+"""What the two executors have in common. Their `submit` is native."""
 
 from __future__ import annotations
 
@@ -17,12 +17,9 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 from .. import _mapping
 from .._native import ExecutorBase
 from .._options import Value, as_pairs
-from . import broken, children
-from .pool import Pool, ProcessPool, Seat, ThreadPool
+from .pool import Pool, Seat
 
 if TYPE_CHECKING:
-    from multiprocessing.context import BaseContext
-
     from typing_extensions import Self, Unpack
 
     from .._function import RequestOptions
@@ -31,14 +28,13 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _MOST_WORKERS = 10_000
-_pool_numbers = itertools.count()
 
 
-def _cpus() -> int:
+def cpus() -> int:
     return getattr(os, "process_cpu_count", os.cpu_count)() or 1
 
 
-class _Executor(ExecutorBase, futures.Executor):
+class Face(ExecutorBase, futures.Executor):
     _max_workers: int  # Dask reads it.
     _seat: Seat
     _changes: list[tuple[str, str]]
@@ -123,87 +119,3 @@ class _Executor(ExecutorBase, futures.Executor):
         pool = self._seat.pool
         pool.start_for(function)
         self._aim(pool.function(self._changes), pool.audience)
-
-
-class ThreadPoolExecutor(_Executor, futures.ThreadPoolExecutor):
-    """`concurrent.futures.ThreadPoolExecutor`, which also takes a queue's options."""
-
-    __module__ = "tymeac"
-
-    def __init__(
-        self,
-        max_workers: int | None = None,
-        thread_name_prefix: str = "",
-        initializer: Callable[..., object] | None = None,
-        initargs: Iterable[Any] = (),
-        **options: Value,
-    ) -> None:
-        prefix = thread_name_prefix or f"ThreadPoolExecutor-{next(_pool_numbers)}"
-        make = partial(ThreadPool, prefix, initializer, initargs)
-        max_workers = min(32, _cpus() + 4) if max_workers is None else max_workers
-        self._set_up(max_workers, initializer, make, options)
-
-
-class ProcessPoolExecutor(_Executor, futures.ProcessPoolExecutor):
-    """`concurrent.futures.ProcessPoolExecutor`, in which a crash fails one future.
-
-    It also takes a queue's options, such as `run_timeout` and `memory_limit`.
-    """
-
-    __module__ = "tymeac"
-
-    def __init__(
-        self,
-        max_workers: int | None = None,
-        mp_context: BaseContext | None = None,
-        initializer: Callable[..., object] | None = None,
-        initargs: Iterable[Any] = (),
-        *,
-        max_tasks_per_child: int | None = None,
-        **options: Value,
-    ) -> None:
-        method = None if mp_context is None else mp_context.get_start_method()
-        if max_tasks_per_child is not None:
-            if not isinstance(max_tasks_per_child, int):
-                raise TypeError("max_tasks_per_child must be an integer")
-            if max_tasks_per_child <= 0:
-                raise ValueError("max_tasks_per_child must be >= 1")
-            if method == "fork":
-                raise ValueError("max_tasks_per_child cannot be used with a 'fork' context")
-            options["recycle_after"] = int(max_tasks_per_child)
-        make = partial(ProcessPool, method, initializer, initargs)
-        self._set_up(_cpus() if max_workers is None else max_workers, initializer, make, options)
-
-    def map(
-        self,
-        fn: Callable[..., T],
-        *iterables: Iterable[Any],
-        timeout: float | None = None,
-        chunksize: int = 1,
-        buffersize: int | None = None,
-    ) -> Iterator[T]:
-        """Like `map(fn, *iterables)`. A job is `chunksize` calls, and `buffersize` counts jobs."""
-        if chunksize < 1:
-            raise ValueError("chunksize must be >= 1.")
-        if chunksize == 1:
-            return super().map(fn, *iterables, timeout=timeout, buffersize=buffersize)
-        calls = zip(*iterables, strict=False)
-        chunks = iter(lambda: tuple(itertools.islice(calls, chunksize)), ())
-        functions = itertools.repeat(fn)
-        return _flatten(
-            super().map(children.run_all, functions, chunks, timeout=timeout, buffersize=buffersize)
-        )
-
-
-def _flatten(chunks: Iterator[list[T]]) -> Iterator[T]:
-    """Keeps no result that it has yielded."""
-    for chunk in chunks:
-        chunk.reverse()
-        while chunk:
-            yield chunk.pop()
-
-
-for _blend in broken.OF_PROCESSES.values():
-    setattr(ProcessPoolExecutor, _blend.__name__, _blend)
-for _blend in broken.OF_THREADS.values():
-    setattr(ThreadPoolExecutor, _blend.__name__, _blend)
