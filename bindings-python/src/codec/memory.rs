@@ -1,10 +1,34 @@
-//! Memory that has left a payload, for an array to live in.
+//! Memory for what leaves a payload: a `bytes` that is a copy, or the place where an array lives.
 
 use std::ffi::c_int;
+use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::{ptr, slice};
 
 use pyo3::ffi;
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+use tymeac_core::prefer_huge_pages;
+
+/// As `PyBytes::new`, but several times as quick for a large one, and a lack of memory is no panic.
+#[inline]
+pub fn bytes_of<'py>(py: Python<'py>, contents: &[u8]) -> PyResult<Bound<'py, PyAny>> {
+    let len = contents.len();
+    if len <= super::pieces::LARGE {
+        return Ok(PyBytes::new(py, contents).into_any());
+    }
+    // SAFETY: given no contents, CPython makes a new `bytes` with room for `len`, for its maker to
+    // fill before anybody else sees it.
+    unsafe {
+        let made = ffi::PyBytes_FromStringAndSize(ptr::null(), len as isize);
+        let bytes = Bound::from_owned_ptr_or_err(py, made)?;
+        let start = ffi::PyBytes_AsString(made).cast::<MaybeUninit<u8>>();
+        let room = slice::from_raw_parts_mut(start, len);
+        prefer_huge_pages(room);
+        room.write_copy_of_slice(contents);
+        Ok(bytes)
+    }
+}
 
 #[pyclass(frozen, module = "tymeac._native")]
 pub struct Memory {
@@ -30,7 +54,7 @@ impl Memory {
         flags: c_int,
     ) -> PyResult<()> {
         let Self { start, len, .. } = *slf.get();
-        let start = std::ptr::with_exposed_provenance_mut(start);
+        let start = ptr::with_exposed_provenance_mut(start);
         // SAFETY: CPython gave the view. It takes a reference to this object, which owns the range.
         match unsafe { ffi::PyBuffer_FillInfo(view, slf.as_ptr(), start, len as isize, 0, flags) } {
             0 => Ok(()),

@@ -22,6 +22,7 @@ use crate::context;
 use crate::errors::{self, OrRaise, cannot};
 use crate::family::Family;
 use crate::manifest::{Carriage, Manifest};
+use memory::bytes_of;
 use pieces::{Pieces, unencoded};
 use plain::{Cursor, Reader, Writer};
 
@@ -202,7 +203,7 @@ pub fn decode_call<'py>(
     is_encoded: bool,
 ) -> PyResult<(Option<Bound<'py, PyAny>>, Arguments<'py>)> {
     if !is_encoded {
-        return Ok((None, (PyTuple::new(py, [PyBytes::new(py, bytes)])?, None)));
+        return Ok((None, (PyTuple::new(py, [bytes_of(py, bytes)?])?, None)));
     }
     let mut rest = Cursor(bytes);
     let mut function = None;
@@ -259,7 +260,7 @@ pub fn decode_result<'py>(
     is_encoded: bool,
 ) -> PyResult<Bound<'py, PyAny>> {
     if !is_encoded {
-        Ok(PyBytes::new(py, &bytes).into_any())
+        bytes_of(py, &bytes)
     } else if let [JSON, json @ ..] = &*bytes {
         from_json(py, json)
     } else if pickled::is_pickle(&bytes) {
@@ -281,8 +282,8 @@ pub fn unpack((bytes, is_encoded): Packed<'_>) -> PyResult<Payload> {
 }
 
 #[pyfunction]
-pub fn encode<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
-    Ok(PyBytes::new(value.py(), &encode_value(value, "pickle the value", false)?.gather()))
+pub fn encode<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    bytes_of(value.py(), &encode_value(value, "pickle the value", false)?.gather())
 }
 
 #[pyfunction]

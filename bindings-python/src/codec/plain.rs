@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 
 use super::Arguments;
+use super::memory::bytes_of;
 use super::pieces::{LARGE, Pieces};
 
 const NONE: u8 = 0;
@@ -179,7 +180,7 @@ impl<'a, 'py> Reader<'a, 'py> {
             kind @ (FALSE | TRUE) => (kind == TRUE).into_bound_py_any(py),
             INT => (self.rest.word()? as i64).into_bound_py_any(py),
             FLOAT => f64::from_bits(self.rest.word()?).into_bound_py_any(py),
-            BYTES => Ok(PyBytes::new(py, self.rest.sized()?).into_any()),
+            BYTES => bytes_of(py, self.rest.sized()?),
             STR => Ok(PyString::from_bytes(py, self.rest.sized()?)?.into_any()),
             TUPLE => Ok(PyTuple::new(py, self.items()?)?.into_any()),
             LIST => Ok(PyList::new(py, self.items()?)?.into_any()),

@@ -12,6 +12,8 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use rustix::mm::{self, MapFlags, ProtFlags};
 
+use super::recycling;
+
 /// It is never touched, so it takes up no real memory.
 const SIZE: usize = 4 << 20;
 /// What is larger than this is a payload, whose failure is reported where it happens.
@@ -64,10 +66,15 @@ fn or_from_reserve(size: usize, allocate: impl Fn() -> *mut u8) -> *mut u8 {
 }
 
 // SAFETY: every call goes to the system's allocator with the caller's own arguments, and one that
-// has failed has changed nothing.
+// has failed has changed nothing. That allocator is `malloc` for any block that is recycled.
 unsafe impl GlobalAlloc for WithReserve {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if recycling::is_worth_keeping(layout)
+            && let Some(block) = recycling::take(layout.size())
+        {
+            return block;
+        }
         // SAFETY: as above.
         or_from_reserve(layout.size(), || unsafe { System.alloc(layout) })
     }
@@ -87,6 +94,11 @@ unsafe impl GlobalAlloc for WithReserve {
     #[inline]
     unsafe fn dealloc(&self, old: *mut u8, layout: Layout) {
         // SAFETY: as above.
-        unsafe { System.dealloc(old, layout) }
+        unsafe {
+            match recycling::is_worth_keeping(layout) {
+                true => recycling::keep(old),
+                false => System.dealloc(old, layout),
+            }
+        }
     }
 }
