@@ -43,7 +43,8 @@
  *   min_workers (0)
  *       Workers that start with the scheduler and do not retire when idle.
  *   max_workers (1)
- *       The most workers open at once. For a process queue the default is the usable CPUs.
+ *       The most workers open at once, up to 10,000. For a process queue the default is the usable
+ *       CPUs.
  *   idle_timeout (60s)
  *       How long a worker waits for a job before it retires.
  *   recycle_after (none)
@@ -81,7 +82,10 @@
  *   retries (0)
  *       How many more times a job is run if its worker process dies.
  *   codec (pickle)
- *       What a Python handler makes of plain bytes from C, the command or NATS: `json`, `bytes`, or with `pickle` none may come. In a file the default is `json`. For a remote queue it is what Python callers give, by default `bytes`. Give it as the queue is added.
+ *       How a Python handler reads plain bytes from C, the command or NATS: as `json` or as
+ *       `bytes`. With `pickle` it takes only Python values. In a file the default is `json`. For a
+ *       remote queue it is what Python callers give, by default `bytes`. Give it as the queue is
+ *       added.
  *   config (empty)
  *       Text that a C `open` hook gets as its input.
  *   keep_fds (none)
@@ -93,23 +97,26 @@
  *   timeout (none)
  *       The caller's patience, from the call to the outcome.
  *   when_full (reject)
- *       With no room in a wait list or under a limit of the scheduler's, `reject` refuses the request and `wait` blocks its caller.
+ *       With no room in a wait list or under a limit of the scheduler's, `reject` refuses the
+ *       request and `wait` blocks its caller.
  *   agent (none)
  *       A queue that runs last, and sees how every other part ended.
  *   durable (false)
- *       Whether its posts are [kept by JetStream](nats.md#durable-posts) until they have run. Set it before the start.
+ *       Whether its posts are kept by NATS JetStream until they have run. Set it before the start.
  *   max_deliveries (5)
  *       How many times a server is given a durable post before that goes to the dead-letter stream.
  *   sync_min (3)
- *       The least that the limit of `delegate` falls to.
+ *       The least that the moving limit of `delegate` falls to.
  *   sync_max (50)
- *       The most that it climbs to.
+ *       The most that the limit of `delegate` climbs to.
  *   sync_fast (500ms)
- *       It climbs while delegated requests take less than this on average.
+ *       The limit of `delegate` climbs while delegated requests take less than this on average.
  *   sync_slow (5s)
- *       It falls while they take more than this, which is also the longest that `delegate` waits.
+ *       The limit of `delegate` falls while delegated requests take more than this on average,
+ *       which is also the longest that `delegate` waits.
  *   keep_for (inherit)
- *       How long a delegated outcome is kept for `fetch`. By default it is the scheduler's `keep_for`.
+ *       How long a delegated outcome is kept for `fetch`. By default it is the scheduler's
+ *       `keep_for`.
  *
  * Of a scheduler:
  *   max_in_flight (none)
@@ -117,13 +124,16 @@
  *   max_payload (4GiB)
  *       The largest input or output.
  *   max_bytes (25%)
- *       The most bytes of inputs, notifications and unfetched outcomes held at once: a size, or a share of the usable memory.
+ *       The most bytes of inputs, notifications and unfetched outcomes held at once: a size, or a
+ *       share of the usable memory.
  *   keep_for (24h)
  *       How long a notification is kept for its `wait_for`, and a delegated outcome for `fetch`.
  *   max_kept (100000)
- *       The most unclaimed notifications and unfetched requests together. Past it a new one is refused.
+ *       The most unclaimed notifications and unfetched requests together. Past it a new one is
+ *       refused.
  *   listen (true)
- *       Whether a scheduler that has a name has a socket, for operators and clients of the same user. Set it before the start.
+ *       Whether a scheduler that has a name has a socket, for operators and clients of the same
+ *       user. Set it before the start.
  *   max_stalled (10000)
  *       The most stalled requests. Past it the oldest is dropped, logged and counted.
  */

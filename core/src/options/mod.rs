@@ -64,7 +64,7 @@ options! {
         min_workers: usize = "0", count(0..=MAX_WORKERS),
             "Workers that start with the scheduler and do not retire when idle.";
         max_workers: usize = "1", count(1..=MAX_WORKERS),
-            "The most workers open at once. For a process queue the default is the usable CPUs.";
+            "The most workers open at once, up to 10,000. For a process queue the default is the usable CPUs.";
         idle_timeout: Option<Duration> = "60s", optional(duration),
             "How long a worker waits for a job before it retires.";
         recycle_after: Option<usize> = "none", optional(count(1..=usize::MAX)),
@@ -102,7 +102,7 @@ options! {
         retries: usize = "0", count(0..=MAX_RETRIES),
             "How many more times a job is run if its worker process dies.";
         codec: Codec = "pickle", codec,
-            "What a Python handler makes of plain bytes from C, the command or NATS: `json`, `bytes`, or with `pickle` none may come. In a file the default is `json`. For a remote queue it is what Python callers give, by default `bytes`. Give it as the queue is added.";
+            "How a Python handler reads plain bytes from C, the command or NATS: as `json` or as `bytes`. With `pickle` it takes only Python values. In a file the default is `json`. For a remote queue it is what Python callers give, by default `bytes`. Give it as the queue is added.";
         config: String = "", text,
             "Text that a C `open` hook gets as its input.";
         keep_fds: Vec<RawFd> = "none", descriptors,
@@ -122,17 +122,17 @@ options! {
         agent: Option<String> = "none", optional(text),
             "A queue that runs last, and sees how every other part ended.";
         durable: bool = "false", flag,
-            "Whether its posts are [kept by JetStream](nats.md#durable-posts) until they have run. Set it before the start.";
+            "Whether its posts are kept by NATS JetStream until they have run. Set it before the start.";
         max_deliveries: usize = "5", count(1..=MAX_RETRIES),
             "How many times a server is given a durable post before that goes to the dead-letter stream.";
         sync_min: usize = "3", count(0..=usize::MAX),
-            "The least that the limit of `delegate` falls to.";
+            "The least that the moving limit of `delegate` falls to.";
         sync_max: usize = "50", count(0..=usize::MAX),
-            "The most that it climbs to.";
+            "The most that the limit of `delegate` climbs to.";
         sync_fast: Duration = "500ms", duration,
-            "It climbs while delegated requests take less than this on average.";
+            "The limit of `delegate` climbs while delegated requests take less than this on average.";
         sync_slow: Duration = "5s", duration,
-            "It falls while they take more than this, which is also the longest that `delegate` waits.";
+            "The limit of `delegate` falls while delegated requests take more than this on average, which is also the longest that `delegate` waits.";
         keep_for: Option<Option<Duration>> = "inherit", or_inherited(optional(duration)),
             "How long a delegated outcome is kept for `fetch`. By default it is the scheduler's `keep_for`.";
     }

@@ -34,13 +34,17 @@ fn main() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
+fn shown(default: &str) -> &str {
+    if default.is_empty() { "empty" } else { default }
+}
+
 fn header() -> Result<String, Box<dyn Error>> {
     let mut preamble = include_str!("tymeac.txt").to_owned();
     for (owner, table) in TABLES {
         preamble += &format!("\nOf a {owner}:\n");
         for option in table {
-            let default = if option.default.is_empty() { "empty" } else { option.default };
-            preamble += &format!("  {} ({default})\n      {}\n", option.name, option.meaning);
+            let meaning = textwrap::indent(&textwrap::fill(option.meaning, 91), "      ");
+            preamble += &format!("  {} ({})\n{meaning}\n", option.name, shown(option.default));
         }
     }
     let comment: String =
@@ -78,13 +82,16 @@ fn reference() {
     for (owner, table) in TABLES {
         println!("\n## Options of a {owner}\n\n| option | default | meaning |\n|---|---|---|");
         for option in table {
-            println!("| `{}` | {} | {} |", option.name, option.default, option.meaning);
+            println!("| `{}` | {} | {} |", option.name, shown(option.default), option.meaning);
         }
     }
     println!("\n## Errors\n\n| C | Python | meaning |\n|---|---|---|");
     for status in Status::ALL.iter().filter(|it| !matches!(it, Status::Ok | Status::Pending)) {
         let python = match status {
-            Status::Failed => "the handler's own exception, or `tymeac.HandlerError`".to_owned(),
+            Status::Failed => {
+                "the handler's own exception, `tymeac.HandlerError` or `tymeac.PartsError`"
+                    .to_owned()
+            }
             Status::Cancelled => "`concurrent.futures.CancelledError`".to_owned(),
             Status::HandedOver => String::new(),
             Status::Invalid => "`ValueError` or `TypeError`".to_owned(),
