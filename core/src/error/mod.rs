@@ -7,6 +7,7 @@ use std::ffi::{CStr, CString};
 use std::fmt;
 use std::sync::Arc;
 
+use once_cell::race::OnceBox;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::os::Death;
@@ -98,8 +99,14 @@ impl Error {
         )
     }
 
-    pub(crate) fn cancelled() -> Self {
-        Self::new(Status::Cancelled, "the request was cancelled")
+    /// Always the same one, since making an error costs more than the rest of a cancel.
+    pub(crate) fn cancelled() -> &'static Self {
+        static CANCELLED: OnceBox<Error> = OnceBox::new();
+        CANCELLED.get_or_init(|| Self::new(Status::Cancelled, "the request was cancelled").into())
+    }
+
+    pub(crate) fn is_plain_cancel(&self) -> bool {
+        Arc::ptr_eq(&self.0, &Self::cancelled().0)
     }
 
     pub(crate) fn let_go() -> Self {

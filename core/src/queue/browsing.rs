@@ -68,7 +68,7 @@ impl Queue {
             Some(Ok(mut post)) => {
                 workload.lists.of(post.serial).release_out_of_turn(post.serial.arrival());
                 workload.room.notify();
-                workload.finish(None, &mut post, &mut Err(Error::cancelled()));
+                workload.finish(None, &mut post, &mut Err(Error::cancelled().clone()));
                 return Ok(Some(true));
             }
             None => {}
@@ -77,6 +77,6 @@ impl Queue {
         let job = workers.iter().find_map(|worker| {
             worker.jobs().into_iter().find(|serial| worker.id_of(*serial, key) == id)
         });
-        Ok(job.map(|serial| force && self.crew.cancel_job(serial, &Error::cancelled())))
+        Ok(job.map(|serial| force && self.crew.cancel_job(serial, Error::cancelled())))
     }
 }

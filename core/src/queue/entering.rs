@@ -116,7 +116,7 @@ impl Queue {
 
     #[inline(always)]
     fn push(&self, part: Part, priority: usize, settings: &Settings, may_block: bool) {
-        let (list, is_post) = (part.serial.list(), part.ticket.is_none());
+        let (serial, list, is_post) = (part.serial, part.serial.list(), part.ticket.is_none());
         if let Some(request) = part.request().filter(|_| self.wants_stamp(part.serial)) {
             request.set_entered(self.workload.lists.of(part.serial).stamp(part.serial.arrival()));
         }
@@ -125,7 +125,7 @@ impl Queue {
         }
         self.workload.push(part);
         if may_block {
-            self.crew.notify(list, is_post)
+            self.crew.notify(serial, is_post)
         } else {
             self.crew.nudge()
         }

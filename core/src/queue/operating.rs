@@ -59,7 +59,7 @@ impl Queue {
             let spared: Vec<_> = (0..free).map_while(|_| workload.take()).collect();
             while let Some(mut part) = workload.take() {
                 workload.release_room(part.serial);
-                workload.finish(None, &mut part, &mut Err(Error::cancelled()));
+                workload.finish(None, &mut part, &mut Err(Error::cancelled().clone()));
             }
             spared.into_iter().for_each(|part| workload.give_back(part, true));
         });

@@ -135,7 +135,7 @@ impl Request {
     pub fn cancel(&self, force: bool) -> Result<bool> {
         let is_a_shared_part =
             self.record().extras.get().is_some_and(|it| it.is_shared.load(Relaxed));
-        if self.poll().is_ok() && is_a_shared_part {
+        if is_a_shared_part && self.poll().is_ok() {
             return Ok(self.is_cancelled());
         }
         self.cancel_for_all(force)
@@ -143,7 +143,7 @@ impl Request {
 
     pub(crate) fn cancel_for_all(&self, force: bool) -> Result<bool> {
         if (self.poll()?.is_none() && !self.is_agent()) || (force && self.standing().is_shared) {
-            self.stop(&Error::cancelled(), if force { Force::Kill } else { Force::None });
+            self.stop(Error::cancelled(), if force { Force::Kill } else { Force::None });
         } else if force {
             // A plain cancel has ended the whole and left some of them running.
             self.parts().iter().try_for_each(|(_, part)| part.cancel_for_all(true).map(drop))?;

@@ -15,6 +15,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
 use once_cell::race::OnceBox;
+use smallvec::SmallVec;
 
 use super::state::{Phase, State};
 use super::{Home, Id, Outcome, Payload, Permit, Role, Serial, Sink, pool};
@@ -43,7 +44,7 @@ const _: () = assert!(size_of::<Record>() == 128);
 /// What most requests never need. Without it a record is two cache lines.
 #[derive(Default)]
 pub(super) struct Extras {
-    sinks: Mutex<Vec<Sink>>,
+    sinks: Mutex<SmallVec<[Sink; 2]>>,
     pub has_callback: AtomicBool,
     /// It is a part of work that has a key.
     pub is_shared: AtomicBool,

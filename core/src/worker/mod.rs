@@ -78,8 +78,8 @@ impl Isolation {
 
 /// The workers of one queue, as the queue sees them.
 pub trait Crew: Send + Sync {
-    /// A part has entered this wait list.
-    fn notify(&self, list: usize, is_post: bool);
+    /// A part has entered a wait list.
+    fn notify(&self, part: Serial, is_post: bool);
 
     /// As [`Self::notify`], for a sink: it never blocks.
     fn nudge(&self);

@@ -50,7 +50,10 @@ impl Workload {
     /// Call it before the failure is counted. It puts the queue's name to the error.
     #[cold]
     pub(super) fn note_failure(&self, id: Id, error: &mut Error) {
-        *error = error.in_queue(&self.name);
+        *error = match error.is_plain_cancel() {
+            true => self.cancelled.clone(),
+            false => error.in_queue(&self.name),
+        };
         self.counts.failures.count(error.status());
         if !matches!(error.status(), Status::Cancelled | Status::HandedOver) {
             self.commons.failures.add(&self.name, id, error);

@@ -34,6 +34,8 @@ pub struct Workload {
     pub name: Arc<str>,
     pub commons: Arc<Commons>,
     id_key: IdKey,
+    /// What a cancelled part ends with.
+    cancelled: Error,
     pub lists: WaitLists,
     gate: Gate,
     pub room: Event,
@@ -62,6 +64,7 @@ impl Workload {
                 weakly(this, Self::judge_pace),
             )),
             commons,
+            cancelled: Error::cancelled().in_queue(name),
             id_key: IdKey(os::random_key()),
             lists: WaitLists::new(),
             gate: Gate::default(),

@@ -31,7 +31,7 @@ use crate::port::ToWorker;
 use crate::request::{Force, Request, Serial};
 use crate::sync::{Baton, without_finalizers};
 use link::Link;
-use pump::Pump;
+use pump::{POSTS_PER_TURN, Pump};
 
 pub struct Processes {
     /// Whoever needs the pump turned does it, or has it done by the thread that is at it.
@@ -53,6 +53,9 @@ pub struct Calls {
     is_review_due: AtomicBool,
     /// No part from a later wait list than this is with a worker. Raised before one is taken.
     last_list_sent: AtomicUsize,
+    /// Posts are coming in a burst, and most leave the pump to a later one, to a worker's ring or to
+    /// the patrol. A poster pushes and then reads this; a turn clears it and then looks at the lists.
+    is_coasting: AtomicBool,
 }
 
 impl Calls {
@@ -77,6 +80,7 @@ impl Processes {
             has_recruits: false.into(),
             is_review_due: false.into(),
             last_list_sent: 0.into(),
+            is_coasting: false.into(),
         });
         Ok(Arc::new_cyclic(|this: &Weak<Self>| {
             let pump = Pump::new(source.clone(), launcher, link, this.clone(), calls.clone());
@@ -115,19 +119,21 @@ impl Processes {
 
 impl Crew for Processes {
     #[inline]
-    fn notify(&self, list: usize, is_post: bool) {
-        if list < self.calls.last_list_sent.load(SeqCst) {
+    fn notify(&self, part: Serial, is_post: bool) {
+        if part.list() < self.calls.last_list_sent.load(SeqCst) {
             // Once its submitter returns, nothing that it outranks may start. That cannot be left
             // to a holder of the pump who may have lost its core.
             self.catch_up();
-        } else if is_post {
+        } else if !is_post {
+            self.turn();
+        } else if part.arrival().is_multiple_of(POSTS_PER_TURN)
+            || !self.calls.is_coasting.load(SeqCst)
+        {
             self.ask_for(
                 |pump, is_for_others| {
                     if is_for_others { pump.turn() } else { pump.turn_for_post() }
                 },
             );
-        } else {
-            self.turn();
         }
     }
 

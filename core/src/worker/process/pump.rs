@@ -4,8 +4,10 @@
 //! recalled whenever that would otherwise show: when a part of a higher priority arrives, when one
 //! is cancelled, when another worker is free, and when too many later parts have passed them.
 
+use std::mem;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use super::channel::{Garbled, HostEnd, SLOTS};
 use super::link::Link;
@@ -21,6 +23,11 @@ use crate::worker::{Settings, Source, Worker};
 /// Each worker may let this many later parts pass one that waits behind a job of its own.
 const MAX_PASSING: u64 = 2 * SLOTS as u64;
 
+/// In a burst, one post in this many turns the pump.
+pub const POSTS_PER_TURN: u64 = 32;
+/// Posts are in a burst if they turn the pump as often as this.
+const BURST: Duration = Duration::from_micros(12);
+
 pub struct Pump {
     pub source: Arc<dyn Source>,
     pub settings: Arc<Settings>,
@@ -29,6 +36,10 @@ pub struct Pump {
     pub seats: Vec<Seat>,
     /// How many parts have been sent. It stands in for a clock.
     sent: u64,
+    /// When a post last turned it, if tiny jobs were waiting ahead then.
+    posted_at: Time,
+    /// This turn is for a post in a burst.
+    is_in_burst: bool,
     pub calls: Arc<Calls>,
 
     // For `staffing`.
@@ -64,6 +75,8 @@ impl Pump {
             source,
             seats: Vec::new(),
             sent: 0,
+            posted_at: Time::PAST,
+            is_in_burst: false,
             calls,
             crew,
             is_remote: matches!(&launcher, Launcher::Command { recipe, .. } if recipe.is_remote()),
@@ -79,6 +92,7 @@ impl Pump {
     }
 
     pub fn turn(&mut self) {
+        self.set_coasting(false);
         if self.calls.is_review_due.load(SeqCst) {
             self.calls.is_review_due.store(false, SeqCst);
             self.review();
@@ -97,9 +111,24 @@ impl Pump {
     /// A worker rings before it sleeps on any, and the patrol comes for the rest.
     #[inline]
     pub fn turn_for_post(&mut self) {
-        let can_wait = !self.source.has_vacancy() && self.seats.iter().all(Seat::has_slack);
+        self.set_coasting(false);
+        if self.seats.iter().any(Seat::is_flooded) {
+            let now = Time::now();
+            self.is_in_burst = now.since(mem::replace(&mut self.posted_at, now)) < BURST;
+        }
+        let can_wait = !self.source.has_vacancy()
+            && self.seats.iter().all(|seat| seat.has_slack() || seat.is_free());
         if !can_wait || self.refill() || self.arrange_next_turn(false) {
             self.turn();
+        }
+        let is_in_burst = mem::take(&mut self.is_in_burst);
+        self.set_coasting(is_in_burst && self.patrol_at != Time::NEVER);
+    }
+
+    #[inline]
+    fn set_coasting(&self, is_coasting: bool) {
+        if self.calls.is_coasting.load(SeqCst) != is_coasting {
+            self.calls.is_coasting.store(is_coasting, SeqCst);
         }
     }
 
@@ -124,7 +153,7 @@ impl Pump {
                 }
             };
             (seat.replied_at, seat.is_lively) = (self.sent, true);
-            reply.took.inspect(|took| seat.adapt(*took));
+            seat.adapt(reply.took);
             if seat.stage == Stage::Opening {
                 self.opened(place, &reply.outcome);
                 continue;
@@ -188,7 +217,10 @@ impl Pump {
         }
         loop {
             let with_room = self.seats.iter_mut().filter(|seat| seat.has_room());
-            let seat = with_room.min_by_key(|seat| seat.flights.len() + seat.deferred);
+            // A second worker would only take a core from the poster.
+            let keeps_up =
+                |seat: &Seat| self.is_in_burst && seat.fed_at == self.sent && seat.outruns_host();
+            let seat = with_room.min_by_key(|it| (!keeps_up(it), it.flights.len() + it.deferred));
             let Some(seat) = seat.filter(|seat| may_go_ahead || seat.is_free()) else { break };
             let Some(part) = self.source.take() else { break };
             if part.serial.list() != list || (HostEnd::is_bulky(&part.input) && !seat.is_free()) {

@@ -23,6 +23,12 @@ const WORK_AHEAD: Duration = Duration::from_micros(400);
 /// Between jobs shorter than this, waiting for the host would show.
 const SHORT_JOB: Duration = Duration::from_micros(1500);
 
+/// A job that is this much longer than usual may be an exception.
+const OUTLIER: Duration = Duration::from_micros(20);
+
+/// A job shorter than this takes less time than posting it does.
+const FLEETING_JOB: Duration = Duration::from_nanos(150);
+
 /// A reply cannot say that its job took longer than this.
 const LONGEST_TOLD: Duration = Duration::from_nanos(u32::MAX as u64);
 
@@ -47,8 +53,12 @@ pub struct Seat {
     pub flights: VecDeque<Part>,
     /// The most flights that it should have.
     window: usize,
+    /// What that is to grow to.
+    widest: usize,
     /// A recent mean, once it has had a job.
     job_time: Option<Duration>,
+    /// The same, slower to rise.
+    usual_time: Option<Duration>,
     sampler: Sampler,
     pub slow_threshold: Option<Duration>,
     /// Those who wait to hear where it is.
@@ -97,7 +107,9 @@ impl Seat {
             stage: Stage::Opening,
             flights: VecDeque::new(),
             window: 1,
+            widest: 1,
             job_time: None,
+            usual_time: None,
             sampler: Sampler::default(),
             askers: Vec::new(),
             slow_threshold: options.slow_threshold,
@@ -136,6 +148,17 @@ impl Seat {
     #[inline]
     pub fn has_slack(&self) -> bool {
         self.window == SLOTS && self.flights.len() < SLOTS / 2 && !self.defers
+    }
+
+    /// Whether its jobs are tiny, and many are waiting ahead.
+    #[inline]
+    pub fn is_flooded(&self) -> bool {
+        self.window == SLOTS && self.flights.len() >= SLOTS / 16 && !self.defers
+    }
+
+    #[inline]
+    pub fn outruns_host(&self) -> bool {
+        self.job_time.is_some_and(|job_time| job_time < FLEETING_JOB)
     }
 
     /// Whether it has a flight that it may be too busy with deferred jobs to claim.
@@ -249,12 +272,20 @@ impl Seat {
         self.recall(source, 1);
     }
 
-    /// The window shrinks at once and grows by doubling.
+    /// For each reply. The window shrinks at once and grows by doubling.
     #[inline]
-    pub fn adapt(&mut self, took: Duration) {
+    pub fn adapt(&mut self, took: Option<Duration>) {
+        took.inspect(|took| self.note_job_time(*took));
+        self.window = self.widest.min(2 * self.window);
+    }
+
+    /// One long job among short ones does not close the window: what waits behind it is recalled.
+    fn note_job_time(&mut self, took: Duration) {
         let job_time = *self.job_time.insert((3 * self.job_time.unwrap_or_default() + took) / 4);
-        let fitting = WORK_AHEAD.as_nanos() as usize / (job_time.as_nanos() as usize).max(1);
+        let usual = self.usual_time.map_or(took, |it| (7 * it + took.min(8 * it + OUTLIER)) / 8);
+        let usual = *self.usual_time.insert(usual.min(job_time));
+        let fitting = WORK_AHEAD.as_nanos() as usize / (usual.as_nanos() as usize).max(1);
         let least = if job_time < SHORT_JOB { 2 } else { 1 };
-        self.window = fitting.min(2 * self.window).clamp(least, SLOTS);
+        self.widest = fitting.clamp(least, SLOTS);
     }
 }

@@ -91,7 +91,7 @@ impl Threads {
 
 impl Crew for Threads {
     #[inline]
-    fn notify(&self, _list: usize, _is_post: bool) {
+    fn notify(&self, _part: Serial, _is_post: bool) {
         self.nudge();
     }
 
