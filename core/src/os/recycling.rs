@@ -5,8 +5,8 @@
 
 use std::alloc::Layout;
 use std::ffi::c_void;
-use std::ops::RangeInclusive;
-use std::ptr;
+use std::ops::{Range, RangeInclusive};
+use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
@@ -25,17 +25,32 @@ pub fn is_worth_keeping(layout: Layout) -> bool {
 /// A block from `malloc` that has `size` bytes and not twice as many.
 #[cold]
 pub fn take(size: usize) -> Option<*mut u8> {
-    KEPT.iter().find_map(|place| {
-        let block = place.swap(ptr::null_mut(), AcqRel);
-        // SAFETY: it is null or from `malloc`, and the swap has made it this thread's.
-        unsafe {
-            if (size..2 * size).contains(&libc::malloc_usable_size(block)) {
-                return Some(block.cast());
-            }
-            libc::free(place.swap(block, AcqRel));
+    let found = KEPT.iter().find_map(|place| take_from(place, size..2 * size));
+    if found.is_none() {
+        // The new block supersedes them. Added up, they could take a worker past `memory_limit`.
+        release(0..size);
+    }
+    found.map(<*mut c_void>::cast)
+}
+
+/// Frees the blocks of these sizes, and says whether there were any.
+#[cold]
+pub fn release(sizes: Range<usize>) -> bool {
+    let blocks = KEPT.iter().filter_map(|place| take_from(place, sizes.clone()));
+    // SAFETY: each is from `malloc`, and is this thread's.
+    blocks.map(|block| unsafe { libc::free(block) }).count() > 0
+}
+
+fn take_from(place: &AtomicPtr<c_void>, sizes: Range<usize>) -> Option<*mut c_void> {
+    let block = NonNull::new(place.swap(ptr::null_mut(), AcqRel))?.as_ptr();
+    // SAFETY: what a swap returns is null or from `malloc`, and is this thread's.
+    unsafe {
+        if sizes.contains(&libc::malloc_usable_size(block)) {
+            return Some(block);
         }
-        None
-    })
+        libc::free(place.swap(block, AcqRel));
+    }
+    None
 }
 
 /// # Safety
@@ -44,6 +59,6 @@ pub fn take(size: usize) -> Option<*mut u8> {
 pub unsafe fn keep(block: *mut u8) {
     let vacant = KEPT.iter().find(|place| place.load(Relaxed).is_null());
     let place = vacant.unwrap_or_else(|| &KEPT[EVICTIONS.fetch_add(1, Relaxed) % KEPT.len()]);
-    // SAFETY: as in `take`.
+    // SAFETY: as in `take_from`.
     unsafe { libc::free(place.swap(block.cast(), AcqRel)) };
 }
