@@ -916,3 +916,62 @@ def test_a_global_that_differs_only_in_a_closure_or_a_set_follows_the_host(run):
             print(executor.submit(look).result())
         """
     assert run(definitions, work) == ["(2, 2, ['b'])"]
+
+
+def test_a_slow_finalizer_of_initargs_does_not_hold_up_another_executor_s_shutdown(run):
+    definitions = """
+        import gc, threading
+        is_going, may_go = threading.Event(), threading.Event()
+        class Licence:
+            def __reduce__(self):
+                return int, ()
+            def __del__(self):
+                is_going.set()
+                print(may_go.wait(10))
+        """
+    work = """
+        executor = ProcessPoolExecutor(1, None, id, (Licence(),))
+        executor.submit(time.sleep, 0.1)
+        del executor
+        gc.collect()
+        is_going.wait()
+        with ThreadPoolExecutor(1) as other:
+            other.submit(int)
+        may_go.set()
+        """
+    assert run(definitions, work) == ["True"]
+
+
+def output_of(program, given=b""):
+    command = [sys.executable, "-c", dedent(program)]
+    return subprocess.check_output(command, input=given, timeout=PATIENCE)
+
+
+def test_a_thread_executor_imports_nothing_that_only_processes_need():
+    program = """
+        import sys
+        before = set(sys.modules)
+        from tymeac import ThreadPoolExecutor
+        with ThreadPoolExecutor(1) as executor:
+            executor.submit(int).result()
+        print(*set(sys.modules) - before)
+        """
+    imported = output_of(program).decode().split()
+    assert not {"multiprocessing", "pickle", "subprocess", "tymeac._shipping"} & {*imported}
+
+
+@pytest.mark.parametrize(("own", "other"), [("Thread", "Process"), ("Process", "Thread")])
+def test_an_executor_s_error_unpickles_where_only_the_other_was_imported(own, other):
+    dumping = f"""
+        import pickle, sys
+        from tymeac import {own}PoolExecutor as Executor
+        sys.stdout.buffer.write(pickle.dumps(Executor.StartupError("no licence")))
+        """
+    loading = f"""
+        import pickle, sys
+        from tymeac import {other}PoolExecutor
+        error = pickle.load(sys.stdin.buffer)
+        print(error, *(it.__name__ for it in type(error).__bases__))
+        """
+    expected = f"no licence StartupError Broken{own}Pool\n"
+    assert output_of(loading, output_of(dumping)).decode() == expected

@@ -135,3 +135,13 @@ def test_a_payload_past_the_file_size_limit_fails_alone(check):
             assert work(bytes, MiB) == bytes(MiB)
         assert work(kit.echo, data) == data and work(os.getpid) == first
         """)
+
+
+def test_a_thread_queue_s_first_pickle_needs_no_descriptor(check):
+    source = """
+        work(int)
+        with spare_descriptors(0):
+            scheduler.storage["key"] = range(3)
+            assert scheduler.storage["key"] == range(3)
+        """
+    check(source, "thread")

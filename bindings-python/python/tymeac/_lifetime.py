@@ -23,9 +23,10 @@ class _Running(NamedTuple):
 
 _running: dict[int, _Running] = {}
 _inherited: list[_Running] = []
-# The exit waits for it, or a daemon thread could be stopped halfway through giving provisions back.
-_forgetting = threading.RLock()
-os.register_at_fork(after_in_child=_forgetting._at_fork_reinit)  # type: ignore[attr-defined]
+# The exit waits for these, or a daemon thread could be stopped halfway through giving provisions
+# back. Each has a lock of its own, since that runs the user's finalizers.
+_forgettings: set[contextlib.AbstractContextManager[bool]] = set()
+os.register_at_fork(after_in_child=_forgettings.clear)
 
 
 def start(engine: Engine, provisions: contextlib.ExitStack | None = None) -> None:
@@ -39,6 +40,7 @@ def start(engine: Engine, provisions: contextlib.ExitStack | None = None) -> Non
 
 def add_client(owner: object, engine: Engine) -> None:
     """It disconnects once its own requests have ended, when `owner` goes or at the exit."""
+    importlib.import_module("tymeac._shipping")  # A call may need it when no file can be opened.
     keep_client(engine)
     weakref.finalize(owner, shut_down_aside, id(engine)).atexit = False
 
@@ -75,7 +77,10 @@ def shut_down_aside(engine_id: int) -> None:
 
 
 def _forget(engine: Engine) -> None:
-    with _forgetting:
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(lock := threading.RLock())
+        stack.callback(_forgettings.discard, lock)
+        _forgettings.add(lock)
         # Another thread may have started it afresh.
         running = None if engine.is_running() else _running.pop(id(engine), None)
         if running is not None and running.provisions is not None:
@@ -98,8 +103,10 @@ def _outlast_multiprocessing() -> None:
 @atexit.register
 def shut_down_all(only_executors: bool = False) -> None:
     def engines() -> list[Engine]:
-        with _forgetting:
-            running = _running.copy().values()
+        running = _running.copy().values()
+        for lock in _forgettings.copy():
+            with lock:
+                pass
         return [it.engine for it in running if it.provisions is not None or not only_executors]
 
     # At a prompt, the last exception is just something that happened earlier.

@@ -409,6 +409,9 @@ class Scheduler:
         return self._host or self._engine
 
     def _start(self) -> None:
+        # The storage and clients need it even with threads, perhaps when no file can be opened.
+        from . import _shipping  # noqa: F401
+
         for name, code in self._process_queues.items():
             self._engine.set_template(name, *self._template(code))
         _lifetime.start(self._engine)
@@ -416,7 +419,7 @@ class Scheduler:
 
     def _template(self, code: Code) -> tuple[list[str], bytes]:
         """The command that starts a template, and the recipe for its handler."""
-        import pickle  # These are slow to import, and threads do without.
+        import pickle  # These are slow to import, and a thread executor does without.
 
         from . import _logs, _shipping
 
