@@ -45,7 +45,7 @@ impl Time {
 
     /// The time left, as system calls take it.
     pub(super) fn remaining(self) -> Option<Timespec> {
-        (self != Self::NEVER).then(|| self.since(Self::now()).try_into().ok())?
+        if self == Self::NEVER { None } else { self.since(Self::now()).try_into().ok() }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Which descriptors a template starts with.
+//! The descriptors that a template starts with, and the file in memory that briefs it.
 
 use std::ffi::CStr;
 use std::fs::{self, File};

@@ -5,11 +5,11 @@
 
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
-use std::{fs, mem, ptr};
+use std::{fs, ptr};
 
 use super::Mapping;
-use super::last_gasp::restore;
 use super::process::{self, Pid};
+use super::signals::{catch_exclusively, keeping_errno, restore};
 
 /// Its number, its six arguments, the stack pointer and the next instruction. Zeros if unknown.
 pub type SystemCall = [u64; 9];
@@ -32,22 +32,13 @@ pub fn system_call_of(worker: Pid) -> SystemCall {
 
 /// One that is stopped stays so.
 pub fn ask(worker: Pid) {
-    let pid = worker.as_raw_pid();
-    // SAFETY: the call takes three numbers.
-    unsafe { libc::syscall(libc::SYS_tgkill, pid, pid, signal()) };
+    process::signal_main_thread(worker, signal());
 }
 
 /// For a worker. `record` runs in the signal's handler.
 pub fn answer_with(record: fn() -> SystemCall) {
     RECORD.get_or_init(|| record);
-    // SAFETY: all-zero is a valid `sigaction`, and `on_signal` has the signature that the flags say.
-    unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
-        action.sa_sigaction = on_signal as extern "C" fn(_, _, _) as usize;
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
-        libc::sigfillset(&mut action.sa_mask);
-        libc::sigaction(signal(), &action, ptr::null_mut());
-    }
+    catch_exclusively(signal(), on_signal, libc::SA_RESTART);
 }
 
 /// For that handler. Runs `look` in a copy of the process that has `shared` too, and waits for it.
@@ -74,13 +65,12 @@ pub fn in_copy(shared: &Mapping, look: impl FnOnce()) {
 }
 
 extern "C" fn on_signal(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
-    // SAFETY: `errno` is this thread's, and the context is the kernel's.
-    unsafe {
-        let errno = *libc::__errno_location();
+    keeping_errno(|| {
         let call = RECORD.get().map(|record| record()).unwrap_or_default();
-        restart(&mut (*context.cast::<libc::ucontext_t>()).uc_mcontext, call);
-        *libc::__errno_location() = errno;
-    }
+        // SAFETY: the context is the kernel's, and this handler's alone until it returns.
+        let context = unsafe { &mut *context.cast::<libc::ucontext_t>() };
+        restart(&mut context.uc_mcontext, call);
+    });
 }
 
 /// Steps back to the call, if the registers show that this very one has just been interrupted.

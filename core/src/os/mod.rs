@@ -15,6 +15,7 @@ mod recycling;
 mod reserve;
 mod signals;
 mod socket;
+pub mod stack;
 mod stream;
 mod thread;
 mod usage;

@@ -58,7 +58,8 @@ impl Poller {
     pub fn watch_for_room(
         &self,
         fd: BorrowedFd<'_>,
-        (token, for_input): (u64, bool),
+        token: u64,
+        for_input: bool,
         is_wanted: bool,
     ) -> io::Result<()> {
         let mut flags = epoll::EventFlags::ET;

@@ -155,6 +155,10 @@ pub fn adopt_orphans() -> io::Result<()> {
     Ok(sys::set_child_subreaper(Some(sys::getpid()))?)
 }
 
+pub fn this_one() -> Pid {
+    sys::getpid()
+}
+
 pub fn parent() -> Option<Pid> {
     sys::getppid()
 }
@@ -202,15 +206,21 @@ pub fn kill(child: Pid) {
 /// Kills what is left of the process group that a dead process led. While any of it is left, its
 /// number is given to no other process.
 pub fn kill_group(leader: u32) {
-    Pid::from_raw(leader as i32).map(|group| sys::kill_process_group(group, Signal::KILL));
+    if let Some(group) = Pid::from_raw(leader as i32) {
+        let _ = sys::kill_process_group(group, Signal::KILL);
+    }
 }
 
 /// Sends a signal to the main thread of an unreaped child, and wakes that child if it is stopped.
 pub fn interrupt(child: Pid, signal: i32) {
+    signal_main_thread(child, signal);
+    wake(child);
+}
+
+pub(super) fn signal_main_thread(child: Pid, signal: i32) {
     let pid = child.as_raw_pid();
     // SAFETY: the call takes three numbers.
     unsafe { libc::syscall(libc::SYS_tgkill, pid, pid, signal) };
-    wake(child);
 }
 
 pub fn wake(child: Pid) {
@@ -230,7 +240,9 @@ pub fn is_about_to_handle(child: Pid, signal: i32) -> bool {
 
 /// Has the template of this worker look at its children.
 pub fn alert_parent() {
-    parent().map(|parent| sys::kill_process(parent, Signal::CHILD));
+    if let Some(parent) = parent() {
+        let _ = sys::kill_process(parent, Signal::CHILD);
+    }
 }
 
 /// Waits for a child's end. `None` if the host's own SIGCHLD handling has taken the status.

@@ -1,5 +1,6 @@
 //! Signals in templates and workers. In the host the library installs no handler.
 
+use std::ffi::{c_int, c_void};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use std::{io, mem, ptr};
@@ -22,6 +23,43 @@ pub fn reset_signals() {
     }
 }
 
+/// Gives a signal its default action, and unblocks it.
+pub(super) fn restore(signal: i32) {
+    // SAFETY: an all-zero `sigset_t` is valid, and the pointers are to a live one.
+    unsafe {
+        let mut only = mem::zeroed();
+        libc::sigaddset(&mut only, signal);
+        libc::signal(signal, libc::SIG_DFL);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &only, ptr::null_mut());
+    }
+}
+
+/// Has `handler` run on the alternate stack with every signal blocked. Returns what it replaces.
+pub(super) fn catch_exclusively(
+    signal: i32,
+    handler: extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void),
+    more_flags: c_int,
+) -> libc::sigaction {
+    // SAFETY: all-zero is a valid `sigaction`, and `handler` has the signature that the flags say.
+    unsafe {
+        let (mut action, mut before): (libc::sigaction, _) = (mem::zeroed(), mem::zeroed());
+        action.sa_sigaction = handler as usize;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | more_flags;
+        libc::sigfillset(&mut action.sa_mask);
+        libc::sigaction(signal, &action, &mut before);
+        before
+    }
+}
+
+/// For a handler that returns: the code that it interrupted may be about to read `errno`.
+pub(super) fn keeping_errno(action: impl FnOnce()) {
+    // SAFETY: the location is this thread's, and lasts as long as it does.
+    let before = unsafe { *libc::__errno_location() };
+    action();
+    // SAFETY: as above.
+    unsafe { *libc::__errno_location() = before };
+}
+
 static DOORBELL: AtomicI32 = AtomicI32::new(-1);
 
 /// The last two would end a template for writing to a standard error that cannot take it.
@@ -39,12 +77,10 @@ pub struct TemplateSignals {
 impl TemplateSignals {
     pub fn catch() -> io::Result<Self> {
         extern "C" fn ring(_signal: i32) {
-            // SAFETY: `write` is safe in a signal handler, and `errno` is this thread's.
-            unsafe {
-                let errno = *libc::__errno_location();
-                libc::write(DOORBELL.load(Relaxed), ptr::from_ref(&1u64).cast(), 8);
-                *libc::__errno_location() = errno;
-            }
+            keeping_errno(|| {
+                // SAFETY: `write` is safe in a signal handler, and reads the eight bytes given.
+                unsafe { libc::write(DOORBELL.load(Relaxed), ptr::from_ref(&1u64).cast(), 8) };
+            });
         }
         let doorbell = Doorbell::new()?;
         DOORBELL.store(doorbell.as_fd().as_raw_fd(), Relaxed);

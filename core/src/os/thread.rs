@@ -9,13 +9,15 @@ pub struct Thread(Option<libc::pthread_t>);
 
 impl Thread {
     pub fn join(mut self) {
-        // SAFETY: it has been neither joined nor detached, here and below.
-        self.0.take().map(|thread| unsafe { libc::pthread_join(thread, ptr::null_mut()) });
+        if let Some(thread) = self.0.take() {
+            // SAFETY: one that is still held has been neither joined nor detached.
+            unsafe { libc::pthread_join(thread, ptr::null_mut()) };
+        }
     }
 
     /// Joins it if that takes no waiting.
     pub fn has_ended(&mut self) -> bool {
-        // SAFETY: as above.
+        // SAFETY: as in `join`.
         self.0.take_if(|thread| unsafe { libc::pthread_tryjoin_np(*thread, ptr::null_mut()) } == 0);
         self.0.is_none()
     }
@@ -27,8 +29,10 @@ impl Thread {
 
 impl Drop for Thread {
     fn drop(&mut self) {
-        // SAFETY: as above.
-        self.0.take().map(|thread| unsafe { libc::pthread_detach(thread) });
+        if let Some(thread) = self.0.take() {
+            // SAFETY: as in `join`.
+            unsafe { libc::pthread_detach(thread) };
+        }
     }
 }
 

@@ -71,9 +71,10 @@ impl Annex {
 
     /// The contents of one that this process has or, if this is a worker, its host.
     pub fn fetch(number: u64) -> Result<Option<Payload>> {
-        let (None, Some(uplink)) = (Self::contents_of(number), Uplink::current()) else {
-            return Ok(Self::contents_of(number));
-        };
+        if let Some(contents) = Self::contents_of(number) {
+            return Ok(Some(contents));
+        }
+        let Some(uplink) = Uplink::current() else { return Ok(None) };
         match uplink.put(Question::Annex(number))? {
             Reply::Answer(Answer::Value(contents)) => Ok(contents),
             _ => unreachable!("each question has its kind of answer"),

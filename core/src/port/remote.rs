@@ -134,8 +134,10 @@ struct RemoteWatch {
 impl Watcher for Arc<Uplink> {
     fn watch(&self, request: &Request, hold: Hold) -> Option<Watch> {
         let remote: &Remote = (request.home() as &dyn Any).downcast_ref()?;
-        let (uplink, handle) =
-            (Some(remote.uplink.clone()).filter(|it| Arc::ptr_eq(it, self))?, remote.handle);
+        if !Arc::ptr_eq(&remote.uplink, self) {
+            return None;
+        }
+        let (uplink, handle) = (self.clone(), remote.handle);
         let running = Some(Serial(uplink.job.load(Relaxed))).filter(|job| *job != Serial::NONE);
         let hold = hold.or_running(running);
         let number = uplink.next_number();

@@ -141,7 +141,11 @@ impl Uplink {
         self.read_until(Time::NEVER, || false);
         let reader = self.reader.lock().take();
         reader.into_iter().filter(|it| !it.is_this_one()).for_each(Thread::join);
-        self.services.callbacks.wind_down().then(|| self.services.timers.stop()).is_some()
+        let has_wound_down = self.services.callbacks.wind_down();
+        if has_wound_down {
+            self.services.timers.stop();
+        }
+        has_wound_down
     }
 
     fn lost(&self) -> Error {
@@ -228,7 +232,9 @@ impl Uplink {
         let reply = pending.replies.remove(&number);
         match waited {
             Some(Err(interruption)) => {
-                pending.abandoned.extend(reply.is_none().then_some(number));
+                if reply.is_none() {
+                    pending.abandoned.insert(number);
+                }
                 drop(pending);
                 // A lost connection ends the wait too.
                 let _ = self.send(&Up::Withdraw(number));
@@ -257,7 +263,8 @@ impl Uplink {
         }
         let frame = wire::encode(message);
         let _sending = self.sending.lock();
-        let (stream, mut rest) = (self.stream.load_full().ok_or_else(|| self.lost())?, &frame[..]);
+        let stream = self.stream.load_full().ok_or_else(|| self.lost())?;
+        let mut rest = &frame[..];
         loop {
             rest = &rest[stream.send_some(rest).map_err(|_| self.lost())?..];
             if rest.is_empty() {

@@ -64,8 +64,9 @@ impl Inbox {
         let claimed = self.0.first_chunk().map_or(0, |prefix| u64::from_le_bytes(*prefix) as usize);
         let missing =
             claimed.saturating_add(PREFIX).saturating_sub(self.0.len()).min(GROWTH * self.0.len());
-        let is_short = self.0.capacity() - self.0.len() < CHUNK / 2;
-        make_room(&mut self.0, if is_short { missing + CHUNK / 2 } else { 0 })?;
+        if self.0.capacity() - self.0.len() < CHUNK / 2 {
+            make_room(&mut self.0, missing + CHUNK / 2)?;
+        }
         if stream.receive(&mut self.0)? == 0 {
             return Ok(false);
         }

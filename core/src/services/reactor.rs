@@ -14,7 +14,7 @@ use crate::sync::{Mutex, Spinner};
 const STOP: u64 = 0;
 
 thread_local! {
- static EXPECTS_MORE: Cell<bool> = const { Cell::new(false) };
+    static EXPECTS_MORE: Cell<bool> = const { Cell::new(false) };
 }
 
 #[derive(Default)]
@@ -106,9 +106,10 @@ impl Shared {
             })
         };
         while !stopped.get() {
-            match EXPECTS_MORE.replace(false) {
-                true => _ = spinner.wait_for_descriptor(|| poll(Time::PAST), || poll(Time::NEVER)),
-                false => _ = poll(Time::NEVER),
+            if EXPECTS_MORE.replace(false) {
+                spinner.wait_for_descriptor(|| poll(Time::PAST), || poll(Time::NEVER));
+            } else {
+                poll(Time::NEVER);
             }
         }
     }
@@ -120,7 +121,7 @@ impl Watched {
     pub fn for_room(&self, fd: BorrowedFd<'_>, is_wanted: bool) {
         if let Some(reactor) = self.reactor.upgrade() {
             // It fails only for a descriptor that is not watched.
-            let _ = reactor.poller.watch_for_room(fd, (self.token, self.for_input), is_wanted);
+            let _ = reactor.poller.watch_for_room(fd, self.token, self.for_input, is_wanted);
         }
     }
 }

@@ -39,7 +39,8 @@ impl Patience for Uninterrupted {
     }
 }
 
-/// Polling keeps a shutdown or a reload off the request path: no worker checks whether someone waits for it.
+/// Says whether `is_done` came to hold in time. Polling keeps a shutdown or a reload off the request
+/// path: no worker checks whether someone waits for it.
 pub fn poll(
     patience: &dyn Patience,
     deadline: Time,

@@ -5,8 +5,11 @@ use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 
+const ANY_PUT_OFF: usize = 1;
+const SECTION: usize = 2;
+
 thread_local! {
-    /// Twice the number of sections that this thread is in, plus one if anything is put off.
+    /// A `SECTION` for each that this thread is in, and the flag `ANY_PUT_OFF`.
     static STATE: Cell<usize> = const { Cell::new(0) };
     static PUT_OFF: RefCell<Vec<Box<dyn Any>>> = const { RefCell::new(Vec::new()) };
 }
@@ -16,10 +19,10 @@ thread_local! {
 #[inline(always)]
 pub fn without_finalizers<R>(action: impl FnOnce() -> R) -> R {
     STATE.with(|state| {
-        state.set(state.get() + 2);
+        state.set(state.get() + SECTION);
         let result = action();
-        state.set(state.get() - 2);
-        if state.get() == 1 {
+        state.set(state.get() - SECTION);
+        if state.get() == ANY_PUT_OFF {
             state.set(0);
             let _ = PUT_OFF.try_with(RefCell::take);
         }
@@ -51,8 +54,8 @@ impl<T> Drop for Finalized<T> {
     fn drop(&mut self) {
         // SAFETY: the field is not used again.
         let value = unsafe { ManuallyDrop::take(&mut self.0) };
-        if STATE.get() > 1 {
-            STATE.set(STATE.get() | 1);
+        if STATE.get() >= SECTION {
+            STATE.set(STATE.get() | ANY_PUT_OFF);
             let _ = PUT_OFF.try_with(|put_off| put_off.borrow_mut().push(Box::new(value)));
         }
     }

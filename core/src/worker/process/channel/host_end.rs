@@ -17,6 +17,7 @@ use crate::worker::{Part, Settings};
 /// How long large payloads' memory is kept for reuse.
 const KEEP_MEMORY: Duration = Duration::from_secs(1);
 
+/// The longest that a worker holds a reply back for its standard error to be relayed first.
 const COURTESY: Duration = Duration::from_millis(50);
 
 /// A reply may be this long whatever `max_payload` is, since that does not limit an error.

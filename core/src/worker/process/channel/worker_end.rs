@@ -169,9 +169,9 @@ impl WorkerEnd {
             input.share = Some(&share);
         }
         let is_cancelled = || slot.is_cancelled.load(Relaxed) != 0;
-        let id = (self.id_key, Serial(slot.serial.load(Relaxed)));
-        uplink.job.store(id.1.0, Relaxed);
-        let result = run(&Job::new(input, id, &is_cancelled, deferrals));
+        let serial = Serial(slot.serial.load(Relaxed));
+        uplink.job.store(serial.0, Relaxed);
+        let result = run(&Job::new(input, (self.id_key, serial), &is_cancelled, deferrals));
         uplink.job.store(Serial::NONE.0, Relaxed);
         Ok(result)
     }

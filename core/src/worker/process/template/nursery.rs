@@ -32,6 +32,12 @@ enum Exit {
     Born(Newborn),
 }
 
+/// Which side of a fork this process is on.
+enum Side {
+    Template(Pid),
+    Child(Newborn),
+}
+
 impl<'a> Nursery<'a> {
     pub fn watch(
         host: Option<Pid>,
@@ -87,8 +93,7 @@ impl<'a> Nursery<'a> {
                 self.report(&Report::Stack { child: self.wards[place].number, stack })?;
             }
         }
-        self.bury_the_dead()?;
-        Ok(())
+        self.bury_the_dead()
     }
 
     fn report(&self, report: &Report) -> Result<(), Exit> {
@@ -100,8 +105,10 @@ impl<'a> Nursery<'a> {
             match self.socket.receive() {
                 Received::Message(Order::Fork { child, stack_size }, fds) => {
                     let report = match self.fork(child, stack_size, fds) {
-                        Ok(Ok(pid)) => Report::Forked { child, pid: pid.as_raw_pid() as u32 },
-                        Ok(Err(newborn)) => return Err(Exit::Born(newborn)),
+                        Ok(Side::Template(pid)) => {
+                            Report::Forked { child, pid: pid.as_raw_pid() as u32 }
+                        }
+                        Ok(Side::Child(newborn)) => return Err(Exit::Born(newborn)),
                         Err(cause) => Report::CannotFork { child, cause: cause.to_string() },
                     };
                     self.report(&report)?;
@@ -122,24 +129,25 @@ impl<'a> Nursery<'a> {
         }
     }
 
-    /// The child's pid in the template, and what it goes on with in the child.
-    fn fork(
-        &mut self,
-        number: u64,
-        stack_size: u64,
-        fds: Vec<OwnedFd>,
-    ) -> io::Result<Result<Pid, Newborn>> {
+    fn fork(&mut self, number: u64, stack_size: u64, fds: Vec<OwnedFd>) -> io::Result<Side> {
         // The kernel drops those that there is no room for.
         let [channel, uplink] = <[OwnedFd; 2]>::try_from(fds)
             .map_err(|_| io::Error::from_raw_os_error(libc::EMFILE))?;
         let ((reader, stderr), black_box) = (os::pipe()?, BlackBox::new()?);
-        let template = Pid::from_raw(std::process::id() as i32);
+        let template = Some(process::this_one());
         // SAFETY: a template has one thread.
         let Some(pid) = (unsafe { super::fork(self.coroner.interpreter) })? else {
-            return Ok(Err(Newborn { template, channel, uplink, stack_size, black_box, stderr }));
+            return Ok(Side::Child(Newborn {
+                template,
+                channel,
+                uplink,
+                stack_size,
+                black_box,
+                stderr,
+            }));
         };
         self.wards.push(Ward::new(number, pid, black_box, reader));
-        Ok(Ok(pid))
+        Ok(Side::Template(pid))
     }
 
     /// Tells the host of a ward's death, unless that has been done.
@@ -175,7 +183,7 @@ impl<'a> Nursery<'a> {
     /// Kills the adopted children, but for the template's own and those of a living worker. As each
     /// dies its own children are adopted in turn.
     fn kill_orphans(&self) {
-        let own_session = Pid::from_raw(std::process::id() as i32);
+        let own_session = Some(process::this_one());
         let living: HashSet<_> = self.wards.iter().map(|ward| ward.pid).collect();
         for (pid, session) in process::children() {
             let is_living = |leader: Option<Pid>| leader.is_some_and(|it| living.contains(&it));

@@ -5,7 +5,8 @@ use super::messages::Account;
 use super::symbols::Symbols;
 use crate::error::{PostMortem, c_string};
 use crate::os::Death;
-use crate::os::last_gasp::{End, place_of};
+use crate::os::last_gasp::End;
+use crate::os::stack::place_of;
 use crate::worker::Interpreter;
 
 /// For the native frames, and again for an interpreter's. With standard error they fit a message.

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use addr2line::Loader;
 
-use crate::os::last_gasp::{Place, place_of};
+use crate::os::stack::{Place, place_of};
 
 /// Past this many files, those that have been read are forgotten.
 const MAX_FILES: usize = 64;
@@ -59,7 +59,7 @@ impl Symbols {
             };
             let inlined = frame.function.as_ref().and_then(|function| function.demangle().ok());
             let function = shortened(inlined.as_deref().unwrap_or(function));
-            lines.push(format!("{function} at {}:{line} ({name})", source));
+            lines.push(format!("{function} at {source}:{line} ({name})"));
         }
         if lines.is_empty() {
             lines.push(format!("{} ({name}+{offset:#x})", shortened(function)));

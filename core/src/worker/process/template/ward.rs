@@ -9,8 +9,7 @@ use super::post_mortem::Coroner;
 use super::relay::Relay;
 use crate::os::last_gasp::asking_signal;
 use crate::os::process::{self, Pid};
-use crate::os::{Death, glance};
-use crate::os::{PipeReader, TemplateSignals, Time};
+use crate::os::{Death, PipeReader, TemplateSignals, Time, glance};
 
 /// How much of the end of a job's standard error a post-mortem has.
 const TAIL: usize = 4096;
@@ -26,26 +25,52 @@ pub struct Ward {
     pub black_box: BlackBox,
     /// `None` once it has ended.
     pub stderr: Option<PipeReader>,
-    /// The end of that, and the job during which it was read.
-    tail: (Vec<u8>, u64),
-    /// While it is being asked for its stack: when to look at it next, and when to stop waiting.
-    asking: Option<(Time, Time)>,
+    tail: Tail,
+    asking: Option<Asking>,
     /// While it is being asked without being killed: when to stop waiting.
     glancing: Option<Time>,
 }
 
+/// The wait for the stack of a worker that is about to be killed.
+#[derive(Clone, Copy)]
+struct Asking {
+    next_look: Time,
+    limit: Time,
+}
+
+/// The end of what one job has written to standard error.
+#[derive(Default)]
+struct Tail {
+    job: u64,
+    bytes: Vec<u8>,
+}
+
+impl Tail {
+    fn add(&mut self, job: u64, bytes: &[u8]) {
+        if self.job != job {
+            self.job = job;
+            self.bytes.clear();
+        }
+        self.bytes.extend(&bytes[bytes.len().saturating_sub(TAIL)..]);
+        self.bytes.drain(..self.bytes.len().saturating_sub(TAIL));
+    }
+
+    fn of(&self, job: u64) -> &[u8] {
+        if self.job == job { &self.bytes } else { &[] }
+    }
+}
+
 impl Ward {
     pub fn new(number: u64, pid: Pid, black_box: BlackBox, stderr: PipeReader) -> Self {
-        let (is_accounted_for, tail, asking, glancing) = Default::default();
         Self {
             pid,
             number,
-            is_accounted_for,
+            is_accounted_for: false,
             black_box,
             stderr: Some(stderr),
-            tail,
-            asking,
-            glancing,
+            tail: Tail::default(),
+            asking: None,
+            glancing: None,
         }
     }
 
@@ -57,12 +82,7 @@ impl Ward {
             Some(bytes) if bytes.is_empty() => {}
             Some(bytes) => {
                 header.has_relayed.store(1, SeqCst);
-                let (tail, job) = &mut self.tail;
-                if std::mem::replace(job, header.job.load(SeqCst)) != *job {
-                    tail.clear();
-                }
-                tail.extend(&bytes[bytes.len().saturating_sub(TAIL)..]);
-                tail.drain(..tail.len().saturating_sub(TAIL));
+                self.tail.add(header.job.load(SeqCst), &bytes);
                 relay.add(&bytes);
                 relay.pass_on(signals);
             }
@@ -73,11 +93,12 @@ impl Ward {
     /// Has it record where it is, and die.
     pub fn ask(&mut self) {
         process::interrupt(self.pid, asking_signal());
-        self.asking = Some((Time::now() + TIME_TO_ANSWER, Time::now() + LONGEST_ANSWER));
+        let now = Time::now();
+        self.asking = Some(Asking { next_look: now + TIME_TO_ANSWER, limit: now + LONGEST_ANSWER });
     }
 
     pub fn next_look(&self) -> Time {
-        let next_look = self.asking.map(|(next_look, _)| next_look);
+        let next_look = self.asking.map(|asking| asking.next_look);
         next_look.into_iter().chain(self.glancing).min().unwrap_or(Time::NEVER)
     }
 
@@ -102,7 +123,7 @@ impl Ward {
     /// Whether it has said all that it will. One that has been asked is killed then.
     pub fn has_had_its_say(&mut self) -> bool {
         let is_complete = self.black_box.is_complete();
-        let Some((next_look, limit)) = &mut self.asking else { return is_complete };
+        let Some(Asking { next_look, limit }) = &mut self.asking else { return is_complete };
         if !is_complete && !next_look.has_passed() {
             return false;
         }
@@ -120,12 +141,7 @@ impl Ward {
     pub fn account(&mut self, coroner: &mut Coroner<'_>, reaped: Option<Death>) -> Account {
         let mut buffer = Vec::new();
         let recording = self.black_box.has_begun().then(|| self.black_box.read(&mut buffer));
-        let (tail, job) = &self.tail;
-        let is_this_jobs = *job == self.black_box.header().job.load(SeqCst);
-        coroner.account(
-            &recording.unwrap_or_default(),
-            reaped,
-            if is_this_jobs { tail } else { &[] },
-        )
+        let stderr = self.tail.of(self.black_box.header().job.load(SeqCst));
+        coroner.account(&recording.unwrap_or_default(), reaped, stderr)
     }
 }
