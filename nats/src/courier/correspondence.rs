@@ -88,25 +88,25 @@ impl Correspondence {
             .subscribe(format!("{inbox}*"))
             .await
             .map_err(|it| lost("cannot subscribe", it))?;
-        let (subjects, pulses, (open, has_begun, was_quick)) =
-            (Subjects::of(target), format!("{inbox}pulse"), Default::default());
-        Ok((
-            Arc::new(Self {
-                client,
-                subjects,
-                inbox,
-                pulses,
-                open,
-                has_begun,
-                was_quick,
-                complaint,
-            }),
-            replies,
-        ))
+        let this = Self {
+            client,
+            subjects: Subjects::of(target),
+            pulses: format!("{inbox}pulse"),
+            inbox,
+            open: Mutex::default(),
+            has_begun: Notify::new(),
+            was_quick: AtomicBool::new(false),
+            complaint,
+        };
+        Ok((Arc::new(this), replies))
     }
 
     fn lock(&self) -> MutexGuard<'_, Open> {
         self.open.lock().expect("no holder panics")
+    }
+
+    fn reply_to(&self, number: u64) -> String {
+        format!("{}{number}", self.inbox)
     }
 
     pub fn begin(
@@ -126,8 +126,10 @@ impl Correspondence {
             .insert(number, Sent { job, deadline, is_json, stores, began, silent_looks: 0 });
         drop(open);
         let subject = if stores { &self.subjects.posts } else { &self.subjects.calls }.clone();
-        (!stores).then(|| headers.insert(PULSE, self.pulses.as_str()));
-        let (reply, headers) = (Some(format!("{}{number}", self.inbox).into()), Some(headers));
+        if !stores {
+            headers.insert(PULSE, self.pulses.as_str());
+        }
+        let (reply, headers) = (Some(self.reply_to(number).into()), Some(headers));
         (Some(number), OutboundMessage { subject, payload, reply, headers })
     }
 
@@ -137,8 +139,7 @@ impl Correspondence {
         let number = *open.numbers.get(&job)?;
         let sent = open.take(number)?;
         drop(open);
-        let (subject, payload) =
-            (self.subjects.cancels.clone(), format!("{}{number}", self.inbox).into());
+        let (subject, payload) = (self.subjects.cancels.clone(), self.reply_to(number).into());
         let cancel = OutboundMessage { subject, payload, reply: None, headers: None };
         (!sent.deadline.has_passed() && !sent.stores).then_some((None, cancel))
     }
@@ -219,13 +220,8 @@ impl Correspondence {
             State::Connected => "its server has fallen silent",
             _ => "the connection to NATS is lost",
         };
-        lost(
-            cause,
-            format_args!(
-                "the request may have run{}",
-                self.complaint.lock().expect("no holder panics")
-            ),
-        )
+        let complaint = self.complaint.lock().expect("no holder panics");
+        lost(cause, format_args!("the request may have run{complaint}"))
     }
 }
 

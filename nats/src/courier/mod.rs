@@ -50,7 +50,8 @@ impl Handler for Courier {
 
     fn open(&self, _: &Job<'_>) -> Result<Box<dyn Session + '_>> {
         let (runtime, remote) = (connection::runtime()?, self.remote.clone());
-        let ((letters, to_send), (report, opened)) = (unbounded_channel(), mpsc::channel());
+        let (letters, to_send) = unbounded_channel();
+        let (report, opened) = mpsc::channel();
         let correspond = async move {
             match Correspondence::open(&remote).await {
                 Ok((correspondence, replies)) => {

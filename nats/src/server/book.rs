@@ -82,7 +82,9 @@ impl Book {
     pub fn enter(&mut self, order: Order, request: Request) -> u64 {
         self.issued += 1;
         self.note_place(&order, Some(Place::Admitted(self.issued)));
-        order.key().into_iter().for_each(|key| *self.keys.entry(key.to_owned()).or_default() += 1);
+        if let Some(key) = order.key() {
+            *self.keys.entry(key.to_owned()).or_default() += 1;
+        }
         self.admitted.insert(self.issued, (order, request));
         self.issued
     }
@@ -90,8 +92,10 @@ impl Book {
     pub fn remove(&mut self, number: u64) -> Option<(Order, Request)> {
         let (order, request) = self.admitted.remove(&number)?;
         self.note_place(&order, None);
-        if let Some((key, count)) = order.key().and_then(|key| self.keys.remove_entry(key)) {
-            self.keys.extend((count > 1).then_some((key, count - 1)));
+        if let Some((key, count)) = order.key().and_then(|key| self.keys.remove_entry(key))
+            && count > 1
+        {
+            self.keys.insert(key, count - 1);
         }
         Some((order, request))
     }
@@ -116,7 +120,9 @@ impl Book {
         self.note_place(&order, Some(Place::Held(rank)));
         self.held_keys.extend(order.key().map(|key| (key.to_owned(), rank)));
         HELD_BYTES.fetch_add(order.message.length + OVERHEAD, Relaxed);
-        (self.next_due, self.has_waiters) = (self.next_due.min(due), self.has_waiters());
+        self.next_due = self.next_due.min(due);
+        // The flag lapses if nothing was held until now.
+        self.has_waiters = self.has_waiters();
         self.held.insert(rank, Held { order, rank, due, refusal: refusal.map(|it| it.1) });
     }
 
@@ -128,7 +134,9 @@ impl Book {
 
     fn let_go(&mut self, held: Held) -> (Order, Option<Error>) {
         self.note_place(&held.order, None);
-        held.order.key().map(|key| self.held_keys.remove(&(key.to_owned(), held.rank)));
+        if let Some(key) = held.order.key() {
+            self.held_keys.remove(&(key.to_owned(), held.rank));
+        }
         HELD_BYTES.fetch_sub(held.order.message.length + OVERHEAD, Relaxed);
         (held.order, held.refusal)
     }
@@ -175,7 +183,11 @@ impl Book {
     pub fn withdraw(&mut self, reply: &str) -> Option<Request> {
         match *self.places.get(reply)? {
             Place::Admitted(number) => Some(self.admitted.get(&number)?.1.clone()),
-            Place::Held(place) => self.held.remove(&place).map(|held| self.let_go(held)).and(None),
+            Place::Held(rank) => {
+                let held = self.held.remove(&rank)?;
+                self.let_go(held);
+                None
+            }
         }
     }
 }

@@ -72,7 +72,10 @@ pub async fn pull(station: Rc<Station>, mut source: PullConsumer) {
         } else if pull_up_to(room, &station, &source).await.is_err() {
             // The broker may have come back without its files.
             sleep(PULL).await;
-            let _ = consumer(&station).await.map(|new| source = new).map_err(log);
+            match consumer(&station).await {
+                Ok(new) => source = new,
+                Err(cause) => log(cause),
+            }
         }
     }
 }

@@ -23,7 +23,7 @@ use async_nats::{Client, Event, Message, Subscriber};
 use futures_util::StreamExt;
 use order::Order;
 use station::Station;
-use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::{JoinSet, LocalSet, spawn_local};
 use tokio::time::{sleep, timeout};
 use tymeac_core::{Remote, Result, Scheduler, printable};
@@ -39,7 +39,8 @@ const FAREWELL: Duration = Duration::from_secs(3);
 
 /// Dropping it sends the last replies, so shut the scheduler down first.
 pub struct Server {
-    steps: Option<tokio::sync::mpsc::UnboundedSender<()>>,
+    /// A message has the thread withdraw, and dropping this has it end.
+    steps: Option<UnboundedSender<()>>,
     done: mpsc::Receiver<Result<()>>,
     thread: Option<JoinHandle<()>>,
 }
@@ -48,9 +49,10 @@ impl Server {
     /// Returns once the `functions` of this named scheduler can be called.
     pub fn start(scheduler: Arc<Scheduler>, functions: Vec<String>, url: &str) -> Result<Self> {
         let (runtime, url) = (connection::runtime()?, url.to_owned());
-        let ((steps, orders), (report, done)) = (unbounded_channel(), mpsc::channel());
+        let (steps, steps_to_take) = unbounded_channel();
+        let (report, done) = mpsc::channel();
         let serve = move || {
-            let served = serve(&scheduler, &functions, &url, orders, &report);
+            let served = serve(&scheduler, &functions, &url, steps_to_take, &report);
             let _ = report.send(LocalSet::new().block_on(&runtime, served));
         };
         let thread = Some(connection::spawn_thread(serve)?);
@@ -102,8 +104,9 @@ async fn serve(
     let targets = targets.collect::<Result<Vec<_>>>()?;
     let connect =
         |purpose| connection::connect(url, Path::new(""), format!("tymeac {name} {purpose}"), hear);
-    let (client, intake) = (connect("replies"), connect("requests"));
-    let (client, intake, (outbox, to_send)) = (client.await?, intake.await?, unbounded_channel());
+    let client = connect("replies").await?;
+    let intake = connect("requests").await?;
+    let (outbox, to_send) = unbounded_channel();
     spawn_local(send(client.clone(), to_send));
 
     let (mut stations, mut receivers) = (Vec::new(), JoinSet::new());

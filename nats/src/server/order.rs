@@ -28,8 +28,15 @@ pub struct Order {
 
 impl Order {
     pub fn called(message: Message) -> Self {
-        let (delivery, priority, timeout, moves, stays) = Default::default();
-        Self { message, delivery, arrived: Time::now(), priority, timeout, moves, stays }
+        Self {
+            message,
+            delivery: None,
+            arrived: Time::now(),
+            priority: 0,
+            timeout: None,
+            moves: 0,
+            stays: false,
+        }
     }
 
     /// Undoes [`Self::headers_for_peer`].
@@ -53,7 +60,11 @@ impl Order {
             (MOVES, Some(self.moves.saturating_add(1).to_string())),
             (DELIVERY, self.delivery.map(|it| it.to_string())),
         ];
-        more.into_iter().for_each(|(name, value)| _ = value.map(|value| all.insert(name, value)));
+        for (name, value) in more {
+            if let Some(value) = value {
+                all.insert(name, value);
+            }
+        }
         all
     }
 
@@ -73,7 +84,9 @@ impl Order {
     pub fn options(&self) -> Result<CallOptions> {
         let mut options = CallOptions { timeout: self.timeout.map(Some), ..Default::default() };
         for (option, header) in [("priority", PRIORITY), ("timeout", TIMEOUT)] {
-            headers::get(&self.message, &header).map(|it| options.set(option, it)).transpose()?;
+            if let Some(value) = headers::get(&self.message, &header) {
+                options.set(option, value)?;
+            }
         }
         if let Some(Some(timeout)) = &mut options.timeout {
             *timeout = (self.arrived + *timeout).since(Time::now());
@@ -82,7 +95,8 @@ impl Order {
     }
 
     pub fn request(&self) -> Result<(Payload, CallOptions)> {
-        let ((input, earlier), mut options) = (without_parts(&self.message)?, self.options()?);
+        let (input, earlier) = without_parts(&self.message)?;
+        let mut options = self.options()?;
         let (attempt, is_post) = (self.delivery.unwrap_or(1), self.message.reply.is_none());
         options.relay = (attempt > 1 || is_post || !earlier.is_empty())
             .then(|| Relay { attempt, is_post, earlier }.into());

@@ -44,19 +44,16 @@ pub struct Peers {
 
 impl Peers {
     pub fn new(client: &Client) -> Self {
-        let (door, offers) = (client.new_inbox().into(), client.new_inbox().into());
-        let (has_heard_one, askers, next_ask, has_new_refusal, refuses_until, is_leaving, stirred) =
-            Default::default();
         Self {
-            door,
-            offers,
-            has_heard_one,
-            askers,
-            next_ask,
-            has_new_refusal,
-            refuses_until,
-            is_leaving,
-            stirred,
+            door: client.new_inbox().into(),
+            offers: client.new_inbox().into(),
+            has_heard_one: Cell::new(false),
+            askers: RefCell::default(),
+            next_ask: Cell::new(Time::PAST),
+            has_new_refusal: Cell::new(false),
+            refuses_until: Cell::new(Time::PAST),
+            is_leaving: Cell::new(false),
+            stirred: Notify::new(),
         }
     }
 
@@ -92,11 +89,9 @@ impl Station {
     }
 
     pub fn stir_if_behind(&self) {
-        self.is_behind().then(|| self.stir());
-    }
-
-    pub fn stir(&self) {
-        self.peers.stirred.notify_one();
+        if self.is_behind() {
+            self.peers.stirred.notify_one();
+        }
     }
 
     pub fn stop_helping(&self) {
@@ -127,11 +122,15 @@ impl Station {
                 peers.stirred.notified().await;
             }
             sleep(MOMENT).await;
-            peers.has_new_refusal.take().then(|| self.ask(REFUSED));
+            if peers.has_new_refusal.take() {
+                self.ask(REFUSED);
+            }
             let due = self.book.borrow_mut().release_due(Time::now());
             due.into_iter().for_each(|(order, error)| self.fail(order, &error));
             self.review();
-            peers.next_ask.get().has_passed().then(|| self.ask_if_behind());
+            if peers.next_ask.get().has_passed() {
+                self.ask_if_behind();
+            }
             let _ = timeout(LOOK, peers.stirred.notified()).await;
         }
     }
@@ -140,7 +139,9 @@ impl Station {
         let Some(asker) = message.reply.filter(|it| *it != self.peers.offers) else { return };
         self.peers.has_heard_one.set(true);
         if message.payload == REFUSED {
-            self.peers.may_help().then(|| self.offer(asker, REFUSED.into()));
+            if self.peers.may_help() {
+                self.offer(asker, REFUSED.into());
+            }
             return;
         }
         if !self.peers.askers.borrow().contains(&asker) {
@@ -160,7 +161,9 @@ impl Station {
         if let Some(asker) = askers.pop_front_if(|_| room > 0) {
             self.offer(asker, room.to_string());
             // That one may have caught up.
-            (!askers.is_empty()).then(|| self.peers.stirred.notify_one());
+            if !askers.is_empty() {
+                self.peers.stirred.notify_one();
+            }
         }
     }
 
@@ -170,12 +173,13 @@ impl Station {
         let mut book = self.book.borrow_mut();
         let orders = match String::from_utf8_lossy(&offer.payload).parse::<usize>() {
             Ok(room) => {
-                let mut orders =
-                    book.recall(room.min(self.function.room().min(0).unsigned_abs() as usize));
+                let excess = self.function.room().min(0).unsigned_abs() as usize;
+                let mut orders = book.recall(room.min(excess));
                 orders.extend(book.release_up_to(room - orders.len(), false));
                 self.peers.next_ask.set(Time::PAST);
                 orders
             }
+            // It answers a refusal, so it has no number.
             Err(_) => book.release_up_to(usize::MAX, true),
         };
         if !orders.is_empty() {
@@ -189,12 +193,8 @@ impl Station {
     /// One that may have arrived is the peer's, or it could run twice.
     async fn carry(self: &Rc<Self>, order: Order, door: &Subject) {
         let (headers, payload) = (order.headers_for_peer(), order.message.payload.clone());
-        match self
-            .client
-            .request_with_headers(door.clone(), headers, payload)
-            .await
-            .map_err(|it| it.kind())
-        {
+        let receipt = self.client.request_with_headers(door.clone(), headers, payload).await;
+        match receipt.map_err(|it| it.kind()) {
             Err(RequestErrorKind::NoResponders | RequestErrorKind::InvalidSubject) => {
                 self.receive(order)
             }

@@ -127,10 +127,10 @@ impl Station {
             return self.send(self.subjects.posts.clone(), None, post);
         }
         self.has_begun.notify_one();
-        let _ = self
-            .function
-            .options()
-            .map(|it| (order.priority, order.timeout) = (it.priority, it.timeout));
+        if let Ok(options) = self.function.options() {
+            order.priority = options.priority;
+            order.timeout = options.timeout;
+        }
         if self.is_to_hold(&order) {
             self.book.borrow_mut().hold(order, None);
         } else {
@@ -154,8 +154,8 @@ impl Station {
             Ok(None) => return true,
             Ok(Some(request)) => {
                 self.glimpse(&request);
-                let (number, ended) =
-                    (self.book.borrow_mut().enter(order, request.clone()), self.ended.clone());
+                let number = self.book.borrow_mut().enter(order, request.clone());
+                let ended = self.ended.clone();
                 request.when_ended(move |_| _ = ended.send(number)).expect("this is the host");
                 return true;
             }
@@ -169,8 +169,8 @@ impl Station {
     fn glimpse(&self, request: &Request) {
         let misses = self.misses.get();
         if self.book.borrow().is_empty() {
-            let (is_worthwhile, deadline) =
-                (misses < 4 || misses.is_multiple_of(32), Time::now() + GLIMPSE);
+            let is_worthwhile = misses < 4 || misses.is_multiple_of(32);
+            let deadline = Time::now() + GLIMPSE;
             while is_worthwhile && matches!(request.poll(), Ok(None)) && !deadline.has_passed() {
                 std::thread::yield_now();
             }
@@ -181,21 +181,15 @@ impl Station {
     fn turn_away(self: &Rc<Self>, mut order: Order, cause: Error, may_hold: bool) {
         order.stays |= order.moves >= MOST_MOVES;
         let mut book = self.book.borrow_mut();
-        let (may_hold, is_refusal) =
-            (may_hold && book.can_hold(), cause.status().is_a_lack_of_room());
+        let may_hold = may_hold && book.can_hold();
+        let is_refusal = cause.status().is_a_lack_of_room();
+        let is_durable_and_may_run = order.delivery.is_some() && cause.status() != Status::Shutdown;
         if is_refusal {
             self.peers.note_refusal(Time::now() + SECOND_CHANCE);
         }
         match cause.status() {
             Status::Pending if may_hold => book.hold_as_waiter(order),
-            status
-                if is_refusal
-                    && may_hold
-                    && order.delivery.is_some()
-                    && status != Status::Shutdown =>
-            {
-                book.hold(order, None)
-            }
+            _ if is_refusal && may_hold && is_durable_and_may_run => book.hold(order, None),
             _ if is_refusal && may_hold && self.peers.exist() => {
                 book.hold(order, Some((Time::now() + SECOND_CHANCE, cause)));
             }
@@ -220,8 +214,8 @@ impl Station {
     pub fn review(self: &Rc<Self>) {
         let next = || {
             let mut book = self.book.borrow_mut();
-            (book.held() > 0 && !self.peers.has_refused() && self.function.room() > 0)
-                .then(|| book.release())?
+            let is_ready = book.held() > 0 && !self.peers.has_refused() && self.function.room() > 0;
+            if is_ready { book.release() } else { None }
         };
         while let Some(order) = next() {
             let key = order.key().map(str::to_owned);
@@ -296,9 +290,9 @@ impl Station {
                 }
             }
             for (caller, names) in named {
-                names
-                    .chunks(NAMED_IN_A_PULSE)
-                    .for_each(|it| self.tell(caller.into(), it.join("\n")));
+                for some in names.chunks(NAMED_IN_A_PULSE) {
+                    self.tell(caller.into(), some.join("\n"));
+                }
             }
         }
     }
