@@ -1,4 +1,4 @@
-//! `call`.
+//! `call`: one request, from standard input to standard output.
 
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -18,16 +18,20 @@ use crate::interrupts::Interrupts;
 pub fn call(call: &Call) -> Outcome {
     let mut options = CallOptions::default();
     for (option, value) in [("priority", &call.priority), ("timeout", &call.timeout)] {
-        value.iter().try_for_each(|value| options.set(option, value))?;
+        if let Some(value) = value {
+            options.set(option, value)?;
+        }
     }
     options.set_key(call.key.as_deref())?;
     let scheduler = match &call.nats {
         Some(url) => with_remote_queue(call, url)?,
         None => connect(&call.name)?,
     };
-    let (function, mut input) = (scheduler.lookup(&call.function)?, Vec::new());
+    let function = scheduler.lookup(&call.function)?;
+    let mut input = Vec::new();
     io::stdin().read_to_end(&mut input)?;
-    let (input, interrupts) = (|_| Ok(input.into()), Interrupts::catch()?);
+    let input = |_| Ok(input.into());
+    let interrupts = Interrupts::catch()?;
     if call.post {
         return Ok(function.post(input, &options, &interrupts)?);
     }
@@ -46,13 +50,9 @@ pub fn call(call: &Call) -> Outcome {
 
 fn with_remote_queue(call: &Call, url: &str) -> Result<Scheduler> {
     let remote = Remote::new(url, &Remote::target(&call.name, &call.function)?, Path::new(""))?;
-    let (scheduler, courier) =
-        (Scheduler::new(None, None, CBinding::default())?, Courier::new(remote));
-    scheduler.add_queue(
-        &call.function,
-        Isolation::Thread(Arc::new(courier)),
-        &[("durable", "true")],
-    )?;
+    let scheduler = Scheduler::new(None, None, CBinding::default())?;
+    let courier = Isolation::Thread(Arc::new(Courier::new(remote)));
+    scheduler.add_queue(&call.function, courier, &[("durable", "true")])?;
     scheduler.start().map(|()| scheduler)
 }
 

@@ -21,6 +21,7 @@ use arguments::{Arguments, Command, Look};
 use clap::{CommandFactory, Parser};
 use failure::Outcome;
 pub use serve::Start;
+use tymeac_core::printable;
 
 /// Returns the exit status. `arguments` do not have the program's name.
 pub fn run(arguments: impl IntoIterator<Item = OsString>, start: Start<'_>) -> u8 {
@@ -39,7 +40,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>, start: Start<'_>) -> u
 fn obey(command: Command, start: Start<'_>) -> Outcome {
     let act = |name: String, action: Action| -> Outcome {
         let said = action.perform(&connect(&name)?)?;
-        Ok(said.lines().try_for_each(|line| writeln!(io::stdout(), "{}", show::plain(line)))?)
+        Ok(said.lines().try_for_each(|line| writeln!(io::stdout(), "{}", printable(line)))?)
     };
     let look = |look: Look, view| show::look(&connect(&look.name)?, &look, view);
     match command {

@@ -1,4 +1,4 @@
-//! `check` and `serve`.
+//! `check` and `serve`: the commands that take a configuration file.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -17,8 +17,8 @@ pub type Start<'a> = &'a dyn Fn(Config) -> Result<Arc<Scheduler>>;
 
 pub fn check(file: &Path) -> Outcome {
     let Config { queues, functions, .. } = Config::read(file)?;
-    let (file, queues, functions) =
-        (printable(&file.to_string_lossy()), queues.len(), functions.len());
+    let file = printable(&file.to_string_lossy());
+    let (queues, functions) = (queues.len(), functions.len());
     Ok(writeln!(io::stdout(), "{file} is valid: {queues} queue(s), {functions} function(s)")?)
 }
 
@@ -33,29 +33,33 @@ pub fn serve(
     let name = config.name.get_or_insert_with(|| stem.into()).clone();
     let functions = config.callables().map(|(function, _)| function.clone()).collect();
     prepare_for_nats(&mut config, &name, nats)?;
-    let (interrupts, scheduler) = (Interrupts::catch()?, start(config)?);
+    let interrupts = Interrupts::catch()?;
+    let scheduler = start(config)?;
     let server = nats.map(|url| Server::start(scheduler.clone(), functions, url)).transpose();
     let server = server.inspect_err(|_| _ = scheduler.shutdown(grace, &Uninterrupted))?;
     // Whoever started it may have stopped listening.
     let _ = writeln!(io::stderr(), "tymeac: serving {name:?} as process {}", std::process::id());
-    let is_an_operators = interrupts.sleep(Time::NEVER, || !scheduler.is_running());
+    let was_ordered_down = interrupts.sleep(Time::NEVER, || !scheduler.is_running());
     server.iter().for_each(Server::withdraw);
-    if is_an_operators {
+    if was_ordered_down {
         interrupts.sleep(Time::NEVER, || scheduler.has_shut_down());
     }
+    shut_down(&scheduler, grace, &interrupts)
+}
+
+/// Requests that are held for lack of room get their turn first, out of the same grace period.
+fn shut_down(scheduler: &Scheduler, grace: Option<Duration>, interrupts: &Interrupts) -> Outcome {
     let deadline = Time::after(grace);
     let is_patient = !Server::is_holding() || interrupts.sleep(deadline, || !Server::is_holding());
     let grace =
         if is_patient { grace.map(|_| deadline.since(Time::now())) } else { Some(Duration::ZERO) };
-    let failed = || {
-        scheduler.stats().map(|stats| {
-            stats.queues.values().filter_map(|queue| queue.outcomes.get("SHUTDOWN")).sum::<u64>()
-        })
-    };
     // A second signal takes the rest of the grace period away.
-    let extent = (scheduler.shutdown(grace, &interrupts))
+    let extent = scheduler
+        .shutdown(grace, interrupts)
         .or_else(|_| scheduler.shutdown(Some(Duration::ZERO), &Uninterrupted))?;
-    match (failed()?, extent) {
+    let stats = scheduler.stats()?;
+    let lost: u64 = stats.queues.values().filter_map(|queue| queue.outcomes.get("SHUTDOWN")).sum();
+    match (lost, extent) {
         (0, Shutdown::Complete) => Ok(()),
         (0, _) => Err(Failure::of("it has shut down", "a thread is still in its handler")),
         (lost, _) => {

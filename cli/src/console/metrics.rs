@@ -180,8 +180,8 @@ impl Families {
 }
 
 pub fn of(scheduler: &str, stats: &Stats) -> String {
-    let (mut families, labels) =
-        (Families::default(), Labels(String::new()).with("scheduler", scheduler));
+    let mut families = Families::default();
+    let labels = Labels(String::new()).with("scheduler", scheduler);
     for (name, help, value) in [
         ("in_flight", "Unfinished requests that are not parked.", stats.in_flight),
         ("held_bytes", "What counts against max_bytes.", stats.held_bytes),
@@ -191,10 +191,11 @@ pub fn of(scheduler: &str, stats: &Stats) -> String {
     ] {
         families.add(name, help, &labels, value);
     }
-    stats.queues.iter().for_each(|(name, it)| families.add_queue(&labels.with("queue", name), it));
-    stats
-        .functions
-        .iter()
-        .for_each(|(name, it)| families.add_function(&labels.with("function", name), it));
+    for (name, queue) in &stats.queues {
+        families.add_queue(&labels.with("queue", name), queue);
+    }
+    for (name, function) in &stats.functions {
+        families.add_function(&labels.with("function", name), function);
+    }
     families.0.into_values().collect()
 }

@@ -33,8 +33,8 @@ pub fn open(path: &Path) -> Result<Connection, Box<dyn Error>> {
 
 pub fn add(database: &mut Connection, snapshot: &Snapshot) -> rusqlite::Result<()> {
     let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let (json, mut statements) =
-        (snapshot.to_json(), Batch::new(&transaction, include_str!("add.sql")));
+    let json = snapshot.to_json();
+    let mut statements = Batch::new(&transaction, include_str!("add.sql"));
     while let Some(mut statement) = statements.next()? {
         statement.execute([&json])?;
     }

@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 pub use summary::{Summary, summaries};
-pub use tymeac_core::printable as plain;
 use tymeac_core::stats::{QueueStats, Scope, Stats};
 use tymeac_core::{Scheduler, Time, Uninterrupted, directory, steers};
 
@@ -83,8 +82,7 @@ pub fn top(scheduler: &Scheduler, every: Duration) -> Outcome {
         };
         // The busiest first, of those that are as troubled.
         queues.sort_by_key(|it| std::cmp::Reverse((it.trouble, rate(it).unwrap_or(0.0) as u64)));
-        let height = rustix::termios::tcgetwinsize(io::stdout()).map(|it| usize::from(it.ws_row));
-        queues.truncate(height.ok().filter(|it| *it > 4).map_or(usize::MAX, |rows| rows - 4));
+        queues.truncate(room_for_queues());
         let clear = if io::stdout().is_terminal() { "\x1b[H\x1b[J" } else { "\n" };
         let table = tables::queues(&queues, Some(&rate));
         print(format_args!("{clear}{}\n\n{table}", tables::headline(scheduler, &stats)))?;
@@ -93,9 +91,19 @@ pub fn top(scheduler: &Scheduler, every: Duration) -> Outcome {
     }
 }
 
+/// As many as fit the terminal, if there is one.
+fn room_for_queues() -> usize {
+    // The headline, a blank line, the titles and the cursor.
+    const OTHER_ROWS: usize = 4;
+    let height = rustix::termios::tcgetwinsize(io::stdout()).map_or(0, |it| usize::from(it.ws_row));
+    if height > OTHER_ROWS { height - OTHER_ROWS } else { usize::MAX }
+}
+
 pub fn look(scheduler: &Scheduler, look: &Look, view: View) -> Outcome {
     let mut scope = Scope::up_to(look.limit, look.queue.as_deref());
-    scope.requests *= usize::from(matches!(view, View::Requests));
+    if !matches!(view, View::Requests) {
+        scope.requests = 0;
+    }
     let snapshot = scheduler.snapshot(scope, &Uninterrupted)?;
     if !look.json {
         return print(match view {

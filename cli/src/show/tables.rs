@@ -1,13 +1,13 @@
-//! Tables. Every cell passes through [`plain`], since names and errors are anyone's text.
+//! Tables. Every cell passes through [`printable`], since names and errors are anyone's text.
 
 use std::fmt::Display;
 use std::time::{Duration, UNIX_EPOCH};
 
 use comfy_table::{Table, presets};
-use tymeac_core::Scheduler;
 use tymeac_core::stats::{Percentiles, Snapshot, Stats};
+use tymeac_core::{Scheduler, printable};
 
-use super::{Summary, plain};
+use super::Summary;
 
 /// The ends of a queue's parts in a second.
 pub type Rate<'a> = &'a dyn Fn(&Summary<'_>) -> Option<f64>;
@@ -23,7 +23,7 @@ pub fn table<const N: usize>(
 ) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(titles);
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| plain(&cell))));
+    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     if table.is_empty() { if_empty.to_owned() } else { table.trim_fmt() }
 }
@@ -41,7 +41,7 @@ fn spread(times: Option<Percentiles>) -> String {
 }
 
 pub fn headline(scheduler: &Scheduler, stats: &Stats) -> String {
-    let (name, pid) = (plain(scheduler.name().unwrap_or_default()), or_dash(scheduler.peer()));
+    let (name, pid) = (printable(scheduler.name().unwrap_or_default()), or_dash(scheduler.peer()));
     let Stats { in_flight, kept, stalled, .. } = stats;
     format!("{name}@{pid}: {in_flight} in flight, {kept} kept, {stalled} stalled")
 }
@@ -87,19 +87,16 @@ pub fn functions(stats: &Stats) -> String {
     let more =
         functions.filter(|(name, it)| it.total_time.is_some() || !stats.queues.contains_key(*name));
     let rows = more.map(|(name, it)| {
-        let (completed, rejected) =
-            (it.outcomes.get("OK").unwrap_or(&0), it.refusals.values().sum::<u64>());
-        let (failed, times) = (
-            it.accepted - it.unfinished - completed - it.outcomes.get("HANDED_OVER").unwrap_or(&0),
-            it.total_time.and_then(|it| it.recent),
-        );
+        let count = |status| it.outcomes.get(status).copied().unwrap_or(0);
+        let completed = count("OK");
+        let failed = it.accepted - it.unfinished - completed - count("HANDED_OVER");
+        let rejected: u64 = it.refusals.values().sum();
+        let times = it.total_time.and_then(|it| it.recent);
         cells![name, it.unfinished, spread(times), completed, failed, rejected]
     });
     let titles = ["FUNCTION", "UNFINISHED", "TIME P50/P99", "COMPLETED", "FAILED", "REJECTED"];
-    Some(table(titles, rows, ""))
-        .filter(|it| !it.is_empty())
-        .map(|it| format!("\n\n{it}"))
-        .unwrap_or_default()
+    let text = table(titles, rows, "");
+    if text.is_empty() { text } else { format!("\n\n{text}") }
 }
 
 pub fn lists(stats: &Stats) -> String {
@@ -172,7 +169,8 @@ pub fn requests(Snapshot { requests, .. }: &Snapshot) -> String {
 /// A heading for each, and its text indented.
 fn entries<'a>(entries: impl Iterator<Item = (String, &'a String)>, if_empty: &str) -> String {
     let entry = |(heading, text): (String, &String)| {
-        text.lines().fold(plain(&heading), |entry, line| format!("{entry}\n    {}", plain(line)))
+        text.lines()
+            .fold(printable(&heading), |entry, line| format!("{entry}\n    {}", printable(line)))
     };
     entries.map(entry).reduce(|all, next| all + "\n" + &next).unwrap_or_else(|| if_empty.to_owned())
 }

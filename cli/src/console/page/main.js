@@ -40,9 +40,9 @@ function record() {
                 queues.map(timeOf).filter(Number.isFinite).sort((a, b) => b - a)[0] ?? null;
         return point;
     };
+    const isRecent = it => it.time < view.time && it.time > view.time - WINDOW;
     for (const [name, queues] of [[null, view.queues], ...view.queues.map(it => [it.name, [it]])]) {
-        const kept = (histories.get(name) ??
-                      []).filter(it => it.time < view.time && it.time > view.time - WINDOW);
+        const kept = histories.get(name)?.filter(isRecent) ?? [];
         histories.set(name, [...kept, pointOf(queues)]);
     }
     earlier = view;

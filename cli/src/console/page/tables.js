@@ -121,13 +121,10 @@ function showLists({lists, waiting, capacity}) {
 
 function showRequests({running, waiting}) {
     const isRunning = it => "worker" in it;
+    const stateOf = it => isRunning(it) ? "running" : it.is_parked ? "parked" : "waiting";
     fill("requests", [...running, ...waiting], it => it.id, "Nothing is running or waiting.", [
         ["Request", "", it => shortId(it.id)],
-        ["State", "",
-         it => badge(
-             isRunning(it)    ? "running" :
-                 it.is_parked ? "parked" :
-                                "waiting")],
+        ["State", "", it => badge(stateOf(it))],
         ["At", "", it => isRunning(it) ? `worker ${it.worker}` : `list ${it.list}`],
         ["For", "number", it => span(it.time)],
         ["", "number", it => button("Cancel", "danger", "cancel", it.id, isRunning(it))],
