@@ -1,4 +1,4 @@
-// The plugin of the C rows over NATS.
+// The plugin of the C rows over NATS, and of the rows that call a plugin.
 #include <string.h>
 #include <tymeac_plugin.h>
 

@@ -1,19 +1,34 @@
 """Tymeac under either isolation, with default options but for those in the settings."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import tymeac
 
 from .handlers import relay
 from .pool import AwaitableSubmit, Pool, Settings, Shape, in_turn
 
+Function: TypeAlias = "tymeac.Function[[object], Any]"
+
 PART_QUEUES = ("first", "second", "third")
 
 
-def submit_with_key(function: tymeac.Function[[object], Any], argument: Any) -> object:
+def submit_with_key(function: Function, argument: Any) -> object:
     return function.options(key=argument).submit(argument)
+
+
+def way_to_submit(shape: Shape, functions: list[Function]) -> Callable[[object], Any]:
+    function = functions[0]
+    if shape is Shape.DELEGATED:
+        return function.delegate
+    if shape is Shape.KEYED:
+        return partial(submit_with_key, function)
+    if shape is Shape.RANKED:
+        return in_turn([function.options(priority=1).submit, *7 * [function.submit]])
+    if shape is Shape.QUEUES:
+        return in_turn(it.submit for it in functions)
+    return function.submit
 
 
 class TymeacPool(Pool):
@@ -23,37 +38,33 @@ class TymeacPool(Pool):
 
     def __init__(self, settings: Settings) -> None:
         self.scheduler = tymeac.Scheduler()
-        if settings.shape is Shape.PARTS:
-            share = settings._replace(workers=settings.workers // len(PART_QUEUES))
-            function, *_ = [self.add_queue(name, share) for name in PART_QUEUES]
-            self.all_parts = self.scheduler.add_function("parts", PART_QUEUES)
-        elif settings.shape is Shape.NESTED:
-            handler = partial(relay, self.add_queue("inner", settings))
-            function = self.add_queue("work", settings._replace(handler=handler))
-        elif settings.shape is Shape.QUEUES:
-            queues = [self.add_queue(str(it), settings) for it in range(settings.amount)]
-            function = queues[0]
-        else:
-            function = self.add_queue("work", settings)
+        functions = self.declare(settings)
         if settings.shape is Shape.METERED:
             self.scheduler.set(max_in_flight=10_000)
             self.scheduler.set("work", slow_threshold=1)
         if settings.shape is Shape.TIMED:
             self.scheduler.set("work", timeout=60, run_timeout=60)
         self.scheduler.start()
-        self.submit = function.delegate if settings.shape is Shape.DELEGATED else function.submit
-        if settings.shape is Shape.KEYED:
-            self.submit = partial(submit_with_key, function)
-        if settings.shape is Shape.RANKED:
-            self.submit = in_turn([function.options(priority=1).submit, *7 * [function.submit]])
-        if settings.shape is Shape.QUEUES:
-            self.submit = in_turn(it.submit for it in queues)
+        self.submit = way_to_submit(settings.shape, functions)
 
     @classmethod
     def start(cls, settings: Settings) -> Pool:
         return cls(settings)
 
-    def add_queue(self, name: str, settings: Settings) -> tymeac.Function[[object], Any]:
+    def declare(self, settings: Settings) -> list[Function]:
+        """Returns the queues that the workload submits to."""
+        if settings.shape is Shape.PARTS:
+            share = settings._replace(workers=settings.workers // len(PART_QUEUES))
+            queues = [self.add_queue(name, share) for name in PART_QUEUES]
+            self.all_parts = self.scheduler.add_function("parts", PART_QUEUES)
+            return queues
+        if settings.shape is Shape.QUEUES:
+            return [self.add_queue(str(it), settings) for it in range(settings.amount)]
+        if settings.shape is Shape.NESTED:
+            settings = settings._replace(handler=partial(relay, self.add_queue("inner", settings)))
+        return [self.add_queue("work", settings)]
+
+    def add_queue(self, name: str, settings: Settings) -> Function:
         return self.scheduler.add_queue(
             name,
             settings.handler,
