@@ -133,7 +133,7 @@ test-installed: stage tools
 # make test-pythons ARGS="-k 3.10" picks one.
 test-pythons: $(VENV)/ready compiler
 	scripts/need-packages git
-	$(LATER) $(VENV)/bin/pytest -rfEs tests/packaging $(ARGS)
+	$(VENV)/bin/pytest -rfEs tests/packaging $(ARGS)
 
 # make fuzz ARGS=-max_total_time=3600 passes options to libFuzzer, and ARGS=FILE replays a finding.
 # The sanitizer is an unstable feature, which RUSTC_BOOTSTRAP lets a stable compiler use.

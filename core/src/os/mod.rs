@@ -11,7 +11,7 @@ mod memory;
 mod pipe;
 mod poll;
 pub mod process;
-mod recycling;
+pub mod recycling;
 mod reserve;
 mod signals;
 mod socket;

@@ -1,4 +1,4 @@
-//! Keeping a few large blocks of memory for the next payloads.
+//! Keeping a few large blocks of memory for the next payloads, while those cross a channel.
 //!
 //! glibc gives such blocks back to the system as soon as two are free together, and faulting them
 //! in again costs several times as much as the copy that fills them.
@@ -8,7 +8,9 @@ use std::ffi::c_void;
 use std::ops::{Range, RangeInclusive};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
+
+use super::fork_epoch;
 
 /// Larger blocks get huge pages, which are cheap to fault in.
 const SIZES: RangeInclusive<usize> = 64 << 10..=4 << 20;
@@ -16,29 +18,38 @@ const SIZES: RangeInclusive<usize> = 64 << 10..=4 << 20;
 /// Each is null or from `malloc`, and belongs to whoever swaps it out.
 static KEPT: [AtomicPtr<c_void>; 4] = [const { AtomicPtr::new(ptr::null_mut()) }; 4];
 static EVICTIONS: AtomicUsize = AtomicUsize::new(0);
+/// The fork epoch of the process that has begun to recycle, which a forked copy has not.
+static BEGUN_IN: AtomicU32 = AtomicU32::new(NOWHERE);
+const NOWHERE: u32 = u32::MAX;
+
+/// The caller owes a [`stop`].
+#[inline]
+pub fn begin() {
+    if BEGUN_IN.load(Relaxed) != fork_epoch() {
+        BEGUN_IN.store(fork_epoch(), Relaxed);
+    }
+}
+
+/// Frees what is kept, and says whether there was any. Another channel may begin again.
+#[cold]
+pub fn stop() -> bool {
+    BEGUN_IN.store(NOWHERE, Relaxed);
+    let blocks = KEPT.iter().filter_map(|place| take_from(place, 0..usize::MAX));
+    // SAFETY: each is from `malloc`, and is this thread's.
+    blocks.map(|block| unsafe { libc::free(block) }).count() > 0
+}
 
 #[inline(always)]
 pub fn is_worth_keeping(layout: Layout) -> bool {
-    SIZES.contains(&layout.size()) && layout.align() <= align_of::<libc::max_align_t>()
+    SIZES.contains(&layout.size())
+        && layout.align() <= align_of::<libc::max_align_t>()
+        && BEGUN_IN.load(Relaxed) == fork_epoch()
 }
 
 /// A block from `malloc` that has `size` bytes and not twice as many.
 #[cold]
 pub fn take(size: usize) -> Option<*mut u8> {
-    let found = KEPT.iter().find_map(|place| take_from(place, size..2 * size));
-    if found.is_none() {
-        // The new block supersedes them. Added up, they could take a worker past `memory_limit`.
-        release(0..size);
-    }
-    found.map(<*mut c_void>::cast)
-}
-
-/// Frees the blocks of these sizes, and says whether there were any.
-#[cold]
-pub fn release(sizes: Range<usize>) -> bool {
-    let blocks = KEPT.iter().filter_map(|place| take_from(place, sizes.clone()));
-    // SAFETY: each is from `malloc`, and is this thread's.
-    blocks.map(|block| unsafe { libc::free(block) }).count() > 0
+    KEPT.iter().find_map(|place| take_from(place, size..2 * size)).map(<*mut c_void>::cast)
 }
 
 fn take_from(place: &AtomicPtr<c_void>, sizes: Range<usize>) -> Option<*mut c_void> {

@@ -38,7 +38,7 @@ fn restore() -> bool {
     // SAFETY: the kernel picks the address, and only this thread knows it if it is unmapped again.
     unsafe {
         let Ok(new) = mm::mmap_anonymous(ptr::null_mut(), SIZE, access, MapFlags::PRIVATE) else {
-            return recycling::release(0..usize::MAX) && restore();
+            return recycling::stop() && restore();
         };
         if RESERVE.compare_exchange(ptr::null_mut(), new, SeqCst, SeqCst).is_err() {
             let _ = mm::munmap(new, SIZE);
@@ -58,7 +58,7 @@ fn or_from_reserve(size: usize, allocate: impl Fn() -> *mut u8) -> *mut u8 {
         }
     }
     let mut allocated = allocate();
-    if allocated.is_null() && recycling::release(0..usize::MAX) {
+    if allocated.is_null() && recycling::stop() {
         allocated = allocate();
     }
     if !allocated.is_null() || size > SMALL {

@@ -2,6 +2,7 @@
 
 #include "../harness.h"
 
+#include <malloc.h>
 #include <sys/resource.h>
 
 enum { KIB = 1 << 10, MIB = 1 << 20 };
@@ -40,13 +41,26 @@ CASE(payloads_of_varying_sizes_come_back_right_through_recycled_blocks) {
     }
 }
 
-THREAD_CASE(kept_blocks_are_given_up_before_a_payload_is_refused) {
-    declare(ignore, NULL, "");
+// Leaves four inputs waiting, each in a mapping of its own.
+static void pile_up_large_inputs(void) {
+    mallopt(M_MMAP_THRESHOLD, MIB);
+    declare(ignore, NULL, "max_workers=1");
     CHECK_OK(tymeac_start(scheduler));
-    CHECK_OK(tymeac_call(work, "", 0, NULL, NULL));
+    CHECK_OK(tymeac_call(work, data, sizeof data, NULL, NULL));
     CHECK_OK(tymeac_pause(scheduler, "work"));
     for (int n = 0; n < 4; n++)
         CHECK_OK(tymeac_post(work, data, 3 * MIB, NULL));
+}
+
+PROCESS_CASE(kept_blocks_are_given_back_by_an_idle_host) {
+    pile_up_large_inputs();
+    long with_the_inputs = process_status(getpid(), "RssAnon");
+    CHECK_OK(tymeac_resume(scheduler, "work"));
+    AWAIT(process_status(getpid(), "RssAnon") < with_the_inputs - 10 * KIB);
+}
+
+PROCESS_CASE(kept_blocks_are_given_up_before_a_payload_is_refused) {
+    pile_up_large_inputs();
     struct rlimit old;
     getrlimit(RLIMIT_AS, &old);
     rlim_t size = process_status(getpid(), "VmSize") * KIB;

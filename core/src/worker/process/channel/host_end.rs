@@ -237,6 +237,7 @@ impl HostEnd {
         self.bulk.mapping = None;
         self.bulk.file.release_from(SPILLS_AT);
         self.release_at = Time::NEVER;
+        os::recycling::stop();
     }
 
     /// Asks the worker to wake a caller on its oldest message's reply.
@@ -250,6 +251,7 @@ impl HostEnd {
     fn note_use(&mut self, len: usize) {
         if len > INLINE {
             self.release_at = Time::now() + KEEP_MEMORY;
+            os::recycling::begin();
         }
     }
 
@@ -266,6 +268,14 @@ impl HostEnd {
     fn change(&self, number: u64, from: State, to: State) -> bool {
         let (from, to) = (tag(self.secret, number, from), tag(self.secret, number, to));
         self.control.slot(number).tag.compare_exchange(from, to, SeqCst, SeqCst).is_ok()
+    }
+}
+
+impl Drop for HostEnd {
+    fn drop(&mut self) {
+        if self.release_at != Time::NEVER {
+            os::recycling::stop();
+        }
     }
 }
 
