@@ -235,6 +235,29 @@ def test_a_fork_from_a_thread_of_a_busy_host_survives_crashes(run):
     assert run("def crash(): os.abort()", work, "fork") == ["(True, False, 1) 2"]
 
 
+@pytest.mark.parametrize("pool", ["executor", "early executor", "scheduler"])
+def test_a_worker_starts_no_tracker_that_would_remove_the_hosts_shared_memory(run, method, pool):
+    definitions = """
+        import tymeac
+        from multiprocessing import shared_memory
+        def children(memory):
+            with open("/proc/thread-self/children") as listed:
+                return listed.read().split()
+        """
+    work = f"""
+        with ProcessPoolExecutor(1, ctx) as executor, tymeac.Scheduler() as scheduler:
+            if {pool == "early executor"}:
+                executor.submit(int).result()
+            memory = shared_memory.SharedMemory(create=True, size=1)
+            if {pool == "scheduler"}:
+                print(scheduler.add_queue("work", children, isolation="process")(memory))
+            else:
+                print(executor.submit(children, memory).result())
+        memory.close(), memory.unlink()
+        """
+    assert run(definitions, work, method) == ["[]"]
+
+
 def test_proxies_connections_and_shared_memory_as_arguments(alike, method):
     definitions = """
         from multiprocessing import shared_memory

@@ -421,11 +421,13 @@ class Scheduler:
         """The command that starts a template, and the recipe for its handler."""
         import pickle  # These are slow to import, and a thread executor does without.
 
-        from . import _logs, _shipping
+        from . import _logs, _shipping, _tracking
 
         callables = _shipping.capture(code.handler, code.open, code.close)
         identity = self.name, self._engine.address, self._alias
-        recipe = *identity, self._prelude, callables, code.codec, _logs.capture()
+        usual_prelude = _tracking.adopt if _tracking.is_shared_memory_in_use() else None
+        prelude = self._prelude or usual_prelude
+        recipe = *identity, prelude, callables, code.codec, _logs.capture()
         return _launching.python_template(), pickle.dumps(recipe)
 
 

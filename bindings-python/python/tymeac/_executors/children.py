@@ -17,10 +17,10 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from multiprocessing import context, process, resource_tracker, util
+from multiprocessing import context, process, util
 from typing import Any, NamedTuple, TypeVar
 
-from .. import _lifetime, _template
+from .. import _lifetime, _template, _tracking
 from .initializer import Initializer
 
 T = TypeVar("T")
@@ -107,9 +107,7 @@ def prepare_template(
     global starters
     starters = statements
     heritage.assume()
-    # A tracker of a worker's own would remove the host's shared memory when that worker ends.
-    fd = os.open(os.devnull, os.O_WRONLY) if tracker is None else tracker
-    resource_tracker._resource_tracker._fd = fd  # type: ignore[attr-defined]
+    _tracking.adopt(tracker)
     # While it is set, importing the script cannot start a process.
     _process.current_process()._inheriting = True
 
@@ -126,6 +124,7 @@ def open_spawned(heritage: Heritage, initializer: bytes, _imported: object) -> N
 
 def open_forked(heritage: Heritage, initializer: Initializer) -> None:
     heritage.assume()
+    _tracking.adopt()
     atexit._clear()
     _disown_finalizers()
     _util._finalizer_registry.clear()

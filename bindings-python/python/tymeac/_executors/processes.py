@@ -12,7 +12,7 @@ from functools import partial
 from multiprocessing.context import BaseContext
 from typing import Any, TypeVar
 
-from .. import _lifetime, _shipping, _template
+from .. import _lifetime, _shipping, _template, _tracking
 from .._code import Code, apply
 from .._options import Value, as_text
 from . import broken, children, spawning
@@ -104,7 +104,8 @@ class ProcessPool(Pool):
                 self._prepare_fork(provisions)
             else:
                 self._prepare_spawn(provisions)
-            _lifetime.start(self._engine, provisions.pop_all())
+            with _tracking.kept_in_forks():
+                _lifetime.start(self._engine, provisions.pop_all())
 
     def reload(self, queue: str, library: str | os.PathLike[str] | None = None) -> None:
         if self._method == "fork":

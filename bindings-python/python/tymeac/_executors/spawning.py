@@ -8,10 +8,10 @@ import sys
 import sysconfig
 from collections.abc import Callable, Iterator
 from functools import partial
-from multiprocessing import context
+from multiprocessing import context, resource_tracker
 from typing import Any
 
-from .. import _origin, _shipping
+from .. import _origin, _shipping, _tracking
 from .._shipping import origins, scopes
 from . import children
 from .children import Descriptor, Heritage
@@ -56,11 +56,10 @@ class Spawner(contextlib.ExitStack):
 
     def prelude(self) -> Callable[[], None]:
         """For the template. Call it after `pack`, which may have started the resource tracker."""
-        module = sys.modules.get("multiprocessing.resource_tracker")
-        tracker = module and module._resource_tracker
+        tracker: Any = resource_tracker._resource_tracker
         # Starting it for nothing would leave a process behind.
-        is_needed = tracker and (tracker._fd or "multiprocessing.shared_memory" in sys.modules)
-        fd = self.duplicate_for_child(tracker.getfd()) if tracker and is_needed else None
+        is_needed = tracker._fd or _tracking.is_shared_memory_in_use()
+        fd = self.duplicate_for_child(tracker.getfd()) if is_needed else None
         return partial(children.prepare_template, self._heritage, fd, self._starters)
 
     def _preloads(self) -> list[str]:
