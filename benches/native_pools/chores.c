@@ -5,7 +5,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 enum { STEPS_PER_MICROSECOND = 1000, GATE_POLL_MICROSECONDS = 100 };
@@ -31,11 +30,7 @@ void nap(uint64_t value, uint64_t amount) {
 
 static atomic_int *gate;
 
-void map_gate(void) {
-    gate = mmap(NULL, sizeof *gate, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (gate == MAP_FAILED)
-        err(1, "mmap");
-}
+void map_gate(void) { gate = map_shared(sizeof *gate); }
 
 void pass_gate(uint64_t value, uint64_t amount) {
     (void)value, (void)amount;

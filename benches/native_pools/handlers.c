@@ -23,12 +23,17 @@ static _Thread_local struct tally *own_tally;
 static chore *own_chore;
 static uint64_t chore_amount;
 
+void *map_shared(size_t size) {
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        err(1, "mmap");
+    return memory;
+}
+
 void prepare_handlers(chore *task, uint64_t amount) {
     own_chore = task;
     chore_amount = amount;
-    shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (shared == MAP_FAILED)
-        err(1, "mmap");
+    shared = map_shared(sizeof *shared);
 }
 
 static struct tally *claim_tally(void) {

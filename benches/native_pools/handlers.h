@@ -3,6 +3,7 @@
 #define BENCH_HANDLERS_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 struct totals {
@@ -13,6 +14,8 @@ struct totals {
 // What a handler does beside its tally. `amount` is the workload's.
 typedef void chore(uint64_t value, uint64_t amount);
 
+// Zeroed memory that workers share, if they are forked afterwards.
+void *map_shared(size_t size);
 // Call this before any worker is forked. `task` may be NULL.
 void prepare_handlers(chore *task, uint64_t amount);
 // How many values the handlers have been given, and their sum.

@@ -12,9 +12,9 @@ from {} import {} as Executor
 with Executor(1{}) as executor:
     assert executor.submit(abs, -1).result() == 1
 """
-POOL = """
-{}
-with Pool(1) as pool:
+FORKED_POOL = """
+from multiprocessing import get_context
+with get_context("fork").Pool(1) as pool:
     assert pool.apply(abs, (-1,)) == 1
 """
 
@@ -73,4 +73,4 @@ class StandardForked(Program):
 
 
 class ForkedPool(Program):
-    text = POOL.format("from multiprocessing import get_context; Pool = get_context('fork').Pool")
+    text = FORKED_POOL
