@@ -149,17 +149,17 @@ def test_initargs_outlive_the_programs_own_references_and_a_crash(run):
     assert run(definitions, work, "spawn") == ["still", "closed"]
 
 
-def test_the_exit_waits_for_the_finalizers_of_a_dropped_executor_s_initargs(run):
-    definitions = """
+def drop_an_executor(run, finalizer, meanwhile=""):
+    """`meanwhile` runs once its initargs have begun their `finalizer`, which may await `may_go`."""
+    definitions = f"""
         import gc, threading
-        is_going = threading.Event()
+        is_going, may_go = threading.Event(), threading.Event()
         class Licence:
             def __reduce__(self):
                 return int, ()
             def __del__(self):
                 is_going.set()
-                time.sleep(0.2)
-                print("returned")
+                {finalizer}
         """
     work = """
         executor = ProcessPoolExecutor(1, None, id, (Licence(),))
@@ -168,7 +168,20 @@ def test_the_exit_waits_for_the_finalizers_of_a_dropped_executor_s_initargs(run)
         gc.collect()
         is_going.wait()
         """
-    assert run(definitions, work) == ["returned"]
+    return run(definitions, dedent(work) + dedent(meanwhile))
+
+
+def test_the_exit_waits_for_the_finalizers_of_a_dropped_executor_s_initargs(run):
+    assert drop_an_executor(run, 'time.sleep(0.2); print("returned")') == ["returned"]
+
+
+def test_a_slow_finalizer_of_initargs_does_not_hold_up_another_executors_shutdown(run):
+    meanwhile = """
+        with ThreadPoolExecutor(1) as other:
+            other.submit(int)
+        may_go.set()
+        """
+    assert drop_an_executor(run, "print(may_go.wait(10))", meanwhile) == ["True"]
 
 
 @pytest.mark.parametrize("made", ["Lock()", "Queue()", "Value('i')"])
@@ -939,30 +952,6 @@ def test_a_global_that_differs_only_in_a_closure_or_a_set_follows_the_host(run):
             print(executor.submit(look).result())
         """
     assert run(definitions, work) == ["(2, 2, ['b'])"]
-
-
-def test_a_slow_finalizer_of_initargs_does_not_hold_up_another_executor_s_shutdown(run):
-    definitions = """
-        import gc, threading
-        is_going, may_go = threading.Event(), threading.Event()
-        class Licence:
-            def __reduce__(self):
-                return int, ()
-            def __del__(self):
-                is_going.set()
-                print(may_go.wait(10))
-        """
-    work = """
-        executor = ProcessPoolExecutor(1, None, id, (Licence(),))
-        executor.submit(time.sleep, 0.1)
-        del executor
-        gc.collect()
-        is_going.wait()
-        with ThreadPoolExecutor(1) as other:
-            other.submit(int)
-        may_go.set()
-        """
-    assert run(definitions, work) == ["True"]
 
 
 def output_of(program, given=b""):
